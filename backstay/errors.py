@@ -1,0 +1,78 @@
+"""The stable error codes, and the one exception that carries them."""
+
+from enum import StrEnum
+
+
+class Code(StrEnum):
+    """Why a call or a run failed. `docs/errors.md` says what to do about each."""
+
+    # A call was refused.
+    INVALID_INPUT = "INVALID_INPUT"
+    PAYLOAD_TOO_LARGE = "PAYLOAD_TOO_LARGE"
+    UNAUTHENTICATED = "UNAUTHENTICATED"
+    FORBIDDEN = "FORBIDDEN"
+    NOT_FOUND = "NOT_FOUND"
+    OPERATION_NOT_FOUND = "OPERATION_NOT_FOUND"
+    METHOD_NOT_ALLOWED = "METHOD_NOT_ALLOWED"
+    ALREADY_EXISTS = "ALREADY_EXISTS"
+    RUN_CONFLICT = "RUN_CONFLICT"
+    RATE_LIMITED = "RATE_LIMITED"
+    RUNTIME_UNAVAILABLE = "RUNTIME_UNAVAILABLE"
+    INTERNAL = "INTERNAL"
+
+    # A run ended without an output.
+    MODEL_ROUTE_UNAVAILABLE = "MODEL_ROUTE_UNAVAILABLE"
+    PROVIDER_UNAVAILABLE = "PROVIDER_UNAVAILABLE"
+    PROVIDER_REJECTED = "PROVIDER_REJECTED"
+    STREAM_INTERRUPTED = "STREAM_INTERRUPTED"
+    CONTEXT_OVERFLOW = "CONTEXT_OVERFLOW"
+    CONTENT_FILTERED = "CONTENT_FILTERED"
+    OUTPUT_TRUNCATED = "OUTPUT_TRUNCATED"
+    OUTPUT_EMPTY = "OUTPUT_EMPTY"
+    OUTPUT_VALIDATION_FAILED = "OUTPUT_VALIDATION_FAILED"
+    TOOL_ROUNDS_EXCEEDED = "TOOL_ROUNDS_EXCEEDED"
+    TOOL_OUTCOME_UNKNOWN = "TOOL_OUTCOME_UNKNOWN"
+    APPROVAL_REQUIRED = "APPROVAL_REQUIRED"
+    RELEASE_INCOMPATIBLE = "RELEASE_INCOMPATIBLE"
+    RUN_TIMEOUT = "RUN_TIMEOUT"
+    RUN_CANCELLED = "RUN_CANCELLED"
+    RUN_ABANDONED = "RUN_ABANDONED"
+
+    # A tool call gave no result, and the model was told.
+    TOOL_DENIED = "TOOL_DENIED"
+    TOOL_ARGUMENTS_INVALID = "TOOL_ARGUMENTS_INVALID"
+    TOOL_FAILED = "TOOL_FAILED"
+    TOOL_TIMEOUT = "TOOL_TIMEOUT"
+    TOOL_INTERRUPTED = "TOOL_INTERRUPTED"
+
+    # Only services see these.
+    LEASE_LOST = "LEASE_LOST"
+    DIRECTORY_STALE = "DIRECTORY_STALE"
+
+
+_RETRYABLE = {
+    Code.RATE_LIMITED,
+    Code.RUNTIME_UNAVAILABLE,
+    Code.PROVIDER_UNAVAILABLE,
+    Code.STREAM_INTERRUPTED,
+    Code.OUTPUT_EMPTY,
+}
+
+
+class BackstayError(Exception):
+    """A failure that a caller may see. Its message quotes no prompt, argument or provider body.
+
+    `code` is a plain string, since a newer server may send one that `Code` does not list.
+    """
+
+    def __init__(
+        self, code: str, message: str, *, retryable: bool | None = None, request_id: str = ""
+    ) -> None:
+        super().__init__(code, message)
+        self.code = str(code)
+        self.message = message
+        self.retryable = code in _RETRYABLE if retryable is None else retryable
+        self.request_id = request_id
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"

@@ -1,0 +1,67 @@
+"""A release: everything that a project declares, without its code or its secrets.
+
+This is a stored format. A new field needs a default.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+JsonSchema = dict[str, Any]
+
+ADMIN_ROLE = "admin"
+SYSTEM_MODULE = "system"
+
+
+class Deployment(Struct, frozen=True, kw_only=True):
+    """One model on one OpenAI-compatible server."""
+
+    name: str
+    endpoint: str  # The base URL, without a trailing slash. Empty means not configured.
+    model: str
+    api_key_variable: str | None = None  # Only the agent server reads its value.
+    context_tokens: int = 128_000
+    parameters: dict[str, Any] = {}  # Sent as they are, such as `temperature`.
+    stream_options: bool = True
+    response_format: Literal["none", "json_object", "json_schema"] = "none"
+    first_token_seconds: float = 120
+    progress_seconds: float = 60
+    total_seconds: float = 600
+
+
+class ApprovalRule(Struct, frozen=True, kw_only=True):
+    roles: tuple[str, ...]
+    timeout_seconds: float
+
+
+class Tool(Struct, frozen=True, kw_only=True):
+    key: str
+    kind: Literal["query", "command"]
+    description: str
+    parameters: JsonSchema
+    permission: str
+    idempotent: bool = True
+    approval: ApprovalRule | None = None
+    timeout_seconds: float | None = None  # None for a command, which nothing interrupts.
+
+
+class Operation(Struct, frozen=True, kw_only=True):
+    key: str
+    permission: str
+    instructions: str
+    route: str
+    engine: str = "direct"
+    tools: tuple[str, ...] = ()
+    input: JsonSchema | None = None  # None is `{"message": string}`.
+    send: tuple[str, ...] = ()  # JSON pointers: the parts of a custom input that may leave.
+    output: JsonSchema | None = None  # None is `{"text": string}`.
+    max_tool_rounds: int = 16
+    timeout_seconds: float = 900
+
+
+class Release(Struct, frozen=True, kw_only=True):
+    operations: dict[str, Operation] = {}
+    tools: dict[str, Tool] = {}
+    deployments: dict[str, Deployment] = {}
+    routes: dict[str, tuple[str, ...]] = {}  # Deployment names, in order of preference.
+    roles: dict[str, tuple[str, ...]] = {}  # Permission patterns, in which `*` matches anything.
