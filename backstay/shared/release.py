@@ -20,6 +20,7 @@ class Deployment(Struct, frozen=True, kw_only=True):
     endpoint: str  # The base URL, without a trailing slash. Empty means not configured.
     model: str
     api_key_variable: str | None = None  # Only the agent server reads its value.
+    api_key_required: bool = True  # If false, an unset or empty variable means no key.
     context_tokens: int = 128_000
     parameters: dict[str, Any] = {}  # Sent as they are, such as `temperature`.
     stream_options: bool = True

@@ -1,0 +1,160 @@
+"""`Module`: a named group of tools and operations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+
+from backstay.sdk.declarations import (
+    DeclaredModule,
+    DeclaredOperation,
+    DeclaredTool,
+    Origin,
+    collected,
+)
+from backstay.sdk.tools import Approval
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Module:
+    """A group of tools and operations, whose keys are `<module>.<name>`.
+
+    The decorators return the function unchanged, so it can be called and tested as usual.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.declared = DeclaredModule(Origin.of_caller(), name)
+        if (modules := collected.get()) is not None:
+            modules.append(self.declared)
+
+    def __repr__(self) -> str:
+        return f"Module({self.name!r})"
+
+    @overload
+    def query(
+        self, function: F, /, *, permission: str | None = None, timeout_seconds: float = 60
+    ) -> F: ...
+
+    @overload
+    def query(
+        self, /, *, permission: str | None = None, timeout_seconds: float = 60
+    ) -> Callable[[F], F]: ...
+
+    def query(
+        self,
+        function: F | None = None,
+        /,
+        *,
+        permission: str | None = None,
+        timeout_seconds: float = 60,
+    ) -> F | Callable[[F], F]:
+        """Declare a tool that changes nothing, and so may be interrupted or run again.
+
+        Args:
+            permission: What the caller must hold. The default is the tool's key.
+            timeout_seconds: How long a call may take.
+        """
+        fields = {"permission": permission, "timeout_seconds": timeout_seconds}
+        return self._tool(Origin.of_caller(), "query", function, fields)
+
+    @overload
+    def command(
+        self,
+        function: F,
+        /,
+        *,
+        idempotent: bool = False,
+        approval: Approval | None = None,
+        permission: str | None = None,
+    ) -> F: ...
+
+    @overload
+    def command(
+        self,
+        /,
+        *,
+        idempotent: bool = False,
+        approval: Approval | None = None,
+        permission: str | None = None,
+    ) -> Callable[[F], F]: ...
+
+    def command(
+        self,
+        function: F | None = None,
+        /,
+        *,
+        idempotent: bool = False,
+        approval: Approval | None = None,
+        permission: str | None = None,
+    ) -> F | Callable[[F], F]:
+        """Declare a tool with a side effect. Once it has started, nothing interrupts it.
+
+        Args:
+            idempotent: Whether a second call with the same `ToolContext.idempotency_key` is
+                harmless. If so, a call lost in a crash runs again; if not, a person decides.
+            approval: Who must approve each call before it runs.
+            permission: What the caller must hold. The default is the tool's key.
+        """
+        fields = {"idempotent": idempotent, "approval": approval, "permission": permission}
+        return self._tool(Origin.of_caller(), "command", function, fields)
+
+    def operation(
+        self,
+        name: str,
+        *,
+        instructions: str = "",
+        route: str,
+        tools: Sequence[Callable[..., Any] | str] = (),
+        input: type[BaseModel] | Mapping[str, Any] | None = None,  # noqa: A002
+        send: Sequence[str] | None = None,
+        output: type[BaseModel] | Mapping[str, Any] | None = None,
+        permission: str | None = None,
+        max_tool_rounds: int = 16,
+        timeout_seconds: float = 900,
+    ) -> None:
+        """Declare something that callers can run.
+
+        Args:
+            instructions: The system prompt.
+            route: One of the `routes` in `backstay.yaml`.
+            tools: What the model may call: declared functions, or keys such as "shop.refund".
+            input: A pydantic model or a JSON Schema. The default is `{"message": string}`.
+            send: JSON pointers to the parts of a custom input that may leave for the provider,
+                such as "/question". The pointer "" is the whole input.
+            output: A pydantic model or a JSON Schema. The default is `{"text": string}`.
+            permission: What the caller must hold. The default is the operation's key.
+            max_tool_rounds: How many times in one run the model may ask for tools.
+            timeout_seconds: How long a run may take.
+        """
+        fields = {
+            "instructions": instructions,
+            "route": route,
+            "tools": tools,
+            "input": input,
+            "send": send,
+            "output": output,
+            "permission": permission,
+            "max_tool_rounds": max_tool_rounds,
+            "timeout_seconds": timeout_seconds,
+        }
+        self.declared.operations.append(DeclaredOperation(Origin.of_caller(), name, fields))
+
+    def _tool(
+        self,
+        origin: Origin,
+        kind: Literal["query", "command"],
+        function: F | None,
+        fields: dict[str, Any],
+    ) -> F | Callable[[F], F]:
+        def declare(function: F) -> F:
+            if not callable(function):
+                raise TypeError(f"{kind}() takes a function, and its options by keyword")
+            self.declared.tools.append(DeclaredTool(origin, kind, function, fields))
+            return function
+
+        return declare if function is None else declare(function)
