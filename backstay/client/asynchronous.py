@@ -1,0 +1,156 @@
+"""The client for asyncio. `blocking.py` documents the methods, which are the same."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, overload
+
+import grpc
+from pydantic import BaseModel
+
+from backstay.client import calls
+from backstay.client.base import BaseClient, BaseRun, named_after
+from backstay.client.calls import Call, Page
+from backstay.client.connection import Connection, client_closed
+from backstay.client.events import Event
+from backstay.client.records import IfBusy, RunInfo, RunStatus
+from backstay.client.recovery import Attempts, Watch
+from backstay.errors import BackstayError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Model = TypeVar("Model", bound=BaseModel)
+
+
+@contextmanager
+def _reporting_close(connection: Connection) -> Iterator[None]:
+    """A closing channel raises CancelledError in its callers, though nobody cancelled them."""
+    try:
+        yield
+    except asyncio.CancelledError:
+        task = asyncio.current_task()
+        if connection.closed and task and not task.cancelling():
+            raise client_closed() from None
+        raise
+
+
+async def _perform(connection: Connection, call: Call[T]) -> T:
+    attempts = Attempts(connection, call)
+    while True:
+        try:
+            with _reporting_close(connection):
+                return call.read(await attempts.send())
+        except grpc.RpcError as failure:
+            if (pause := attempts.pause_after(failure)) is None:
+                return call.read(None)
+        await asyncio.sleep(pause)
+
+
+def _unary(
+    describe: Callable[P, Call[T]],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await _perform(self._connection, describe(*args, **kwargs))
+
+    return named_after(describe, method)
+
+
+def _paged(
+    describe: Callable[P, Call[Page[T]]],
+) -> Callable[Concatenate["AsyncClient", P], AsyncIterator[T]]:
+    async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> AsyncIterator[T]:
+        call: Call[Page[T]] | None = describe(*args, **kwargs)
+        while call:
+            page = await _perform(self._connection, call)
+            for item in page.items:
+                yield item
+            call = page.following
+
+    return named_after(describe, method)
+
+
+class AsyncRun(BaseRun):
+    """`Run` for asyncio."""
+
+    async def events(self, after: int = 0) -> AsyncGenerator[Event, None]:
+        watch = Watch(self._connection, self.run_id, after)
+        while True:
+            stream = watch.open()
+            try:
+                with _reporting_close(self._connection):
+                    async for response in stream:
+                        for event in watch.receive(response):
+                            self._last_seen = event.sequence
+                            yield event
+                return
+            except grpc.RpcError as failure:
+                if (pause := watch.pause_after(failure)) is None:
+                    return
+            finally:
+                stream.cancel()
+            await asyncio.sleep(pause)
+
+    @overload
+    async def result(self) -> Any: ...
+    @overload
+    async def result(self, model: type[Model]) -> Model: ...
+    async def result(self, model: type[BaseModel] | None = None) -> Any:
+        call = calls.get_run_result(self.run_id)
+        try:
+            ending = await _perform(self._connection, call)
+        except BackstayError as error:
+            if not calls.is_too_early(error):
+                raise
+        else:
+            return ending.output(model)
+        async for _ in self.events(self._last_seen):
+            pass
+        return (await _perform(self._connection, call)).output(model)
+
+    async def info(self) -> RunInfo:
+        return await _perform(self._connection, calls.get_run(self.run_id))
+
+    async def status(self) -> RunStatus:
+        return (await self.info()).status
+
+    async def cancel(self, reason: str | None = None) -> RunInfo:
+        return await _perform(self._connection, calls.cancel_run(self.run_id, reason))
+
+
+class AsyncClient(BaseClient[grpc.aio.Channel]):
+    """`Client` for asyncio. It belongs to the event loop that makes its first call."""
+
+    _api: ClassVar[Any] = grpc.aio
+
+    create_session = _unary(calls.create_session)
+    create_actor = _unary(calls.create_actor)
+    update_actor = _unary(calls.update_actor)
+    create_memory = _unary(calls.create_memory)
+    list_memories = _paged(calls.list_memories)
+    search_memories = _unary(calls.search_memories)
+    delete_memory = _unary(calls.delete_memory)
+
+    async def start(
+        self,
+        operation_key: str,
+        input: object,  # noqa: A002 - the API's own word
+        *,
+        session_id: str | None = None,
+        if_busy: IfBusy = "queue",
+        idempotency_key: str | None = None,
+    ) -> AsyncRun:
+        call = calls.create_run(operation_key, input, session_id, if_busy, idempotency_key)
+        return self.run(await _perform(self._connection, call))
+
+    def run(self, run_id: str) -> AsyncRun:
+        return AsyncRun(self._connection, run_id)
+
+    async def close(self) -> None:
+        for channel in self._connection.close():
+            await channel.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

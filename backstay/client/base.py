@@ -1,0 +1,91 @@
+"""What the two clients share: how they are made, and how a call becomes a method."""
+
+import inspect
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import grpc
+
+from backstay.client.connection import Connection, Timing
+from backstay.client.targets import read_mesh
+
+Channel = TypeVar("Channel")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+_DEFAULT = Timing(timeout=10, stream_timeout=30, retry_for=30)
+
+
+class BaseClient(Generic[Channel]):
+    _api: ClassVar[Any]  # The module `grpc` or `grpc.aio`.
+
+    def __init__(
+        self,
+        target: str | Channel,
+        token: str,
+        *,
+        memory_target: str | Channel | None = None,
+        credentials: grpc.ChannelCredentials | None = None,
+        timeout: float = _DEFAULT.timeout,
+        stream_timeout: float = _DEFAULT.stream_timeout,
+        retry_for: float = _DEFAULT.retry_for,
+    ) -> None:
+        """Nothing connects until the first call.
+
+        Args:
+            target: The agent server: a gRPC target, or a channel that stays the caller's to close.
+            token: The actor's bearer token.
+            memory_target: The same for the memory service.
+            credentials: For TLS. Without them the connection is not encrypted.
+            timeout: The deadline of each attempt at a unary call, in seconds.
+            stream_timeout: The deadline of each event stream, after which another takes over.
+                Keep it above the server's heartbeat of 10 s.
+            retry_for: For how long to keep trying once a service is found unavailable.
+        """
+        timing = Timing(timeout, stream_timeout, retry_for)
+        self._connection = Connection(self._api, target, memory_target, token, credentials, timing)
+
+    @classmethod
+    def local(
+        cls,
+        data_dir: str | PathLike[str] = ".backstay",
+        token: str | None = None,
+        *,
+        timeout: float = _DEFAULT.timeout,
+        stream_timeout: float = _DEFAULT.stream_timeout,
+        retry_for: float = _DEFAULT.retry_for,
+    ) -> Self:
+        """A client of the mesh that `backstay serve` runs there, by default as its admin."""
+        mesh = read_mesh(Path(data_dir))
+        return cls(
+            mesh.target("agent-server"),
+            mesh.admin_token if token is None else token,
+            memory_target=mesh.target("memory-service"),
+            timeout=timeout,
+            stream_timeout=stream_timeout,
+            retry_for=retry_for,
+        )
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._connection.target!r})"
+
+
+class BaseRun:
+    def __init__(self, connection: Connection, run_id: str) -> None:
+        self.run_id = run_id
+        self._connection = connection
+        self._last_seen = 0  # Spares `result` the events that the caller has already read.
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.run_id!r})"
+
+
+def named_after(describe: Callable[..., Any], method: Method) -> Method:
+    """Gives a method the name, docstring and parameters of the function in `calls` behind it."""
+    this = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    parameters = inspect.signature(describe).parameters.values()
+    method.__name__ = method.__qualname__ = describe.__name__
+    method.__doc__ = describe.__doc__
+    method.__dict__["__signature__"] = inspect.Signature([this, *parameters])
+    return method

@@ -1,0 +1,145 @@
+"""The client for code without an event loop. Threads may share one."""
+
+import time
+from collections.abc import Callable, Generator, Iterator
+from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, overload
+
+import grpc
+from pydantic import BaseModel
+
+from backstay.client import calls
+from backstay.client.base import BaseClient, BaseRun, named_after
+from backstay.client.calls import Call, Page
+from backstay.client.connection import Connection
+from backstay.client.events import Event
+from backstay.client.records import IfBusy, RunInfo, RunStatus
+from backstay.client.recovery import Attempts, Watch
+from backstay.errors import BackstayError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def _perform(connection: Connection, call: Call[T]) -> T:
+    attempts = Attempts(connection, call)
+    while True:
+        try:
+            return call.read(attempts.send())
+        except grpc.RpcError as failure:
+            if (pause := attempts.pause_after(failure)) is None:
+                return call.read(None)
+        time.sleep(pause)
+
+
+def _unary(describe: Callable[P, Call[T]]) -> Callable[Concatenate["Client", P], T]:
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return _perform(self._connection, describe(*args, **kwargs))
+
+    return named_after(describe, method)
+
+
+def _paged(describe: Callable[P, Call[Page[T]]]) -> Callable[Concatenate["Client", P], Iterator[T]]:
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
+        call: Call[Page[T]] | None = describe(*args, **kwargs)
+        while call:
+            page = _perform(self._connection, call)
+            yield from page.items
+            call = page.following
+
+    return named_after(describe, method)
+
+
+class Run(BaseRun):
+    """A handle on one run. The run goes on without it."""
+
+    def events(self, after: int = 0) -> Generator[Event, None, None]:
+        """Each event after a sequence, once and in order, until the run ends.
+
+        A broken or silent stream is resumed. Leaving early ends the stream, not the run.
+        """
+        watch = Watch(self._connection, self.run_id, after)
+        while True:
+            stream = watch.open()
+            try:
+                for response in stream:
+                    for event in watch.receive(response):
+                        self._last_seen = event.sequence
+                        yield event
+                return
+            except grpc.RpcError as failure:
+                if (pause := watch.pause_after(failure)) is None:
+                    return
+            finally:
+                stream.cancel()
+            time.sleep(pause)
+
+    @overload
+    def result(self) -> Any: ...
+    @overload
+    def result(self, model: type[Model]) -> Model: ...
+    def result(self, model: type[BaseModel] | None = None) -> Any:
+        """Waits for the end. Gives the output, as `model` if given, or raises the run's error."""
+        call = calls.get_run_result(self.run_id)
+        try:
+            ending = _perform(self._connection, call)
+        except BackstayError as error:
+            if not calls.is_too_early(error):
+                raise
+        else:
+            return ending.output(model)
+        for _ in self.events(self._last_seen):
+            pass
+        return _perform(self._connection, call).output(model)
+
+    def info(self) -> RunInfo:
+        """The run's status, session and times, as they are now."""
+        return _perform(self._connection, calls.get_run(self.run_id))
+
+    def status(self) -> RunStatus:
+        return self.info().status
+
+    def cancel(self, reason: str | None = None) -> RunInfo:
+        """Ends the run, unless it has ended. A command that has started is left to finish."""
+        return _perform(self._connection, calls.cancel_run(self.run_id, reason))
+
+
+class Client(BaseClient[grpc.Channel]):
+    """Calls Backstay over gRPC. A failed call raises `BackstayError`."""
+
+    _api: ClassVar[Any] = grpc
+
+    create_session = _unary(calls.create_session)
+    create_actor = _unary(calls.create_actor)
+    update_actor = _unary(calls.update_actor)
+    create_memory = _unary(calls.create_memory)
+    list_memories = _paged(calls.list_memories)
+    search_memories = _unary(calls.search_memories)
+    delete_memory = _unary(calls.delete_memory)
+
+    def start(
+        self,
+        operation_key: str,
+        input: object,  # noqa: A002 - the API's own word
+        *,
+        session_id: str | None = None,
+        if_busy: IfBusy = "queue",
+        idempotency_key: str | None = None,
+    ) -> Run:
+        """Starts a run, and returns without waiting for it. `input` is JSON or a pydantic model."""
+        call = calls.create_run(operation_key, input, session_id, if_busy, idempotency_key)
+        return self.run(_perform(self._connection, call))
+
+    def run(self, run_id: str) -> Run:
+        """A handle on an existing run. This makes no call."""
+        return Run(self._connection, run_id)
+
+    def close(self) -> None:
+        for channel in self._connection.close():
+            channel.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

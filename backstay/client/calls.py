@@ -1,0 +1,156 @@
+"""Each unary call as data: its request, how to read the answer, and whether it may be repeated.
+
+Nothing here touches the network. `Client` and `AsyncClient` perform these calls, and take the
+signatures and docstrings of most of their methods from here.
+"""
+
+import json
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any, Generic, TypeVar
+
+from google.protobuf.message import Message
+from pydantic import BaseModel
+
+from backstay.admin.v1 import actors_pb2
+from backstay.agent.v1 import runs_pb2, sessions_pb2
+from backstay.client.arguments import build, encode_json
+from backstay.client.mirrors import convert
+from backstay.client.records import (
+    Actor,
+    IfBusy,
+    Memory,
+    MemoryKind,
+    NewActor,
+    RunInfo,
+    SearchResult,
+)
+from backstay.errors import BackstayError, Code
+from backstay.memory.v1 import memories_pb2
+from backstay.statuses import from_message
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Call(Generic[T]):
+    request: Message  # Its type says which RPC to call.
+    read: Callable[[Any], T]
+    repeatable: bool = True
+    # The refusal that a repeat gets when an earlier attempt worked and its answer was lost.
+    # The call then succeeds, and `read` is given None.
+    already_done: Code | None = None
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    items: list[T]
+    following: "Call[Page[T]] | None"
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a run ended. It is a value, so that a run's error is never taken for the call's."""
+
+    response: runs_pb2.GetRunResultResponse
+
+    def output(self, model: type[BaseModel] | None) -> Any:
+        if self.response.HasField("error"):
+            raise from_message(self.response.error)
+        output = self.response.output_json
+        return json.loads(output) if model is None else model.model_validate_json(output)
+
+
+def create_session() -> Call[str]:
+    """Makes an empty session, and gives its id."""
+    # A repeat at worst leaves an empty session behind.
+    return Call(sessions_pb2.CreateSessionRequest(), attrgetter("session_id"))
+
+
+def create_run(
+    operation_key: str,
+    run_input: object,
+    session_id: str | None,
+    if_busy: IfBusy,
+    idempotency_key: str | None,
+) -> Call[str]:
+    request = build(
+        runs_pb2.CreateRunRequest,
+        operation_key=operation_key,
+        input_json=encode_json("input", run_input),
+        session_id=session_id,
+        if_busy=if_busy,
+        idempotency_key=str(uuid.uuid4()) if idempotency_key is None else idempotency_key,
+    )
+    return Call(request, attrgetter("run.run_id"))
+
+
+def get_run(run_id: str) -> Call[RunInfo]:
+    return Call(build(runs_pb2.GetRunRequest, run_id=run_id), _field("run"))
+
+
+def cancel_run(run_id: str, reason: str | None) -> Call[RunInfo]:
+    return Call(build(runs_pb2.CancelRunRequest, run_id=run_id, reason=reason), _field("run"))
+
+
+def get_run_result(run_id: str) -> Call[Ending]:
+    return Call(build(runs_pb2.GetRunResultRequest, run_id=run_id), Ending)
+
+
+def is_too_early(error: BackstayError) -> bool:
+    """Whether `get_run_result` was refused only because the run has not ended."""
+    return error.code == Code.RUN_CONFLICT and error.retryable
+
+
+def create_actor(
+    actor_id: str, *, roles: Sequence[str] = (), tenant: str | None = None
+) -> Call[NewActor]:
+    """Makes an actor and their token, by default in the caller's tenant. It is never retried."""
+    request = build(actors_pb2.CreateActorRequest, id=actor_id, roles=roles, tenant=tenant)
+    # A repeat would be ALREADY_EXISTS, and hide that the only copy of the token was lost.
+    return Call(request, convert, repeatable=False)
+
+
+def update_actor(actor_id: str, *, roles: Sequence[str]) -> Call[Actor]:
+    """Replaces an actor's roles."""
+    return Call(build(actors_pb2.UpdateActorRequest, id=actor_id, roles=roles), _field("actor"))
+
+
+def create_memory(text: str, *, kind: MemoryKind = "user-preference") -> Call[str]:
+    """Stores a memory, and gives its id. The same kind and text give the same id."""
+    request = build(memories_pb2.CreateMemoryRequest, kind=kind, text=text)
+    return Call(request, attrgetter("memory_id"))
+
+
+def list_memories(*, page_size: int | None = None) -> Call[Page[Memory]]:
+    """Iterates over the caller's memories, newest first, fetching a page at a time."""
+    return _listing(memories_pb2.ListMemoriesRequest, "memories", limit=page_size)
+
+
+def search_memories(query: str, *, limit: int | None = None) -> Call[list[SearchResult]]:
+    """Finds the caller's memories that share words with the query, best first."""
+    request = build(memories_pb2.SearchMemoriesRequest, query=query, limit=limit)
+    return Call(request, lambda response: list(map(convert, response.results)))
+
+
+def delete_memory(memory_id: str) -> Call[None]:
+    """Erases a memory."""
+    request = build(memories_pb2.DeleteMemoryRequest, memory_id=memory_id)
+    return Call(request, lambda _: None, already_done=Code.NOT_FOUND)
+
+
+def _field(name: str) -> Callable[[Any], Any]:
+    return lambda response: convert(getattr(response, name))
+
+
+def _listing(request_type: type[Message], items: str, **arguments: object) -> Call[Page[Any]]:
+    def page_at(cursor: str | None) -> Call[Page[Any]]:
+        return Call(build(request_type, cursor=cursor, **arguments), read)
+
+    def read(response: Any) -> Page[Any]:
+        following = page_at(response.next_cursor) if response.next_cursor else None
+        return Page(list(map(convert, getattr(response, items))), following)
+
+    return page_at(None)

@@ -1,0 +1,115 @@
+"""What happens in a run: one class for each kind in `events.proto`."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from backstay.agent.v1 import events_pb2
+from backstay.client.mirrors import convert, mirrors
+from backstay.client.records import ErrorDetail, Usage
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Event:
+    """One thing that happened in a run. `sequence` rises strictly and may have gaps."""
+
+    type: ClassVar[str]
+    run_id: str
+    sequence: int
+
+
+@mirrors(events_pb2.RunStarted)
+class RunStarted(Event):
+    """The run got its turn in the session."""
+
+    type = "run.started"
+
+
+@mirrors(events_pb2.RunResumed)
+class RunResumed(Event):
+    """Another process took the run over."""
+
+    type = "run.resumed"
+
+
+@mirrors(events_pb2.OutputDelta)
+class OutputDelta(Event):
+    """Text from the model."""
+
+    type = "output.delta"
+    step_id: str
+    text: str
+
+
+@mirrors(events_pb2.OutputReset)
+class OutputReset(Event):
+    """Drop the step's text so far: it is not part of the answer."""
+
+    type = "output.reset"
+    step_id: str
+
+
+@mirrors(events_pb2.ToolRequested)
+class ToolRequested(Event):
+    """The model asked for a tool."""
+
+    type = "tool.requested"
+    tool_call_id: str
+    tool_key: str
+
+
+@mirrors(events_pb2.ToolCompleted)
+class ToolCompleted(Event):
+    """A tool call was closed. `error_code` is None if it gave a result."""
+
+    type = "tool.completed"
+    tool_call_id: str
+    tool_key: str
+    error_code: str | None
+
+
+@mirrors(events_pb2.UsageReported)
+class UsageReported(Event):
+    """What one model attempt used."""
+
+    type = "usage.reported"
+    step_id: str
+    usage: Usage
+
+
+@dataclass(frozen=True, slots=True)
+class RunEnded(Event):
+    """The base of the terminal events. Every run has exactly one, as its last."""
+
+
+@mirrors(events_pb2.RunCompleted)
+class RunCompleted(RunEnded):
+    """The run has an output, which `result()` gives."""
+
+    type = "run.completed"
+
+
+@mirrors(events_pb2.RunFailed)
+class RunFailed(RunEnded):
+    """`unfinished_commands` holds the tool call ids of commands that were still running."""
+
+    type = "run.failed"
+    error: ErrorDetail
+    unfinished_commands: tuple[str, ...]
+
+
+@mirrors(events_pb2.RunCancelled)
+class RunCancelled(RunEnded):
+    """`unfinished_commands` is as in `RunFailed`."""
+
+    type = "run.cancelled"
+    reason: str | None
+    unfinished_commands: tuple[str, ...]
+
+
+def read_event(message: events_pb2.RunEvent) -> Event | None:
+    """None for a kind that is newer than this client."""
+    kind = message.WhichOneof("kind")
+    if kind is None:
+        return None
+    event: Event = convert(getattr(message, kind), run_id=message.run_id, sequence=message.sequence)
+    return event

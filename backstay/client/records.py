@@ -1,0 +1,93 @@
+"""The values that calls return and events carry.
+
+The word `unknown` also stands for a value that is newer than this client.
+"""
+
+from dataclasses import field
+from datetime import datetime
+from typing import Literal
+
+from backstay.admin.v1 import actors_pb2
+from backstay.agent.v1 import events_pb2, runs_pb2
+from backstay.client.mirrors import mirrors
+from backstay.memory.v1 import memories_pb2
+
+RunStatus = Literal[
+    "accepted",
+    "running",
+    "awaiting-approval",
+    "waiting",
+    "completed",
+    "failed",
+    "cancelled",
+    "unknown",
+]
+IfBusy = Literal["queue", "reject", "interrupt"]
+UsageSource = Literal["provider-reported", "estimated", "unknown"]
+MemoryKind = Literal["user-preference"]
+
+
+@mirrors(runs_pb2.Run)
+class RunInfo:
+    """A run at one moment. While it is queued, `blocked_by` is the run directly ahead of it."""
+
+    run_id: str
+    status: RunStatus
+    session_id: str
+    operation_key: str
+    blocked_by: str | None
+    created_at: datetime
+    ended_at: datetime | None
+
+
+@mirrors(events_pb2.Usage)
+class Usage:
+    """Token counts. None is unknown, which is not zero."""
+
+    source: UsageSource
+    input_tokens: int | None
+    output_tokens: int | None
+    cached_tokens: int | None
+    reasoning_tokens: int | None
+
+
+@mirrors(events_pb2.Error)
+class ErrorDetail:
+    """Why a run failed, with the attributes of the `BackstayError` that `result()` raises."""
+
+    code: str
+    message: str
+    retryable: bool
+    request_id: str
+
+
+@mirrors(actors_pb2.Actor)
+class Actor:
+    id: str
+    tenant: str
+    roles: tuple[str, ...]
+
+
+@mirrors(actors_pb2.CreateActorResponse)
+class NewActor:
+    """The token is given this once: only its hash is stored."""
+
+    id: str
+    token: str = field(repr=False)
+
+
+@mirrors(memories_pb2.Memory)
+class Memory:
+    memory_id: str
+    kind: MemoryKind | Literal["unknown"]
+    text: str
+    created_at: datetime
+
+
+@mirrors(memories_pb2.SearchResult)
+class SearchResult:
+    """A higher score is better. Scores compare only within one search."""
+
+    memory_id: str
+    text: str
+    score: float
