@@ -22,6 +22,8 @@ from typing import Any
 _STABLE_PORTS = range(20_000, 32_768)
 _ports_given: set[int] = set()
 
+_FOR_COMMAND = "FOR_COMMAND_"
+
 # From <linux/prctl.h>, <linux/securebits.h> and <linux/capability.h>.
 _PR_SET_PDEATHSIG = 1
 _PR_CAPBSET_READ = 23
@@ -59,6 +61,11 @@ def spawn(
         uid, gid = account or ("", "")
         setup = map(str, (os.getpid(), death_signal.value, uid, gid))
         arguments = [sys.executable, "-I", "-S", __file__, *setup, *arguments]
+        # The command's variables travel under other names, since Python's start-up may set
+        # LC_CTYPE, and this Python may need our library path to start at all.
+        env = {_FOR_COMMAND + name: value for name, value in env.items()} | {
+            "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", "")
+        }
     options.setdefault("stdin", subprocess.DEVNULL)
     return subprocess.Popen(arguments, env=env, process_group=0, **options)
 
@@ -122,11 +129,14 @@ def _switch_account(uid: int, gid: int) -> None:
 
 
 def _become(parent: str, death_signal: str, uid: str, gid: str, *command: str) -> None:
-    # Python's start-up ignores two signals and may set LC_CTYPE. The command inherits neither.
+    # Python's start-up ignores these signals, and the command would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-    given = Path("/proc/self/environ").read_bytes().split(b"\0")[:-1]
-    environment = dict(entry.split(b"=", 1) for entry in given)
+    environment = {
+        name.removeprefix(_FOR_COMMAND): value
+        for name, value in os.environ.items()
+        if name.startswith(_FOR_COMMAND)
+    }
     if uid:
         try:
             _switch_account(int(uid), int(gid))

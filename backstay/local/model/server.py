@@ -35,7 +35,7 @@ _OPTIONS = [
 @contextmanager
 def local_model() -> Iterator[str]:
     """Yields the base URL of a ready OpenAI-compatible server. Enter it in the main thread."""
-    weights = _weights()
+    weights = weights_file()
     program = llama_bin() / "llama-server"
     port = free_port()
     with tempfile.TemporaryDirectory(prefix="backstay-model-") as home:
@@ -55,7 +55,7 @@ def local_model() -> Iterator[str]:
             stop(server)
 
 
-def _weights() -> Path:
+def weights_file() -> Path:
     if not all(map(find_spec, ("gguf", "huggingface_hub", "numpy"))):
         raise LocalError(
             "The local model needs the `demo` extra. In Backstay's checkout, run "
