@@ -1,5 +1,6 @@
 import pytest
 
+from backstay.shared.models import ModelClient
 from tests.support.scripted_model import ScriptedModel
 
 
@@ -7,3 +8,9 @@ from tests.support.scripted_model import ScriptedModel
 def model():
     with ScriptedModel() as server:
         yield server
+
+
+@pytest.fixture
+async def client():
+    async with ModelClient() as opened:
+        yield opened

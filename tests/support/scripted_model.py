@@ -99,7 +99,8 @@ def _call(index, name, arguments, call_id=None):
     text = arguments if isinstance(arguments, str) else json.dumps(arguments)
     call_id = f"call_{next(_call_numbers)}" if call_id is None else call_id
     function = {"name": name, "arguments": text}
-    return {"tool_calls": [dict(index=index, id=call_id, type="function", function=function)]}
+    call = {"index": index, "id": call_id, "type": "function", "function": function}
+    return {"tool_calls": [call]}
 
 
 def why_refused(request, unknown_parameters=()):

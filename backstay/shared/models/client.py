@@ -1,0 +1,172 @@
+"""One attempt at a reply, over HTTP. Retries and fallback belong to the caller."""
+
+import asyncio
+import os
+import ssl
+from collections.abc import AsyncIterator, Callable
+from functools import lru_cache
+from typing import Self
+
+import httpx
+from httpx_aiohttp import AiohttpTransport
+
+from backstay.errors import Code
+from backstay.shared.models import faults
+from backstay.shared.models.deadlines import Deadlines
+from backstay.shared.models.faults import Fault
+from backstay.shared.models.reader import ReplyReader
+from backstay.shared.models.replies import AttemptFailed, Reply
+from backstay.shared.release import Deployment
+
+_KEEP_ALIVE_SECONDS = 30
+# A connection can be reused only once its body has ended, which is usually just after [DONE].
+_DRAIN_SECONDS = 0.05
+_ERROR_BODY_SECONDS = 2
+
+_HEADERS = [
+    (b"content-type", b"application/json"),
+    (b"accept", b"text/event-stream, application/json"),
+    (b"accept-encoding", b"identity"),
+    (b"user-agent", b"backstay"),
+]
+
+
+class ModelClient:
+    """One for each process. It uses the transport with no `httpx.AsyncClient` above it, which is
+    cheaper, and leaves out redirects, cookies and the environment's proxies.
+    """
+
+    def __init__(self) -> None:
+        limits = httpx.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS)
+        self._transport = AiohttpTransport(limits=limits)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._transport.aclose()
+
+    async def stream(
+        self, deployment: Deployment, body: bytes, on_text: Callable[[str], None]
+    ) -> Reply:
+        """Send `body` once. Raises AttemptFailed, or whatever `on_text` raises.
+
+        `on_text` gets the visible text of each read. Cancelling closes the connection.
+        """
+        reader = ReplyReader(on_text)
+        try:
+            return await _Attempt(deployment, reader).run(self._transport, body)
+        except Fault as fault:
+            # The cause is left out, since it may quote the endpoint or the body.
+            raise AttemptFailed(
+                fault.code,
+                f"Deployment {deployment.name!r} {fault.predicate}",
+                usage=reader.usage.to_message(),
+                retry_after=fault.retry_after,
+            ) from None
+
+
+class _Attempt:
+    def __init__(self, deployment: Deployment, reader: ReplyReader) -> None:
+        self._deployment = deployment
+        self._reader = reader
+        self._error_body = bytearray()
+        self._broken_by: Fault | None = None
+
+    async def run(self, transport: AiohttpTransport, body: bytes) -> Reply:
+        request = _request(self._deployment, body)
+        response = None
+        try:
+            async with asyncio.timeout(None) as timeout:
+                deadlines = Deadlines(self._deployment, timeout)
+                response = await _send(transport, request)
+                read = self._read_reply if response.is_success else self._read_error
+                assert isinstance(response.stream, httpx.AsyncByteStream)
+                await read(aiter(response.stream), deadlines)
+        except TimeoutError:
+            if not timeout.expired():
+                raise
+            self._broken_by = deadlines.fault()
+        finally:
+            deadlines.close()
+            if response is not None:
+                await response.aclose()
+
+        if response is None or response.is_success:
+            return self._reader.finish(self._broken_by)
+        retry_after = response.headers.get("retry-after", "")
+        raise faults.from_status(
+            self._deployment, response.status_code, retry_after, bytes(self._error_body)
+        )
+
+    async def _read_reply(self, reads: AsyncIterator[bytes], deadlines: Deadlines) -> None:
+        reader = self._reader
+        while not reader.done:
+            if not (received := await self._receive(reads)):
+                return
+            size = reader.size
+            reader.feed(received)
+            if reader.size != size:
+                deadlines.note_content()
+        deadlines.cut_off_after(_DRAIN_SECONDS)
+        while await self._receive(reads):
+            pass
+
+    async def _read_error(self, reads: AsyncIterator[bytes], deadlines: Deadlines) -> None:
+        deadlines.cut_off_after(_ERROR_BODY_SECONDS)
+        while len(self._error_body) < faults.MAX_ERROR_BYTES:
+            if not (received := await self._receive(reads)):
+                return
+            self._error_body += received
+
+    async def _receive(self, reads: AsyncIterator[bytes]) -> bytes:
+        """Empty at the end of the body, proper or not."""
+        try:
+            return await reads.__anext__()
+        except StopAsyncIteration:
+            pass
+        except Exception:  # The transport turns only some of aiohttp's errors into httpx's.
+            self._broken_by = faults.interrupted()
+        return b""
+
+
+async def _send(transport: AiohttpTransport, request: httpx.Request) -> httpx.Response:
+    try:
+        return await transport.handle_async_request(request)
+    except Exception as error:  # As in `_receive`.
+        cause = error.__cause__ or error
+        mend = (
+            "Check its certificate, and that its endpoint speaks HTTPS."
+            if isinstance(cause, ssl.SSLError)
+            else "Check its endpoint, and that the server is running."
+        )
+        raise Fault(
+            Code.PROVIDER_UNAVAILABLE, f"could not be reached ({type(cause).__name__}). {mend}"
+        ) from None
+
+
+def _request(deployment: Deployment, body: bytes) -> httpx.Request:
+    url = _completions_url(deployment.endpoint)
+    headers = _HEADERS
+    if variable := deployment.api_key_variable:
+        # A key from a file often ends in a line break.
+        key = os.environ.get(variable, "").strip()
+        if not (key and key.isascii() and key.isprintable()):
+            problem = "holds characters that no key has" if key else "is unset or empty"
+            raise Fault(
+                Code.MODEL_ROUTE_UNAVAILABLE, f"takes its key from {variable}, which {problem}."
+            )
+        headers = [*headers, (b"authorization", b"Bearer " + key.encode())]
+    return httpx.Request("POST", url, headers=headers, content=body)
+
+
+@lru_cache(maxsize=256)
+def _completions_url(endpoint: str) -> httpx.URL:
+    base, mark, query = endpoint.partition("?")
+    try:
+        url = httpx.URL(f"{base}/chat/completions{mark}{query}")
+        if url.scheme in ("http", "https") and url.host:
+            return url
+    except (httpx.InvalidURL, ValueError):
+        pass
+    raise Fault(Code.MODEL_ROUTE_UNAVAILABLE, "has no endpoint that is an HTTP or HTTPS address.")
