@@ -71,6 +71,10 @@ CASES = {
     "changing id, no index": ([part("{", "f", id="x"), part(A[1:], id="y")], ONE),
     "changing id, repeated name": ([part("{", "f", id="x"), part(A[1:], "f", id="y")], ONE),
     "repeated name": ([part(piece, "f", index=0, id="x") for piece in ("", *A, "", "\n")], ONE),
+    "repeated name, split inside an escape": (
+        [part(piece, "f") for piece in ('{"a":"\\', "", '"}', '{"}')],
+        [("f", "", r'{"a":"\"}{"}')],
+    ),
     "empty id and name": ([part("", "f", index=0, id="x"), part(A, "", index=0, id="")], ONE),
     "an empty fragment at a new index": ([part(A, "f", index=0, id="x"), part(index=1)], ONE),
     "the whole call twice": ([part(A, "f", index=0, id="x")] * 3, ONE),
