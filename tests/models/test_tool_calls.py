@@ -72,7 +72,7 @@ CASES = {
     "changing id, repeated name": ([part("{", "f", id="x"), part(A[1:], "f", id="y")], ONE),
     "repeated name": ([part(piece, "f", index=0, id="x") for piece in ("", *A, "", "\n")], ONE),
     "repeated name, split inside an escape": (
-        [part(piece, "f") for piece in ('{"a":"\\', "", '"}', '{"}')],
+        [part(piece, "f") for piece in ('{"a":', '"\\', "", '"}', '{"}')],
         [("f", "", r'{"a":"\"}{"}')],
     ),
     "empty id and name": ([part("", "f", index=0, id="x"), part(A, "", index=0, id="")], ONE),
