@@ -1,5 +1,8 @@
 """Errors on the gRPC wire: a standard status, and a `google.rpc.ErrorInfo` with the stable code."""
 
+from collections.abc import Iterable
+from typing import cast
+
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
@@ -29,11 +32,13 @@ _UNREACHABLE = {
 }
 
 
-def to_status(error: BackstayError) -> tuple[grpc.StatusCode, str, tuple[tuple[str, bytes]]]:
+def to_status(
+    error: BackstayError, request_id: str
+) -> tuple[grpc.StatusCode, str, tuple[tuple[str, bytes]]]:
     """The arguments of `abort`: status code, details and trailing metadata."""
     code = _STATUS_BY_CODE.get(error.code, grpc.StatusCode.FAILED_PRECONDITION)
     status = status_pb2.Status(code=code.value[0], message=error.message)
-    facts = {"retryable": str(error.retryable).lower(), "requestId": error.request_id}
+    facts = {"retryable": str(error.retryable).lower(), "requestId": request_id}
     status.details.add().Pack(
         error_details_pb2.ErrorInfo(reason=error.code, domain=DOMAIN, metadata=facts)
     )
@@ -42,7 +47,8 @@ def to_status(error: BackstayError) -> tuple[grpc.StatusCode, str, tuple[tuple[s
 
 def from_rpc_error(failure: grpc.RpcError) -> BackstayError:
     """What a failed call means, whether a service refused it or gRPC itself did."""
-    details = dict(tuple(failure.trailing_metadata() or ())).get(_DETAILS_KEY)
+    metadata = cast("Iterable[tuple[str, bytes]]", failure.trailing_metadata() or ())
+    details = next((value for key, value in metadata if key == _DETAILS_KEY), None)
     for detail in status_pb2.Status.FromString(details).details if details else ():
         info = error_details_pb2.ErrorInfo()
         if detail.Unpack(info) and info.domain == DOMAIN:

@@ -173,7 +173,7 @@ class PublishReleaseRequest(_message.Message):
 
     RELEASE_JSON_FIELD_NUMBER: _builtins.int
     release_json: _builtins.bytes
-    """Its SHA-256 is the release's name."""
+    """Its keyed digest is the release's name."""
     def __init__(
         self,
         *,

@@ -28,15 +28,15 @@ from backstay.internal.store.v1 import changes_pb2 as backstay_dot_internal_dot_
 from backstay.internal.store.v1 import log_pb2 as backstay_dot_internal_dot_store_dot_v1_dot_log__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&backstay/internal/store/v1/store.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a\x1e\x62\x61\x63kstay/agent/v1/events.proto\x1a\x1c\x62\x61\x63kstay/agent/v1/runs.proto\x1a(backstay/internal/store/v1/changes.proto\x1a$backstay/internal/store/v1/log.proto\"D\n\rCommitRequest\x12\x33\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\".backstay.internal.store.v1.Change\"G\n\x0e\x43ommitResponse\x12\x35\n\x08outcomes\x18\x01 \x03(\x0b\x32#.backstay.internal.store.v1.Outcome\"Z\n\rFollowRequest\x12/\n\x05reads\x18\x01 \x03(\x0b\x32 .backstay.internal.store.v1.Read\x12\x18\n\x10\x64ropped_read_ids\x18\x02 \x03(\x04\"S\n\x04Read\x12\x0f\n\x07read_id\x18\x01 \x01(\x04\x12\r\n\x05token\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x04 \x01(\x04\x12\x0c\n\x04wait\x18\x05 \x01(\x08\"A\n\x0e\x46ollowResponse\x12/\n\x05pages\x18\x01 \x03(\x0b\x32 .backstay.internal.store.v1.Page\"{\n\x04Page\x12\x0f\n\x07read_id\x18\x01 \x01(\x04\x12+\n\x06\x65vents\x18\x02 \x03(\x0b\x32\x1b.backstay.agent.v1.RunEvent\x12\x0c\n\x04last\x18\x03 \x01(\x08\x12\'\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x18.backstay.agent.v1.Error\"5\n\x0eReadRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x13\n\x0bwith_result\x18\x02 \x01(\x08\"\x91\x01\n\x0fReadRunResponse\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.backstay.agent.v1.Run\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x03 \x01(\t\x12\x37\n\x06result\x18\x04 \x01(\x0b\x32\'.backstay.agent.v1.GetRunResultResponse\"7\n\x12ReadSessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x04\"V\n\x13ReadSessionResponse\x12\x31\n\x06\x65vents\x18\x01 \x03(\x0b\x32!.backstay.internal.store.v1.Event\x12\x0c\n\x04last\x18\x02 \x01(\x08\"k\n\x10HeartbeatRequest\x12\x11\n\tworker_id\x18\x01 \x01(\t\x12\x36\n\x05state\x18\x02 \x01(\x0e\x32\'.backstay.internal.store.v1.WorkerState\x12\x0c\n\x04room\x18\x03 \x01(\r\"x\n\x11HeartbeatResponse\x12\x14\n\x0cheld_run_ids\x18\x01 \x03(\t\x12;\n\tclaimable\x18\x02 \x03(\x0b\x32(.backstay.internal.store.v1.ClaimableRun\x12\x10\n\x08has_peer\x18\x03 \x01(\x08\"2\n\x0c\x43laimableRun\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\"\'\n\x12WatchNudgesRequest\x12\x11\n\tworker_id\x18\x01 \x01(\t\"\x15\n\x13WatchNudgesResponse*}\n\x0bWorkerState\x12\x1c\n\x18WORKER_STATE_UNSPECIFIED\x10\x00\x12\x1c\n\x18WORKER_STATE_TAKING_RUNS\x10\x01\x12\x18\n\x14WORKER_STATE_HOLDING\x10\x02\x12\x18\n\x14WORKER_STATE_LEAVING\x10\x03\x32\x88\x05\n\x0cStoreService\x12\x63\n\x06\x43ommit\x12).backstay.internal.store.v1.CommitRequest\x1a*.backstay.internal.store.v1.CommitResponse(\x01\x30\x01\x12\x63\n\x06\x46ollow\x12).backstay.internal.store.v1.FollowRequest\x1a*.backstay.internal.store.v1.FollowResponse(\x01\x30\x01\x12\x62\n\x07ReadRun\x12*.backstay.internal.store.v1.ReadRunRequest\x1a+.backstay.internal.store.v1.ReadRunResponse\x12n\n\x0bReadSession\x12..backstay.internal.store.v1.ReadSessionRequest\x1a/.backstay.internal.store.v1.ReadSessionResponse\x12h\n\tHeartbeat\x12,.backstay.internal.store.v1.HeartbeatRequest\x1a-.backstay.internal.store.v1.HeartbeatResponse\x12p\n\x0bWatchNudges\x12..backstay.internal.store.v1.WatchNudgesRequest\x1a/.backstay.internal.store.v1.WatchNudgesResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&backstay/internal/store/v1/store.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a\x1e\x62\x61\x63kstay/agent/v1/events.proto\x1a\x1c\x62\x61\x63kstay/agent/v1/runs.proto\x1a(backstay/internal/store/v1/changes.proto\x1a$backstay/internal/store/v1/log.proto\"D\n\rCommitRequest\x12\x33\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\".backstay.internal.store.v1.Change\"G\n\x0e\x43ommitResponse\x12\x35\n\x08outcomes\x18\x01 \x03(\x0b\x32#.backstay.internal.store.v1.Outcome\"Z\n\rFollowRequest\x12/\n\x05reads\x18\x01 \x03(\x0b\x32 .backstay.internal.store.v1.Read\x12\x18\n\x10\x64ropped_read_ids\x18\x02 \x03(\x04\"X\n\x04Read\x12\x0f\n\x07read_id\x18\x01 \x01(\x04\x12\x12\n\ntoken_hash\x18\x02 \x01(\x0c\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x04 \x01(\x04\x12\x0c\n\x04wait\x18\x05 \x01(\x08\"A\n\x0e\x46ollowResponse\x12/\n\x05pages\x18\x01 \x03(\x0b\x32 .backstay.internal.store.v1.Page\"{\n\x04Page\x12\x0f\n\x07read_id\x18\x01 \x01(\x04\x12+\n\x06\x65vents\x18\x02 \x03(\x0b\x32\x1b.backstay.agent.v1.RunEvent\x12\x0c\n\x04last\x18\x03 \x01(\x08\x12\'\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x18.backstay.agent.v1.Error\"5\n\x0eReadRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x13\n\x0bwith_result\x18\x02 \x01(\x08\"\x91\x01\n\x0fReadRunResponse\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.backstay.agent.v1.Run\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x03 \x01(\t\x12\x37\n\x06result\x18\x04 \x01(\x0b\x32\'.backstay.agent.v1.GetRunResultResponse\"7\n\x12ReadSessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x04\"V\n\x13ReadSessionResponse\x12\x31\n\x06\x65vents\x18\x01 \x03(\x0b\x32!.backstay.internal.store.v1.Event\x12\x0c\n\x04last\x18\x02 \x01(\x08\"k\n\x10HeartbeatRequest\x12\x11\n\tworker_id\x18\x01 \x01(\t\x12\x36\n\x05state\x18\x02 \x01(\x0e\x32\'.backstay.internal.store.v1.WorkerState\x12\x0c\n\x04room\x18\x03 \x01(\r\"\x90\x01\n\x11HeartbeatResponse\x12\x31\n\x04held\x18\x01 \x03(\x0b\x32#.backstay.internal.store.v1.OpenRun\x12\x36\n\tclaimable\x18\x02 \x03(\x0b\x32#.backstay.internal.store.v1.OpenRun\x12\x10\n\x08has_peer\x18\x03 \x01(\x08\"-\n\x07OpenRun\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\"\x14\n\x12WatchNudgesRequest\"\x15\n\x13WatchNudgesResponse*}\n\x0bWorkerState\x12\x1c\n\x18WORKER_STATE_UNSPECIFIED\x10\x00\x12\x1c\n\x18WORKER_STATE_TAKING_RUNS\x10\x01\x12\x18\n\x14WORKER_STATE_HOLDING\x10\x02\x12\x18\n\x14WORKER_STATE_LEAVING\x10\x03\x32\x88\x05\n\x0cStoreService\x12\x63\n\x06\x43ommit\x12).backstay.internal.store.v1.CommitRequest\x1a*.backstay.internal.store.v1.CommitResponse(\x01\x30\x01\x12\x63\n\x06\x46ollow\x12).backstay.internal.store.v1.FollowRequest\x1a*.backstay.internal.store.v1.FollowResponse(\x01\x30\x01\x12\x62\n\x07ReadRun\x12*.backstay.internal.store.v1.ReadRunRequest\x1a+.backstay.internal.store.v1.ReadRunResponse\x12n\n\x0bReadSession\x12..backstay.internal.store.v1.ReadSessionRequest\x1a/.backstay.internal.store.v1.ReadSessionResponse\x12h\n\tHeartbeat\x12,.backstay.internal.store.v1.HeartbeatRequest\x1a-.backstay.internal.store.v1.HeartbeatResponse\x12p\n\x0bWatchNudges\x12..backstay.internal.store.v1.WatchNudgesRequest\x1a/.backstay.internal.store.v1.WatchNudgesResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.internal.store.v1.store_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_WORKERSTATE']._serialized_start=1419
-  _globals['_WORKERSTATE']._serialized_end=1544
+  _globals['_WORKERSTATE']._serialized_start=1425
+  _globals['_WORKERSTATE']._serialized_end=1550
   _globals['_COMMITREQUEST']._serialized_start=212
   _globals['_COMMITREQUEST']._serialized_end=280
   _globals['_COMMITRESPONSE']._serialized_start=282
@@ -44,29 +44,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FOLLOWREQUEST']._serialized_start=355
   _globals['_FOLLOWREQUEST']._serialized_end=445
   _globals['_READ']._serialized_start=447
-  _globals['_READ']._serialized_end=530
-  _globals['_FOLLOWRESPONSE']._serialized_start=532
-  _globals['_FOLLOWRESPONSE']._serialized_end=597
-  _globals['_PAGE']._serialized_start=599
-  _globals['_PAGE']._serialized_end=722
-  _globals['_READRUNREQUEST']._serialized_start=724
-  _globals['_READRUNREQUEST']._serialized_end=777
-  _globals['_READRUNRESPONSE']._serialized_start=780
-  _globals['_READRUNRESPONSE']._serialized_end=925
-  _globals['_READSESSIONREQUEST']._serialized_start=927
-  _globals['_READSESSIONREQUEST']._serialized_end=982
-  _globals['_READSESSIONRESPONSE']._serialized_start=984
-  _globals['_READSESSIONRESPONSE']._serialized_end=1070
-  _globals['_HEARTBEATREQUEST']._serialized_start=1072
-  _globals['_HEARTBEATREQUEST']._serialized_end=1179
-  _globals['_HEARTBEATRESPONSE']._serialized_start=1181
-  _globals['_HEARTBEATRESPONSE']._serialized_end=1301
-  _globals['_CLAIMABLERUN']._serialized_start=1303
-  _globals['_CLAIMABLERUN']._serialized_end=1353
-  _globals['_WATCHNUDGESREQUEST']._serialized_start=1355
-  _globals['_WATCHNUDGESREQUEST']._serialized_end=1394
-  _globals['_WATCHNUDGESRESPONSE']._serialized_start=1396
-  _globals['_WATCHNUDGESRESPONSE']._serialized_end=1417
-  _globals['_STORESERVICE']._serialized_start=1547
-  _globals['_STORESERVICE']._serialized_end=2195
+  _globals['_READ']._serialized_end=535
+  _globals['_FOLLOWRESPONSE']._serialized_start=537
+  _globals['_FOLLOWRESPONSE']._serialized_end=602
+  _globals['_PAGE']._serialized_start=604
+  _globals['_PAGE']._serialized_end=727
+  _globals['_READRUNREQUEST']._serialized_start=729
+  _globals['_READRUNREQUEST']._serialized_end=782
+  _globals['_READRUNRESPONSE']._serialized_start=785
+  _globals['_READRUNRESPONSE']._serialized_end=930
+  _globals['_READSESSIONREQUEST']._serialized_start=932
+  _globals['_READSESSIONREQUEST']._serialized_end=987
+  _globals['_READSESSIONRESPONSE']._serialized_start=989
+  _globals['_READSESSIONRESPONSE']._serialized_end=1075
+  _globals['_HEARTBEATREQUEST']._serialized_start=1077
+  _globals['_HEARTBEATREQUEST']._serialized_end=1184
+  _globals['_HEARTBEATRESPONSE']._serialized_start=1187
+  _globals['_HEARTBEATRESPONSE']._serialized_end=1331
+  _globals['_OPENRUN']._serialized_start=1333
+  _globals['_OPENRUN']._serialized_end=1378
+  _globals['_WATCHNUDGESREQUEST']._serialized_start=1380
+  _globals['_WATCHNUDGESREQUEST']._serialized_end=1400
+  _globals['_WATCHNUDGESRESPONSE']._serialized_start=1402
+  _globals['_WATCHNUDGESRESPONSE']._serialized_end=1423
+  _globals['_STORESERVICE']._serialized_start=1553
+  _globals['_STORESERVICE']._serialized_end=2201
 # @@protoc_insertion_point(module_scope)

@@ -122,14 +122,14 @@ class Read(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     READ_ID_FIELD_NUMBER: _builtins.int
-    TOKEN_FIELD_NUMBER: _builtins.int
+    TOKEN_HASH_FIELD_NUMBER: _builtins.int
     RUN_ID_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
     WAIT_FIELD_NUMBER: _builtins.int
     read_id: _builtins.int
     """Unique on the stream."""
-    token: _builtins.str
-    """The subscriber's own token. The store judges it again for every page."""
+    token_hash: _builtins.bytes
+    """SHA-256 of the subscriber's own token. The store judges it again for every page."""
     run_id: _builtins.str
     after: _builtins.int
     wait: _builtins.bool
@@ -138,14 +138,14 @@ class Read(_message.Message):
         self,
         *,
         read_id: _builtins.int = ...,
-        token: _builtins.str = ...,
+        token_hash: _builtins.bytes = ...,
         run_id: _builtins.str = ...,
         after: _builtins.int = ...,
         wait: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "read_id", b"read_id", "run_id", b"run_id", "token", b"token", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "read_id", b"read_id", "run_id", b"run_id", "token_hash", b"token_hash", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -331,32 +331,34 @@ Global___HeartbeatRequest: _TypeAlias = HeartbeatRequest  # noqa: Y015
 class HeartbeatResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    HELD_RUN_IDS_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
     CLAIMABLE_FIELD_NUMBER: _builtins.int
     HAS_PEER_FIELD_NUMBER: _builtins.int
     has_peer: _builtins.bool
     """Whether any other worker takes runs."""
     @_builtins.property
-    def held_run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def held(self) -> _containers.RepeatedCompositeFieldContainer[Global___OpenRun]: ...
     @_builtins.property
-    def claimable(self) -> _containers.RepeatedCompositeFieldContainer[Global___ClaimableRun]: ...
+    def claimable(self) -> _containers.RepeatedCompositeFieldContainer[Global___OpenRun]:
+        """At most as many as the worker has room for, oldest first."""
+
     def __init__(
         self,
         *,
-        held_run_ids: _abc.Iterable[_builtins.str] | None = ...,
-        claimable: _abc.Iterable[Global___ClaimableRun] | None = ...,
+        held: _abc.Iterable[Global___OpenRun] | None = ...,
+        claimable: _abc.Iterable[Global___OpenRun] | None = ...,
         has_peer: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["claimable", b"claimable", "has_peer", b"has_peer", "held_run_ids", b"held_run_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claimable", b"claimable", "has_peer", b"has_peer", "held", b"held"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___HeartbeatResponse: _TypeAlias = HeartbeatResponse  # noqa: Y015
 
 @_typing.final
-class ClaimableRun(_message.Message):
+class OpenRun(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SESSION_ID_FIELD_NUMBER: _builtins.int
@@ -375,22 +377,18 @@ class ClaimableRun(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___ClaimableRun: _TypeAlias = ClaimableRun  # noqa: Y015
+Global___OpenRun: _TypeAlias = OpenRun  # noqa: Y015
 
 @_typing.final
 class WatchNudgesRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    WORKER_ID_FIELD_NUMBER: _builtins.int
-    worker_id: _builtins.str
     def __init__(
         self,
-        *,
-        worker_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

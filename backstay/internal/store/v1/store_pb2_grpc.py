@@ -109,7 +109,7 @@ class StoreServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def WatchNudges(self, request, context):
-        """Tells a worker when an early heartbeat would bring news. A lost nudge costs only time.
+        """Tells workers when an early heartbeat would bring news. A lost nudge costs only time.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

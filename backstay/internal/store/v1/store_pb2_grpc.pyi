@@ -48,7 +48,7 @@ class StoreServiceStub:
     Heartbeat: _grpc.UnaryUnaryMultiCallable[_store_pb2.HeartbeatRequest, _store_pb2.HeartbeatResponse]
     """Renews every lease that a worker holds, and tells it what it holds and may claim."""
     WatchNudges: _grpc.UnaryStreamMultiCallable[_store_pb2.WatchNudgesRequest, _store_pb2.WatchNudgesResponse]
-    """Tells a worker when an early heartbeat would bring news. A lost nudge costs only time."""
+    """Tells workers when an early heartbeat would bring news. A lost nudge costs only time."""
 
 @_typing.type_check_only
 class StoreServiceAsyncStub(StoreServiceStub):
@@ -70,7 +70,7 @@ class StoreServiceAsyncStub(StoreServiceStub):
     Heartbeat: _aio.UnaryUnaryMultiCallable[_store_pb2.HeartbeatRequest, _store_pb2.HeartbeatResponse]  # type: ignore[assignment]
     """Renews every lease that a worker holds, and tells it what it holds and may claim."""
     WatchNudges: _aio.UnaryStreamMultiCallable[_store_pb2.WatchNudgesRequest, _store_pb2.WatchNudgesResponse]  # type: ignore[assignment]
-    """Tells a worker when an early heartbeat would bring news. A lost nudge costs only time."""
+    """Tells workers when an early heartbeat would bring news. A lost nudge costs only time."""
 
 class StoreServiceServicer(metaclass=_abc_1.ABCMeta):
     """The one owner of sessions, runs and their log. It takes only the service token."""
@@ -125,6 +125,6 @@ class StoreServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _store_pb2.WatchNudgesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_store_pb2.WatchNudgesResponse], _abc.AsyncIterator[_store_pb2.WatchNudgesResponse]]:
-        """Tells a worker when an early heartbeat would bring news. A lost nudge costs only time."""
+        """Tells workers when an early heartbeat would bring news. A lost nudge costs only time."""
 
 def add_StoreServiceServicer_to_server(servicer: StoreServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,0 +1,54 @@
+"""JSON from outside, read within the stated limits."""
+
+from typing import Any
+
+import jsonschema_rs
+import msgspec
+
+from backstay.errors import BackstayError, Code
+from backstay.shared.limits import MAX_JSON_DEPTH
+from backstay.shared.release import JsonSchema
+
+
+def too_deep(what: str) -> BackstayError:
+    return BackstayError(Code.INVALID_INPUT, f"{what} is nested over {MAX_JSON_DEPTH} levels deep.")
+
+
+def parse_json(data: bytes, what: str) -> Any:
+    try:
+        value = msgspec.json.decode(data)
+    except (msgspec.MsgspecError, UnicodeDecodeError) as error:
+        raise BackstayError(Code.INVALID_INPUT, f"{what} is not valid JSON: {error}.") from None
+    except RecursionError:
+        raise too_deep(what) from None
+    level = [value]
+    for _ in range(MAX_JSON_DEPTH + 1):
+        containers = [each for each in level if isinstance(each, dict | list)]
+        if not containers:
+            return value
+        level = [
+            inner
+            for each in containers
+            for inner in (each.values() if isinstance(each, dict) else each)
+        ]
+    raise too_deep(what)
+
+
+class Schema:
+    def __init__(self, schema: JsonSchema) -> None:
+        self._validator = jsonschema_rs.validator_for(
+            schema, mask="the value", validate_formats=True, retriever=_refuse_to_fetch
+        )
+
+    def mismatch(self, value: Any) -> str | None:
+        """Where and why the value does not fit, without quoting it."""
+        try:
+            self._validator.validate(value)
+        except jsonschema_rs.ValidationError as error:
+            place = "".join(f"/{part}" for part in error.instance_path)
+            return (f"at {place}, " if place else "")[:200] + error.message[:300]
+        return None
+
+
+def _refuse_to_fetch(uri: str) -> Any:
+    raise ValueError("Remote references are not fetched.")

@@ -1,0 +1,23 @@
+"""Lists go newest first. Ids rise with time, so a page's last id is the next page's cursor."""
+
+from typing import Any
+
+from backstay.errors import BackstayError, Code
+from backstay.shared.ids import is_id
+
+_MAX_LIMIT = 100
+_AFTER_EVERY_ID = "ffffffff-ffff-ffff-ffff-ffffffffffff"
+
+
+def checked_limit(request: Any, *, default: int) -> int:
+    limit: int = request.limit if request.HasField("limit") else default
+    if not 1 <= limit <= _MAX_LIMIT:
+        raise BackstayError(Code.INVALID_INPUT, f"The limit must be from 1 to {_MAX_LIMIT}.")
+    return limit
+
+
+def checked_cursor(request: Any) -> str:
+    cursor: str = request.cursor or _AFTER_EVERY_ID
+    if not is_id(cursor):
+        raise BackstayError(Code.INVALID_INPUT, "The cursor is not one that a page gave.")
+    return cursor

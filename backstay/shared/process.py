@@ -1,0 +1,56 @@
+"""The life of a service's process: settings, logs, the event loop and the signal to stop."""
+
+import asyncio
+import gc
+import signal
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from typing import TypeVar
+
+import uvloop
+
+from backstay.errors import BackstayError
+from backstay.shared.logs import log, set_level, start_logging
+from backstay.shared.settings import CannotStart, ServiceSettings, read_settings
+
+SettingsT = TypeVar("SettingsT", bound=ServiceSettings)
+
+# A supervisor does not restart on this status: it is sysexits' EX_CONFIG.
+EXIT_CANNOT_START = 78
+
+
+def run_service(
+    name: str,
+    kind: type[SettingsT],
+    serving: Callable[[SettingsT], AbstractAsyncContextManager[None]],
+) -> int:
+    """Stay inside `serving` until SIGTERM or SIGINT, and return the exit status."""
+    start_logging(name)
+    try:
+        settings = read_settings(kind)
+        set_level(settings.log_level)
+        uvloop.run(_serve(serving(settings), settings.listen))
+    except CannotStart as problem:
+        log.error("cannot start", extra={"problem": str(problem)})
+        return EXIT_CANNOT_START
+    except BackstayError as problem:
+        log.error("cannot start", extra={"problem": problem.message})
+        return 1
+    except Exception:
+        log.exception("crashed")
+        return 1
+    log.info("stopped")
+    return 0
+
+
+async def _serve(serving: AbstractAsyncContextManager[None], listen: str) -> None:
+    async with serving:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        # What start-up made lives for good, and would be rescanned by every full collection.
+        gc.freeze()
+        gc.set_threshold(20_000, 10, 10)
+        log.info("serving", extra={"listen": listen})
+        await stop.wait()
+        log.info("stopping")

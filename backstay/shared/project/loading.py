@@ -1,0 +1,16 @@
+"""Composes a project in this process, keeping secrets from its module code."""
+
+import os
+from pathlib import Path
+
+from backstay.shared.project.composition import Project, compose
+from backstay.shared.project.config import provider_key_variables
+from backstay.shared.secret_names import SECRET_VARIABLES
+
+
+def load_without_secrets(directory: Path, *, require_keys: bool) -> Project:
+    """Removes them from this process's environment for good."""
+    environ = dict(os.environ)
+    for name in (*SECRET_VARIABLES, *provider_key_variables(directory)):
+        os.environ.pop(name, None)
+    return compose(directory, environ, require_keys=require_keys)

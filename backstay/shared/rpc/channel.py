@@ -1,0 +1,103 @@
+"""Calls from one service to another."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import grpc
+
+from backstay.shared.limits import MIB
+from backstay.shared.settings import ServiceSettings
+from backstay.statuses import from_rpc_error
+
+RequestT = TypeVar("RequestT")
+ResponseT = TypeVar("ResponseT")
+
+Metadata = tuple[tuple[str, str], ...]
+
+# Parallel tool calls' results may commit together, and there may be 32 of 2 MiB.
+MAX_INTERNAL_MESSAGE_BYTES = 128 * MIB
+KEEPALIVE_MS = 10_000
+CALL_SECONDS = 10.0
+
+_OPTIONS = [
+    ("grpc.lb_policy_name", "round_robin"),
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_retries", 0),
+    ("grpc.enable_channelz", 0),
+    ("grpc.service_config_disable_resolution", 1),
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
+    ("grpc.max_receive_message_length", MAX_INTERNAL_MESSAGE_BYTES),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 500),
+    ("grpc.keepalive_time_ms", KEEPALIVE_MS),
+    ("grpc.keepalive_timeout_ms", 5000),
+    ("grpc.http2.ping_timeout_ms", 5000),
+    ("grpc.http2.max_pings_without_data", 0),
+]
+
+
+def bearer(token: str) -> Metadata:
+    return (("authorization", f"Bearer {token}"),)
+
+
+@contextmanager
+def converted_errors() -> Iterator[None]:
+    try:
+        yield
+    except grpc.RpcError as failure:
+        raise from_rpc_error(failure) from None
+
+
+def lost_connection(failure: grpc.RpcError) -> bool:
+    """Whether the replica went away, as opposed to answering that it cannot serve."""
+    gone = failure.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+    return gone and not from_rpc_error(failure).request_id
+
+
+@dataclass(frozen=True)
+class Peer:
+    """All replicas of another service."""
+
+    address: str
+    settings: ServiceSettings
+    channel: grpc.aio.Channel
+    credential: Metadata
+
+    async def call(
+        self,
+        method: "grpc.aio.UnaryUnaryMultiCallable[RequestT, ResponseT]",
+        request: RequestT,
+        *,
+        metadata: Metadata | None = None,
+        timeout: float = CALL_SECONDS,
+        repeatable: bool = False,
+    ) -> ResponseT:
+        """Call within a deadline, waiting out a restart. `metadata` replaces our own credential."""
+        deadline = time.monotonic() + timeout
+        while True:
+            try:
+                return await method(
+                    request,
+                    metadata=metadata or self.credential,
+                    timeout=deadline - time.monotonic(),
+                    wait_for_ready=True,
+                )
+            except grpc.RpcError as failure:
+                if not (repeatable and lost_connection(failure)):
+                    raise from_rpc_error(failure) from None
+            await asyncio.sleep(0.02)
+
+    def blocking_channel(self) -> grpc.Channel:
+        """For a thread, with connections that no flood of commits can hold up."""
+        options = [*_OPTIONS, ("grpc.use_local_subchannel_pool", 1)]
+        return grpc.insecure_channel(self.address, options)
+
+
+@asynccontextmanager
+async def connect(address: str, settings: ServiceSettings) -> AsyncIterator[Peer]:
+    async with grpc.aio.insecure_channel(address, _OPTIONS) as channel:
+        yield Peer(address, settings, channel, bearer(settings.service_token.get_secret_value()))

@@ -1,0 +1,93 @@
+"""A gRPC server with health, reflection and a graceful stop."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+import grpc
+from google.protobuf.descriptor import FileDescriptor
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from backstay.errors import BackstayError
+from backstay.shared.directory import Directory
+from backstay.shared.limits import MIB
+from backstay.shared.rpc.channel import KEEPALIVE_MS
+from backstay.shared.rpc.handlers import Credentials, handlers_for
+from backstay.shared.settings import CannotStart, ServiceSettings
+
+LIVENESS = "live"
+
+_OPTIONS = [
+    # Otherwise two servers can share a port without either knowing.
+    ("grpc.so_reuseport", 0),
+    ("grpc.enable_channelz", 0),
+    # Clients look for new replicas only when a connection ends. Open streams carry on.
+    ("grpc.max_connection_age_ms", 60_000),
+    ("grpc.keepalive_time_ms", 3 * KEEPALIVE_MS),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.min_ping_interval_without_data_ms", KEEPALIVE_MS // 2),
+    # By default gRPC cancels calls at random once 1,000 are waiting for the event loop.
+    ("grpc.server.max_pending_requests", 20_000),
+    ("grpc.server.max_pending_requests_hard_limit", 30_000),
+]
+
+
+class _Health(health.aio.HealthServicer):
+    """Ready means that the service can reach what it needs. `live` asks only for an answer."""
+
+    def __init__(self, probe: Callable[[], Awaitable[object]]) -> None:
+        super().__init__()
+        self._probe = probe
+
+    async def Check(  # noqa: N802
+        self, request: health_pb2.HealthCheckRequest, context: Any
+    ) -> health_pb2.HealthCheckResponse:
+        answer = health_pb2.HealthCheckResponse
+        if request.service == LIVENESS:
+            return answer(status=answer.SERVING)
+        try:
+            await self._probe()
+        except BackstayError:
+            return answer(status=answer.NOT_SERVING)
+        return await super().Check(request, context)
+
+
+@asynccontextmanager
+async def serve_grpc(
+    settings: ServiceSettings,
+    directory: Directory,
+    servicers: Mapping[FileDescriptor, object],
+    *,
+    grace_seconds: float,
+    probe: Callable[[], Awaitable[object]] | None = None,
+    max_message_bytes: int = 4 * MIB,
+) -> AsyncIterator[None]:
+    """Serve the services of some proto files. Leaving gives open calls `grace_seconds` to end."""
+    limit = ("grpc.max_receive_message_length", max_message_bytes)
+    server = grpc.aio.server(options=[*_OPTIONS, limit])
+    credentials = Credentials(settings.service_token.get_secret_value(), directory)
+    checks = _Health(probe or directory.refresh)
+    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+
+    names = [health.SERVICE_NAME, reflection.SERVICE_NAME]
+    for file, servicer in servicers.items():
+        for service in file.services_by_name.values():
+            handlers = handlers_for(service, servicer, credentials)
+            server.add_generic_rpc_handlers(
+                [grpc.method_handlers_generic_handler(service.full_name, handlers)]
+            )
+            await checks.set(service.full_name, health_pb2.HealthCheckResponse.SERVING)
+            names.append(service.full_name)
+    reflection.enable_server_reflection(names, server)
+
+    try:
+        server.add_insecure_port(settings.listen)
+    except RuntimeError:
+        raise CannotStart(f"Cannot listen on {settings.listen}: is the port in use?") from None
+    await server.start()
+    try:
+        yield
+    finally:
+        await checks.enter_graceful_shutdown()
+        await server.stop(grace_seconds)

@@ -1,0 +1,68 @@
+"""What an engine is, and what it is handed."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
+
+from backstay.internal.store.v1.changes_pb2 import Lease
+from backstay.internal.store.v1.log_pb2 import Event, RunCompleted, RunStarted
+from backstay.shared.directory import Directory
+from backstay.shared.guard import Guard
+from backstay.shared.release import Operation, Release
+from backstay.shared.runner.run_log import RunLog
+from backstay.shared.tasks import patiently
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class ActiveRun:
+    lease: Lease
+    log: RunLog
+    directory: Directory
+    # As the run pinned them.
+    release: Release
+    operation: Operation
+    # Set when the run's log holds nothing else, which saves reading it.
+    started: RunStarted | None
+    # The newest revision under which the store has confirmed the actor's authority.
+    directory_revision: int = 0
+    ended: bool = False
+    _leased_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.lease.seconds_left - (time.monotonic() - self._leased_at)
+
+    async def commit_authorized(self, prepare: Callable[[Guard], tuple[Sequence[Event], T]]) -> T:
+        """Commit the events that `prepare` gives, if the actor may run the operation right now.
+
+        It is called again whenever the store finds that the guard it was given is out of date.
+        """
+
+        def judge(guard: Guard) -> tuple[int, Sequence[Event], T]:
+            guard.operation(self.lease.actor_id, self.operation.key)
+            guard.require(self.lease.actor_id, self.operation.permission)
+            return guard.revision, *prepare(guard)
+
+        async def commit(judged: tuple[int, Sequence[Event], T]) -> T:
+            revision, events, prepared = judged
+            await self.log.commit(*events, directory_revision=revision)
+            self.directory_revision = revision
+            return prepared
+
+        return await patiently(lambda: self.directory.judge_and_commit(judge, commit))
+
+    async def complete(self, *events: Event, output_json: bytes | None = None) -> None:
+        """End the run. Without `output_json`, the output is the text of its last step."""
+        await self.log.commit(*events, Event(run_completed=RunCompleted(output_json=output_json)))
+        self.ended = True
+
+
+class Engine(Protocol):
+    async def execute(self, run: ActiveRun) -> None:
+        """Carry a run from wherever its log stands to `run.complete`.
+
+        Raise BackstayError to fail it. The task is cancelled when the run ends elsewhere.
+        """

@@ -1,0 +1,163 @@
+"""Runs what this replica holds a lease for. New, queued and recovered runs take one path."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from backstay.agent.v1.events_pb2 import RunFailed
+from backstay.agent.v1.runs_pb2 import Run
+from backstay.errors import BackstayError, Code
+from backstay.internal.store.v1 import store_pb2, store_pb2_grpc
+from backstay.internal.store.v1.changes_pb2 import Change, Claim, Lease
+from backstay.internal.store.v1.log_pb2 import Event, RunStarted
+from backstay.shared.directory import Directory
+from backstay.shared.logs import log
+from backstay.shared.rpc.channel import Peer, converted_errors
+from backstay.shared.runner.engine import ActiveRun, Engine
+from backstay.shared.runner.run_log import RunLog
+from backstay.shared.store.commits import CommitStream
+from backstay.shared.store.heartbeat import Heartbeat
+from backstay.shared.tasks import patiently, repeating, spawn
+from backstay.statuses import to_message
+
+
+@dataclass(slots=True)
+class _Slot:
+    """Room for one run, taken from before its lease is asked for."""
+
+    task: asyncio.Task[None] | None = None
+    leased_at: float = math.inf
+
+
+class Runner:
+    def __init__(
+        self,
+        store: Peer,
+        commits: CommitStream,
+        directory: Directory,
+        engines: Mapping[str, Engine],
+        capacity: int,
+    ) -> None:
+        self._store = store
+        self._commits = commits
+        self._directory = directory
+        self._engines = engines
+        self._capacity = capacity
+        self._slots: dict[str, _Slot] = {}
+        self._heartbeat = Heartbeat(store, self._reconcile)
+        self._heartbeat.state, self._heartbeat.room = store_pb2.WORKER_STATE_TAKING_RUNS, capacity
+        self._has_peer = False
+        self._backlog = False
+
+    @asynccontextmanager
+    async def running(self, drain_seconds: float) -> AsyncIterator["Runner"]:
+        async with self._heartbeat.beating(), repeating(self._follow_nudges):
+            try:
+                yield self
+            finally:
+                await self._drain(drain_seconds)
+
+    async def admit(self, change: Change) -> Run:
+        """Commit a new run, and start it here at once if its session and this replica are free."""
+        if self._room() <= 0:
+            return (await self._commits.commit(change)).run
+        change.admit.worker_id = self._heartbeat.worker_id
+        self._slots[change.run_id] = _Slot()
+        return await self._lease(change, change.admit.started)
+
+    def _room(self) -> int:
+        taking = self._heartbeat.state == store_pb2.WORKER_STATE_TAKING_RUNS
+        return self._capacity - len(self._slots) if taking else 0
+
+    async def _lease(self, change: Change, started: RunStarted | None) -> Run:
+        """If the answer is lost, the next heartbeat finds the lease and claims it again."""
+        slot = self._slots[change.run_id]
+        try:
+            outcome = await self._commits.commit(change)
+            if outcome.HasField("lease"):
+                slot.task = spawn(self._execute(outcome.lease, started))
+                slot.task.add_done_callback(lambda _: self._free(change.run_id))
+                slot.leased_at = time.monotonic()
+            return outcome.run
+        finally:
+            if slot.task is None:
+                del self._slots[change.run_id]
+
+    def _free(self, run_id: str) -> None:
+        del self._slots[run_id]
+        if self._backlog:
+            self._heartbeat.room = max(0, self._room())
+            self._heartbeat.beat_now()
+
+    async def _claim(self, run: store_pb2.OpenRun) -> None:
+        claim = Claim(worker_id=self._heartbeat.worker_id)
+        # Another replica may have been quicker, or the store be away: heartbeats ask again.
+        with suppress(BackstayError):
+            await self._lease(
+                Change(session_id=run.session_id, run_id=run.run_id, claim=claim), None
+            )
+
+    async def _execute(self, lease: Lease, started: RunStarted | None) -> None:
+        run_log = RunLog(self._commits, lease)
+        try:
+            release = await patiently(lambda: self._directory.release(lease.release_digest))
+            operation = release.operations[lease.operation_key]
+            run = ActiveRun(lease, run_log, self._directory, release, operation, started)
+            await self._engines[operation.engine].execute(run)
+            if not run.ended:
+                raise RuntimeError("The engine returned without ending the run.")
+            return
+        except BackstayError as failure:
+            error = failure
+        except Exception:
+            log.exception("a run crashed", extra={"run_id": lease.run_id})
+            error = BackstayError(Code.INTERNAL, "Backstay failed. Its log has the request id.")
+        if error.code != Code.LEASE_LOST:
+            log.info("a run failed", extra={"run_id": lease.run_id, "code": error.code})
+            with suppress(BackstayError):  # It has ended some other way, or is someone else's.
+                await run_log.commit(Event(run_failed=RunFailed(error=to_message(error))))
+
+    def _reconcile(self, answer: store_pb2.HeartbeatResponse, asked_at: float) -> None:
+        """Stop what has ended or been claimed elsewhere, and claim what is waiting."""
+        held = {run.run_id for run in answer.held}
+        for run_id, slot in self._slots.items():
+            if slot.task and slot.leased_at < asked_at and run_id not in held:
+                slot.task.cancel()
+        for run in (*answer.held, *answer.claimable):
+            if run.run_id not in self._slots and self._room() > 0:
+                self._slots[run.run_id] = _Slot()
+                spawn(self._claim(run))
+        self._has_peer = answer.has_peer
+        self._backlog = self._room() <= 0 or bool(answer.claimable)
+        self._heartbeat.room = max(0, self._room())
+
+    async def _follow_nudges(self) -> None:
+        stub = store_pb2_grpc.StoreServiceStub(self._store.channel)
+        call = stub.WatchNudges(store_pb2.WatchNudgesRequest(), metadata=self._store.credential)
+        try:
+            with converted_errors():
+                async for _ in call:
+                    self._heartbeat.beat_now()
+        finally:
+            call.cancel()
+
+    async def _drain(self, seconds: float) -> None:
+        """Hand runs over at once if another replica can take them. Else give them time to end."""
+        self._heartbeat.state, self._heartbeat.room = store_pb2.WORKER_STATE_HOLDING, 0
+        self._heartbeat.beat_now()
+        deadline = time.monotonic() + seconds
+        if self._slots and self._has_peer:
+            # Replicas that are stopped together must not hand over to each other.
+            await asyncio.sleep(0.15)
+            self._heartbeat.beat_now()
+            await asyncio.sleep(0.1)
+        while self._slots and not self._has_peer and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+        if tasks := [slot.task for slot in self._slots.values() if slot.task]:
+            log.info("handing runs over", extra={"runs": len(tasks)})
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
