@@ -1,0 +1,42 @@
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from backstay.internal.store.v1 import directory_pb2, store_pb2
+from backstay.shared.directory import Directory
+from backstay.shared.process import run_service
+from backstay.shared.rpc.channel import MAX_INTERNAL_MESSAGE_BYTES
+from backstay.shared.rpc.server import serve_grpc
+from backstay.shared.settings import Secret, ServiceSettings, StorageSettings
+from backstay.shared.storage.database import open_database
+from backstay.shared.storage.setup import prepare_schema
+from session_store.directory import DirectoryServicer
+from session_store.store import StoreServicer
+
+
+class Settings(ServiceSettings, StorageSettings):
+    admin_token: Secret
+
+
+@asynccontextmanager
+async def serving(settings: Settings) -> AsyncIterator[None]:
+    keyring = await prepare_schema(settings, "session_store")
+    async with open_database(settings.database_url.get_secret_value(), "session-store") as database:
+        actors_and_releases = DirectoryServicer(database, keyring)
+        await actors_and_releases.set_admin_token(settings.admin_token.get_secret_value())
+        directory = Directory(actors_and_releases)
+        async with (
+            StoreServicer(database, keyring, directory).running() as store,
+            serve_grpc(
+                settings,
+                directory,
+                {store_pb2.DESCRIPTOR: store, directory_pb2.DESCRIPTOR: actors_and_releases},
+                # Its streams never end by themselves, and its callers send again what was cut off.
+                grace_seconds=0.2,
+                max_message_bytes=MAX_INTERNAL_MESSAGE_BYTES,
+            ),
+        ):
+            yield
+
+
+sys.exit(run_service("session-store", Settings, serving))

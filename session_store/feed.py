@@ -1,0 +1,125 @@
+"""Answers subscribers' reads: from memory when they keep up, and from the log when they do not."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from weakref import WeakValueDictionary
+
+from cachetools import LRUCache
+
+from backstay.agent.v1.events_pb2 import RunEvent
+from backstay.errors import BackstayError, Code
+from backstay.internal.store.v1.store_pb2 import Page, Read
+from backstay.shared.directory import Directory
+from backstay.shared.guard import READ_RUNS, Guard
+from backstay.shared.limits import MIB
+from backstay.shared.storage.database import Database
+from session_store.ledger.state import Addition, Run
+from session_store.log import ALL_KINDS, VISIBLE_KINDS, Log, as_callers_see
+from session_store.runs import read_run
+
+_ALL_TAILS_BYTES = 8 * MIB
+_ONE_TAIL_BYTES = 32 * 1024
+_EVENT_OVERHEAD_BYTES = 800
+
+_LAST_SEQUENCES = "SELECT id::text, last_sequence FROM session_store.runs WHERE id = ANY($1)"
+
+
+@dataclass(slots=True)
+class _Tail:
+    """Every visible event of a run with a sequence above `after` and up to `through`."""
+
+    run: Run
+    after: int
+    through: int
+    events: list[RunEvent]
+    size: int = 0
+
+
+class _News(asyncio.Event):
+    """Set when a run has gone past the sequence that its waiting readers have seen."""
+
+    seen: int = 0
+
+
+class Feed:
+    def __init__(self, database: Database, log: Log, directory: Directory) -> None:
+        self._database = database
+        self._log = log
+        self._directory = directory
+        self._tails: LRUCache[str, _Tail] = LRUCache(_ALL_TAILS_BYTES, lambda tail: tail.size)
+        self._news: WeakValueDictionary[str, _News] = WeakValueDictionary()
+
+    async def answer(self, read: Read) -> Page:
+        while True:
+            # Taken before looking, so that a commit in between is not missed.
+            news = self._news.setdefault(read.run_id, _News())
+            tail = self._tails.get(read.run_id)
+            if tail is None or not tail.after <= read.after <= tail.through:
+                await self._directory.judge(lambda guard: guard.authenticate(read.token_hash))
+                tail = await self._read_tail(read.run_id, read.after)
+            run = tail.run
+            await self._directory.judge(partial(_require_reader, read.token_hash, run))
+            if read.after > run.last_sequence:
+                raise BackstayError(Code.INVALID_INPUT, "The cursor is past the run's last event.")
+
+            events = [event for event in tail.events if event.sequence > read.after]
+            last = run.ended_at is not None and tail.through == run.last_sequence
+            if events or last or not read.wait:
+                return Page(read_id=read.read_id, events=events, last=last)
+            news.seen = tail.through
+            await news.wait()
+
+    def committed(self, additions: Iterable[Addition]) -> None:
+        """Take in what this replica has just committed."""
+        for addition in additions:
+            run, events = addition.run, as_callers_see(addition.events)
+            size = sum(event.ByteSize() + _EVENT_OVERHEAD_BYTES for event in events)
+            tail = _Tail(run, addition.after, run.last_sequence, events, size)
+            earlier = self._tails.pop(run.id, None)
+            if earlier and earlier.through == tail.after and earlier.size < _ONE_TAIL_BYTES:
+                tail.after, tail.events = earlier.after, earlier.events + events
+                tail.size += earlier.size
+            else:
+                tail.size += _EVENT_OVERHEAD_BYTES
+            if tail.size < MIB:
+                self._tails[run.id] = tail
+            if events:
+                self._wake(run.id)
+
+    def committed_elsewhere(self, run_ids: Iterable[str]) -> None:
+        for run_id in run_ids:
+            self._tails.pop(run_id, None)
+            self._wake(run_id)
+
+    async def poll(self) -> None:
+        """Catches the commits of other replicas whose notice was lost."""
+        if awaited := dict(self._news):
+            rows = await self._database.fetch(_LAST_SEQUENCES, list(awaited))
+            for run_id, last_sequence in rows:
+                tail = self._tails.get(run_id)
+                if last_sequence > max(awaited[run_id].seen, tail.through if tail else 0):
+                    self.committed_elsewhere([run_id])
+
+    def _wake(self, run_id: str) -> None:
+        if news := self._news.pop(run_id, None):
+            news.set()
+
+    async def _read_tail(self, run_id: str, after: int) -> _Tail:
+        run = await read_run(self._database, run_id)
+        if after >= run.last_sequence:
+            return _Tail(run, after, run.last_sequence, [])
+        events, more = await self._log.read(
+            run.session_id,
+            after=max(after, run.first_sequence - 1),
+            through=run.last_sequence,
+            run_id=run_id,
+            without=ALL_KINDS - VISIBLE_KINDS,
+        )
+        through = events[-1].sequence if more else run.last_sequence
+        return _Tail(run, after, through, as_callers_see(events))
+
+
+def _require_reader(token_hash: bytes, run: Run, guard: Guard) -> None:
+    guard.require_run(guard.authenticate(token_hash), run.tenant, run.actor_id, READ_RUNS)

@@ -1,0 +1,98 @@
+"""What callers ask for: a session, a run, a cancel."""
+
+from backstay.agent.v1 import runs_pb2
+from backstay.agent.v1.events_pb2 import RunCancelled
+from backstay.errors import BackstayError, Code
+from backstay.internal.store.v1.changes_pb2 import Change, Outcome
+from backstay.internal.store.v1.log_pb2 import Event
+from backstay.shared.ids import not_found
+from backstay.shared.limits import MAX_QUEUED_RUNS_PER_SESSION
+from session_store.ledger.events import record
+from session_store.ledger.leases import lease_of, start
+from session_store.ledger.state import Ledger, Run, Session, idempotency_digest
+
+
+def open_session(ledger: Ledger, change: Change) -> Outcome:
+    _open(ledger, change.session_id, change.open_session.tenant, change.open_session.actor_id)
+    return Outcome()
+
+
+def admit(ledger: Ledger, change: Change) -> Outcome:
+    request = change.admit
+    key, request_digest = (
+        idempotency_digest(ledger.digest, change),
+        ledger.digest(request.request_digest),
+    )
+    if earlier := ledger.run_with_key(key):
+        if earlier.request_digest != request_digest:
+            message = "This idempotency key was used for a different request."
+            raise BackstayError(Code.RUN_CONFLICT, message)
+        # The very same change, whose answer was lost, gets its lease too.
+        still_new = earlier.id == change.run_id and (earlier.lease_epoch, earlier.version) == (1, 0)
+        leased = still_new and earlier.worker_id == request.worker_id
+        return Outcome(run=earlier.describe(), lease=lease_of(ledger, earlier) if leased else None)
+
+    ledger.require_current_authority(change, request.actor_id)
+    if request.new_session:
+        _open(ledger, change.session_id, request.tenant, request.actor_id)
+    session = ledger.sessions.get(change.session_id)
+    if session is None or session.actor_id != request.actor_id:
+        raise not_found("session")
+
+    run = Run(
+        id=change.run_id,
+        session_id=session.id,
+        tenant=request.tenant,
+        actor_id=request.actor_id,
+        operation_key=request.operation_key,
+        release_digest=request.release_digest,
+        idempotency_digest=key,
+        request_digest=request_digest,
+        timeout_seconds=request.timeout_seconds,
+        created_at=ledger.now,
+        blocked_by=_make_way(ledger, session, request.if_busy),
+        start=request.started,
+    )
+    ledger.put_run(run)
+    ledger.mark_changed(run)
+    if run.blocked_by or not request.worker_id:
+        ledger.has_news_for_workers |= not run.blocked_by
+        return Outcome(run=run.describe())
+    accepted = run.describe()
+    return Outcome(run=accepted, lease=start(ledger, run, request.worker_id))
+
+
+def cancel(ledger: Ledger, change: Change) -> Outcome:
+    run = ledger.run_of(change)
+    if not run.ended_at:
+        _cancel(ledger, run, change.cancel.reason or None)
+    return Outcome(run=run.describe())
+
+
+def _open(ledger: Ledger, session_id: str, tenant: str, actor_id: str) -> None:
+    if session_id not in ledger.sessions:
+        ledger.sessions[session_id] = Session(session_id, tenant, actor_id)
+        ledger.changed_sessions.add(session_id)
+
+
+def _make_way(ledger: Ledger, session: Session, if_busy: int) -> str | None:
+    """The run that a new one has to wait for, if any."""
+    ahead = ledger.open_runs(session.id)
+    if not ahead:
+        return None
+    if if_busy == runs_pb2.IF_BUSY_REJECT:
+        raise BackstayError(Code.RUN_CONFLICT, "The session has an active run.", retryable=True)
+    if if_busy == runs_pb2.IF_BUSY_INTERRUPT:
+        for run in ahead:
+            _cancel(ledger, run, "interrupted")
+        return None
+    if len(ahead) > MAX_QUEUED_RUNS_PER_SESSION:
+        message = f"The session has {MAX_QUEUED_RUNS_PER_SESSION} runs queued already."
+        raise BackstayError(Code.RATE_LIMITED, message)
+    (last,) = {run.id for run in ahead} - {run.blocked_by for run in ahead}
+    return last
+
+
+def _cancel(ledger: Ledger, run: Run, reason: str | None) -> None:
+    ledger.has_news_for_workers |= run.worker_id is not None
+    record(ledger, run, Event(run_cancelled=RunCancelled(reason=reason)))

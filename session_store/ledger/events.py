@@ -1,0 +1,115 @@
+"""What each event does to its run."""
+
+from backstay.agent.v1 import events_pb2
+from backstay.errors import BackstayError, Code
+from backstay.internal.store.v1.log_pb2 import Event, ToolCompleted, ToolResult
+from backstay.statuses import to_message
+from session_store.ledger.state import Addition, Ledger, Run, Status
+
+ENDINGS = {
+    "run_completed": Status.COMPLETED,
+    "run_failed": Status.FAILED,
+    "run_cancelled": Status.CANCELLED,
+}
+
+_INTERRUPTED = ToolResult(
+    error_code=Code.TOOL_INTERRUPTED,
+    text="The run ended before this call finished. It changed nothing.",
+)
+_UNFINISHED = ToolResult(
+    error_code=Code.TOOL_OUTCOME_UNKNOWN,
+    text="The run ended after this command had started. It may have taken effect.",
+)
+
+
+def record(ledger: Ledger, run: Run, event: Event) -> None:
+    kind = event.WhichOneof("kind")
+    if kind in ENDINGS:
+        _end(ledger, run, event, ENDINGS[kind])
+        return
+    _write(ledger, run, event)
+    work = run.open_work
+    match kind:
+        case "output_delta":
+            work.shown = event.output_delta.step_id
+        case "output_reset":
+            work.shown = ""
+        case "model_requested":
+            work.attempt = event.model_requested.step_id
+        case "usage_reported":
+            work.attempt = ""
+        case "model_responded":
+            work.shown, run.answer_sequence, run.crashes = "", event.sequence, 0
+        case "reasoning_kept":
+            work.has_reasoning = True
+        case "tool_requested":
+            work.calls[event.tool_requested.tool_call_id] = event.tool_requested.tool_key
+        case "tool_completed":
+            del work.calls[event.tool_completed.tool_call_id]
+            run.crashes = 0
+
+
+def fail(ledger: Ledger, run: Run, code: Code, message: str) -> None:
+    error = to_message(BackstayError(code, message))
+    record(ledger, run, Event(run_failed=events_pb2.RunFailed(error=error)))
+
+
+def close_attempt(ledger: Ledger, run: Run) -> None:
+    """An attempt that was cut off has used something, and nobody knows how much."""
+    if step_id := run.open_work.attempt:
+        unknown = events_pb2.Usage(source=events_pb2.USAGE_SOURCE_UNKNOWN)
+        usage = events_pb2.UsageReported(step_id=step_id, usage=unknown)
+        record(ledger, run, Event(usage_reported=usage))
+
+
+def _write(ledger: Ledger, run: Run, event: Event) -> None:
+    session = ledger.sessions[run.session_id]
+    addition = ledger.additions.get(run.id)
+    if addition is None:
+        addition = ledger.additions[run.id] = Addition(run, after=run.last_sequence)
+        ledger.mark_changed(run)
+    session.last_sequence += 1
+    event.run_id, event.sequence = run.id, session.last_sequence
+    run.last_sequence = session.last_sequence
+    run.first_sequence = run.first_sequence or session.last_sequence
+    addition.events.append(event)
+
+
+def _end(ledger: Ledger, run: Run, terminal: Event, status: Status) -> None:
+    close_attempt(ledger, run)
+    unfinished = _close_tool_calls(ledger, run)
+    if status is Status.CANCELLED:
+        terminal.run_cancelled.unfinished_commands[:] = unfinished
+    elif status is Status.FAILED:
+        terminal.run_failed.unfinished_commands[:] = unfinished
+        terminal.run_failed.error.request_id = run.id
+        # A caller who retried would have the model do it all again.
+        terminal.run_failed.error.retryable &= not run.open_work.has_commands
+    _write(ledger, run, terminal)
+
+    if run.status != Status.ACCEPTED:
+        ledger.sessions[run.session_id].history_through = terminal.sequence
+    for other in ledger.open_runs(run.session_id):
+        if other.blocked_by == run.id:
+            other.blocked_by = run.blocked_by
+            ledger.mark_changed(other)
+            ledger.has_news_for_workers = True
+    run.status, run.ended_at = status, ledger.now
+    run.blocked_by = run.worker_id = run.deadline = run.start = None
+
+
+def _close_tool_calls(ledger: Ledger, run: Run) -> list[str]:
+    """Give every open call a result, and return the commands that are still running."""
+    unfinished = []
+    for call_id, tool_key in list(run.open_work.calls.items()):
+        command = ledger.commands.get(call_id)
+        if command is None:
+            result = _INTERRUPTED
+        elif command.receipt is None:
+            result = _UNFINISHED
+            unfinished.append(call_id)
+        else:
+            result = command.receipt
+        completed = ToolCompleted(tool_call_id=call_id, tool_key=tool_key, result=result)
+        record(ledger, run, Event(tool_completed=completed))
+    return unfinished

@@ -1,0 +1,92 @@
+"""Who may append to a run, and what happens when they are gone or out of time."""
+
+from datetime import timedelta
+
+from backstay.agent.v1.events_pb2 import OutputReset, RunResumed
+from backstay.errors import BackstayError, Code
+from backstay.internal.store.v1.changes_pb2 import Change, Lease, Outcome
+from backstay.internal.store.v1.log_pb2 import Event
+from session_store.ledger.events import close_attempt, fail, record
+from session_store.ledger.state import Ledger, Run, Status
+
+MAX_CRASHES = 5
+
+
+def lease_lost() -> BackstayError:
+    return BackstayError(Code.LEASE_LOST, "The run has ended, or has another holder.")
+
+
+def lease_of(ledger: Ledger, run: Run) -> Lease:
+    assert run.deadline is not None
+    return Lease(
+        run_id=run.id,
+        session_id=run.session_id,
+        actor_id=run.actor_id,
+        operation_key=run.operation_key,
+        release_digest=run.release_digest,
+        epoch=run.lease_epoch,
+        version=run.version,
+        history_through=ledger.sessions[run.session_id].history_through,
+        started_sequence=run.first_sequence,
+        seconds_left=(run.deadline - ledger.now).total_seconds(),
+    )
+
+
+def start(ledger: Ledger, run: Run, worker_id: str) -> Lease:
+    assert run.start is not None
+    record(ledger, run, Event(run_started=run.start))
+    run.status, run.start = Status.RUNNING, None
+    run.deadline = ledger.now + timedelta(seconds=run.timeout_seconds)
+    run.worker_id, run.lease_epoch = worker_id, 1
+    return lease_of(ledger, run)
+
+
+def claim(ledger: Ledger, change: Change) -> Outcome:
+    run, claimant = ledger.run_of(change), change.claim.worker_id
+    if run.status == Status.ACCEPTED and not run.blocked_by:
+        return Outcome(lease=start(ledger, run, claimant))
+
+    # A worker claims its own run when it has lost track of it.
+    holder = run.worker_id or ""
+    if run.status != Status.RUNNING or (holder != claimant and ledger.workers.get(holder)):
+        raise lease_lost()
+    # One that handed its runs over has no row.
+    run.crashes += holder in ledger.workers
+    if run.crashes >= MAX_CRASHES:
+        message = f"The run's worker was lost {MAX_CRASHES} times in a row, so it was given up."
+        fail(ledger, run, Code.RUN_ABANDONED, message)
+        return Outcome()
+
+    run.worker_id = claimant
+    run.lease_epoch += 1
+    lost_step = run.open_work.attempt or run.open_work.shown
+    record(ledger, run, Event(run_resumed=RunResumed()))
+    close_attempt(ledger, run)
+    if lost_step:
+        record(ledger, run, Event(output_reset=OutputReset(step_id=lost_step)))
+    return Outcome(lease=lease_of(ledger, run))
+
+
+def append(ledger: Ledger, change: Change) -> Outcome:
+    run, request = ledger.run_of(change), change.append
+    if request.lease_epoch != run.lease_epoch:
+        raise lease_lost()
+    # Only this holder raises the version in this epoch, one append at a time.
+    if request.expected_version != run.version - 1:
+        if request.expected_version != run.version or run.status != Status.RUNNING:
+            raise lease_lost()
+        ledger.require_current_authority(change, run.actor_id)
+        run.version += 1
+        ledger.mark_changed(run)
+        for event in request.events:
+            record(ledger, run, event)
+    return Outcome(last_sequence=run.last_sequence)
+
+
+def expire(ledger: Ledger, change: Change) -> Outcome:
+    run = ledger.run_of(change)
+    if run.deadline and run.deadline <= ledger.now:
+        ledger.has_news_for_workers = True
+        message = f"The run did not end within {run.timeout_seconds:g} seconds."
+        fail(ledger, run, Code.RUN_TIMEOUT, message)
+    return Outcome()

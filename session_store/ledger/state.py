@@ -1,0 +1,151 @@
+"""The rows that a batch of changes concerns, and what the batch has done to them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+import msgspec
+from msgspec import Struct
+
+from backstay.agent.v1 import runs_pb2
+from backstay.errors import BackstayError, Code
+from backstay.internal.store.v1.changes_pb2 import Change
+from backstay.internal.store.v1.log_pb2 import Event, RunStarted, ToolResult
+from backstay.shared.ids import not_found
+
+
+class Status(StrEnum):
+    ACCEPTED = "accepted"
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+def status_message(status: str) -> runs_pb2.RunStatus.ValueType:
+    return runs_pb2.RunStatus.Value("RUN_STATUS_" + status.upper().replace("-", "_"))
+
+
+class Session(Struct):
+    id: str
+    tenant: str
+    actor_id: str
+    version: int = 0
+    last_sequence: int = 0
+    history_through: int = 0
+
+
+class OpenWork(Struct, omit_defaults=True):
+    """What an ending or a resumption has to close, so that neither reads the log."""
+
+    attempt: str = ""  # The step whose attempt has no usage yet.
+    shown: str = ""  # The step with text that callers have seen, and no answer yet.
+    calls: dict[str, str] = {}  # Tool keys by tool call id.
+    has_reasoning: bool = False
+    has_commands: bool = False
+
+
+class Run(Struct):
+    id: str
+    session_id: str
+    tenant: str
+    actor_id: str
+    operation_key: str
+    release_digest: str
+    idempotency_digest: bytes
+    request_digest: bytes
+    timeout_seconds: float
+    created_at: datetime
+    status: str = Status.ACCEPTED
+    blocked_by: str | None = None
+    deadline: datetime | None = None
+    ended_at: datetime | None = None
+    worker_id: str | None = None
+    lease_epoch: int = 0
+    version: int = 0
+    crashes: int = 0  # Since the run last got anywhere.
+    first_sequence: int = 0
+    answer_sequence: int = 0
+    last_sequence: int = 0
+    open_work: OpenWork = msgspec.field(default_factory=OpenWork)
+    start: RunStarted | None = None  # Read only for a claim.
+
+    def describe(self) -> runs_pb2.Run:
+        return runs_pb2.Run(
+            run_id=self.id,
+            status=status_message(self.status),
+            session_id=self.session_id,
+            operation_key=self.operation_key,
+            blocked_by=self.blocked_by,
+            created_at=self.created_at,  # type: ignore[arg-type]
+            ended_at=self.ended_at,  # type: ignore[arg-type]
+        )
+
+
+class Command(Struct):
+    run_id: str
+    tool_call_id: str
+    worker_id: str
+    start_id: str
+    receipt: ToolResult | None = None
+
+
+class Addition(Struct):
+    """The events that a batch added to a run."""
+
+    run: Run
+    after: int
+    events: list[Event] = []
+
+
+@dataclass
+class Ledger:
+    now: datetime
+    digest: Callable[[bytes], bytes]
+    sessions: dict[str, Session] = field(default_factory=dict)
+    runs: dict[str, Run] = field(default_factory=dict)
+    commands: dict[str, Command] = field(default_factory=dict)
+    # Whether each worker that has not left still counts as alive.
+    workers: dict[str, bool] = field(default_factory=dict)
+    release_revision: int = 0
+    actor_revisions: dict[str, int] = field(default_factory=dict)
+
+    changed_sessions: set[str] = field(default_factory=set)
+    changed_runs: set[str] = field(default_factory=set)
+    changed_commands: set[str] = field(default_factory=set)
+    additions: dict[str, Addition] = field(default_factory=dict)
+    # Some worker has a run to stop, or there is one to claim.
+    has_news_for_workers: bool = False
+
+    _runs_by_session: dict[str, list[Run]] = field(default_factory=dict)
+    _runs_by_key: dict[bytes, Run] = field(default_factory=dict)
+
+    def put_run(self, run: Run) -> None:
+        self.runs[run.id] = self._runs_by_key[run.idempotency_digest] = run
+        self._runs_by_session.setdefault(run.session_id, []).append(run)
+
+    def run_with_key(self, idempotency_digest: bytes) -> Run | None:
+        return self._runs_by_key.get(idempotency_digest)
+
+    def open_runs(self, session_id: str) -> list[Run]:
+        return [run for run in self._runs_by_session.get(session_id, ()) if not run.ended_at]
+
+    def run_of(self, change: Change) -> Run:
+        run = self.runs.get(change.run_id)
+        if run is None or run.session_id != change.session_id:
+            raise not_found("run")
+        return run
+
+    def mark_changed(self, run: Run) -> None:
+        self.changed_runs.add(run.id)
+        self.changed_sessions.add(run.session_id)
+
+    def require_current_authority(self, change: Change, actor_id: str) -> None:
+        changed_at = max(self.release_revision, self.actor_revisions.get(actor_id, 0))
+        if change.HasField("directory_revision") and change.directory_revision < changed_at:
+            raise BackstayError(Code.DIRECTORY_STALE, "The directory has changed.")
+
+
+def idempotency_digest(digest: Callable[[bytes], bytes], change: Change) -> bytes:
+    return digest(f"{change.admit.actor_id}\n{change.admit.idempotency_key}".encode())

@@ -1,0 +1,64 @@
+"""Group commit: the changes of every stream that queued during one write make up the next."""
+
+import asyncio
+import random
+from collections.abc import Callable, Sequence
+
+from backstay.errors import BackstayError, Code
+from backstay.internal.store.v1.changes_pb2 import Change, Outcome
+from backstay.shared.logs import log
+from backstay.shared.tasks import Batcher, is_outage
+from backstay.statuses import to_message
+from session_store.ledger import apply
+from session_store.ledger.state import Ledger
+from session_store.rows import Overtaken, Rows
+
+_TRIES = 4
+
+
+class Writer:
+    def __init__(
+        self, rows: Rows, trust_lapses: Callable[[], bool], on_commit: Callable[[Ledger], None]
+    ) -> None:
+        self._rows = rows
+        self._trust_lapses = trust_lapses
+        self._on_commit = on_commit
+        self._batcher = Batcher(self._commit_together)
+
+    def commit(self, changes: Sequence[Change]) -> asyncio.Future[list[Outcome]]:
+        return self._batcher.submit(changes)
+
+    async def _commit_together(self, groups: list[Sequence[Change]]) -> list[list[Outcome]]:
+        outcomes = iter(await self._commit([change for group in groups for change in group]))
+        return [[next(outcomes) for _ in group] for group in groups]
+
+    async def _commit(self, changes: list[Change]) -> list[Outcome]:
+        """A batch that will not go through is halved, so that one change holds up no other."""
+        try:
+            return await self._try_until_first(changes)
+        except Exception as error:
+            if is_outage(error):
+                raise
+            if len(changes) > 1:
+                half = len(changes) // 2
+                return await self._commit(changes[:half]) + await self._commit(changes[half:])
+            if isinstance(error, Overtaken):
+                raise BackstayError(Code.RUNTIME_UNAVAILABLE, "The session is busy.") from None
+            log.exception("a change failed", extra={"run_id": changes[0].run_id})
+            failure = BackstayError(Code.INTERNAL, "The session store failed. See its log.")
+            return [Outcome(error=to_message(failure))]
+
+    async def _try_until_first(self, changes: list[Change]) -> list[Outcome]:
+        for tried in range(_TRIES):
+            if tried > 1:
+                await asyncio.sleep(random.uniform(0, 0.005))
+            ledger = await self._rows.read(changes, trust_lapses=self._trust_lapses())
+            outcomes = [apply(ledger, change) for change in changes]
+            if ledger.changed_sessions:
+                try:
+                    await self._rows.write(ledger)
+                except Overtaken:
+                    continue
+                self._on_commit(ledger)
+            return outcomes
+        raise Overtaken
