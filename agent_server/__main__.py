@@ -1,0 +1,65 @@
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from pydantic import PositiveInt
+
+from agent_server.api.actors import ActorServicer
+from agent_server.api.runs import RunServicer
+from agent_server.context.conversations import Conversations
+from agent_server.direct.loop import DirectEngine
+from agent_server.direct.tool_calls import ToolCaller
+from backstay.admin.v1 import actors_pb2
+from backstay.agent.v1 import runs_pb2, sessions_pb2
+from backstay.shared.directory import Directory, RemoteDirectory
+from backstay.shared.guard import Guard
+from backstay.shared.models import ModelClient
+from backstay.shared.process import run_service
+from backstay.shared.rpc.channel import connect
+from backstay.shared.rpc.server import serve_grpc
+from backstay.shared.runner.runner import Runner
+from backstay.shared.settings import StreamingSettings
+from backstay.shared.store.commits import CommitStream
+from backstay.shared.store.feed import EventFeed
+
+
+class Settings(StreamingSettings):
+    tool_host_address: str
+    max_active_runs: PositiveInt = 1000
+
+
+@asynccontextmanager
+async def serving(settings: Settings) -> AsyncIterator[None]:
+    async with AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        store = await enter(connect(settings.session_store_address, settings))
+        tool_host = await enter(connect(settings.tool_host_address, settings))
+        commits = await enter(CommitStream(store).running())
+        feed = await enter(EventFeed(store, settings.stream_heartbeat_seconds).running())
+        directory = Directory(RemoteDirectory(store))
+
+        direct = DirectEngine(
+            await enter(ModelClient()), ToolCaller(tool_host), Conversations(store)
+        )
+        runner = Runner(store, commits, directory, {"direct": direct}, settings.max_active_runs)
+        runs = RunServicer(store, commits, feed, directory, runner)
+        servicers = {
+            runs_pb2.DESCRIPTOR: runs,
+            sessions_pb2.DESCRIPTOR: runs,
+            actors_pb2.DESCRIPTOR: ActorServicer(store, directory),
+        }
+        await enter(
+            serve_grpc(
+                settings,
+                directory,
+                servicers,
+                grace_seconds=0.5,
+                probe=lambda: directory.judge(Guard.require_release),
+            )
+        )
+        # Entered last and so left first: while runs drain, callers can still watch and cancel them.
+        await enter(runner.running(settings.drain_seconds))
+        yield
+
+
+sys.exit(run_service("agent-server", Settings, serving))

@@ -1,0 +1,56 @@
+"""From a caller's input to the message that the model gets."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from agent_server.schemas import compiled
+from backstay.errors import BackstayError, Code
+from backstay.internal.store.v1.log_pb2 import RunStarted
+from backstay.shared.json_input import parse_json
+from backstay.shared.limits import MAX_REQUEST_BYTES
+from backstay.shared.release import Operation
+
+_DEFAULT_INPUT = {
+    "type": "object",
+    "properties": {"message": {"type": "string", "minLength": 1}},
+    "required": ["message"],
+    "additionalProperties": False,
+}
+
+
+def read_input(input_json: bytes) -> Any:
+    if len(input_json) > MAX_REQUEST_BYTES:
+        message = f"The input is over {MAX_REQUEST_BYTES:,} bytes."
+        raise BackstayError(Code.PAYLOAD_TOO_LARGE, message)
+    if not input_json:
+        raise BackstayError(Code.INVALID_INPUT, "The input is missing.")
+    return parse_json(input_json, "The input")
+
+
+def first_event(operation: Operation, value: Any, input_json: bytes) -> RunStarted:
+    schema = _DEFAULT_INPUT if operation.input is None else operation.input
+    if mismatch := compiled(schema).mismatch(value):
+        message = f"The input does not fit {operation.key}: {mismatch}."
+        raise BackstayError(Code.INVALID_INPUT, message)
+    if operation.input is None:
+        return RunStarted(message=value["message"])
+    sendable = _only(value, [_pointer_parts(pointer) for pointer in operation.send])
+    return RunStarted(message=msgspec.json.encode(sendable).decode(), input_json=input_json)
+
+
+def _pointer_parts(pointer: str) -> list[str]:
+    return [part.replace("~1", "/").replace("~0", "~") for part in pointer.split("/")[1:]]
+
+
+def _only(value: Any, paths: list[list[str]]) -> Any:
+    """The parts of a value that some path names, in the shape that they had."""
+    if [] in paths:
+        return value
+    kept = {}
+    for name in dict.fromkeys(path[0] for path in paths):
+        with suppress(LookupError, TypeError, ValueError):  # An optional part that was left out.
+            part = value[int(name) if isinstance(value, list) else name]
+            kept[name] = _only(part, [path[1:] for path in paths if path[0] == name])
+    return list(kept.values()) if isinstance(value, list) else kept

@@ -1,0 +1,136 @@
+"""RunService and SessionService."""
+
+import hashlib
+import re
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+
+import msgspec
+
+from agent_server.api.inputs import first_event, read_input
+from backstay.agent.v1 import runs_pb2, sessions_pb2
+from backstay.errors import BackstayError, Code
+from backstay.internal.store.v1 import store_pb2_grpc
+from backstay.internal.store.v1.changes_pb2 import Admit, Cancel, Change, OpenSession
+from backstay.internal.store.v1.store_pb2 import ReadRunRequest, ReadRunResponse
+from backstay.shared.directory import Directory
+from backstay.shared.guard import CANCEL_RUNS, READ_RUNS, Actor, Guard
+from backstay.shared.ids import checked_id, new_id
+from backstay.shared.rpc.channel import Peer
+from backstay.shared.runner.runner import Runner
+from backstay.shared.store.commits import CommitStream
+from backstay.shared.store.feed import EventFeed
+
+_IDEMPOTENCY_KEY = re.compile(r"[ -~]{1,255}")
+_MAX_REASON_CHARACTERS = 1000
+
+
+class RunServicer:
+    def __init__(
+        self,
+        store: Peer,
+        commits: CommitStream,
+        feed: EventFeed,
+        directory: Directory,
+        runner: Runner,
+    ) -> None:
+        self._store = store
+        self._stub = store_pb2_grpc.StoreServiceStub(store.channel)
+        self._commits = commits
+        self._feed = feed
+        self._directory = directory
+        self._runner = runner
+
+    async def create_session(
+        self, _: sessions_pb2.CreateSessionRequest, caller: Actor
+    ) -> sessions_pb2.CreateSessionResponse:
+        opening = OpenSession(tenant=caller.tenant, actor_id=caller.id)
+        change = Change(session_id=new_id(), open_session=opening)
+        await self._commits.commit(change)
+        return sessions_pb2.CreateSessionResponse(session_id=change.session_id)
+
+    async def create_run(
+        self, request: runs_pb2.CreateRunRequest, caller: Actor
+    ) -> runs_pb2.CreateRunResponse:
+        if not _IDEMPOTENCY_KEY.fullmatch(request.idempotency_key):
+            message = "An idempotency key of 1 to 255 printable ASCII characters is required."
+            raise BackstayError(Code.INVALID_INPUT, message)
+        if request.if_busy not in runs_pb2.IfBusy.values():
+            raise BackstayError(Code.INVALID_INPUT, "ifBusy must be queue, reject or interrupt.")
+        if_busy = request.if_busy or runs_pb2.IF_BUSY_QUEUE
+        new_session = not request.HasField("session_id")
+        session_id = new_id() if new_session else checked_id(request.session_id, "session")
+        value = read_input(request.input_json)
+        # Neither spacing nor the order of keys makes another request.
+        identity = (request.operation_key, request.session_id, if_busy, value)
+        request_digest = hashlib.sha256(msgspec.json.encode(identity, order="sorted")).digest()
+
+        def admission(guard: Guard) -> Change:
+            operation = guard.operation(caller.id, request.operation_key)
+            admit = Admit(
+                tenant=caller.tenant,
+                actor_id=caller.id,
+                operation_key=operation.key,
+                release_digest=guard.release_digest,
+                idempotency_key=request.idempotency_key,
+                request_digest=request_digest,
+                new_session=new_session,
+                if_busy=if_busy,
+                timeout_seconds=operation.timeout_seconds,
+                started=first_event(operation, value, request.input_json),
+            )
+            return Change(
+                session_id=session_id,
+                run_id=new_id(),
+                directory_revision=guard.revision,
+                admit=admit,
+            )
+
+        run = await self._directory.judge_and_commit(admission, self._runner.admit)
+        return runs_pb2.CreateRunResponse(run=run)
+
+    async def get_run(
+        self, request: runs_pb2.GetRunRequest, caller: Actor
+    ) -> runs_pb2.GetRunResponse:
+        found = await self._read(request.run_id, caller, READ_RUNS)
+        return runs_pb2.GetRunResponse(run=found.run)
+
+    async def watch_run(
+        self, request: runs_pb2.WatchRunRequest, caller: Actor
+    ) -> AsyncIterator[runs_pb2.WatchRunResponse]:
+        pages = self._feed.pages(caller.token_hash, request.run_id, request.after)
+        async with aclosing(pages):
+            async for events, _ in pages:
+                yield runs_pb2.WatchRunResponse(events=events)
+
+    async def get_run_result(
+        self, request: runs_pb2.GetRunResultRequest, caller: Actor
+    ) -> runs_pb2.GetRunResultResponse:
+        found = await self._read(request.run_id, caller, READ_RUNS, with_result=True)
+        if not found.HasField("result"):
+            raise BackstayError(Code.RUN_CONFLICT, "The run has not ended yet.", retryable=True)
+        return found.result
+
+    async def cancel_run(
+        self, request: runs_pb2.CancelRunRequest, caller: Actor
+    ) -> runs_pb2.CancelRunResponse:
+        if len(request.reason) > _MAX_REASON_CHARACTERS:
+            message = f"The reason is over {_MAX_REASON_CHARACTERS:,} characters."
+            raise BackstayError(Code.INVALID_INPUT, message)
+        await self._directory.refresh()  # It is a write, so a revocation binds it at once.
+        run = (await self._read(request.run_id, caller, CANCEL_RUNS)).run
+        cancel = Cancel(reason=request.reason)
+        outcome = await self._commits.commit(
+            Change(session_id=run.session_id, run_id=run.run_id, cancel=cancel)
+        )
+        return runs_pb2.CancelRunResponse(run=outcome.run)
+
+    async def _read(
+        self, run_id: str, caller: Actor, permission: str, *, with_result: bool = False
+    ) -> ReadRunResponse:
+        request = ReadRunRequest(run_id=checked_id(run_id, "run"), with_result=with_result)
+        found = await self._store.call(self._stub.ReadRun, request, timeout=5, repeatable=True)
+        await self._directory.judge(
+            lambda guard: guard.require_run(caller, found.tenant, found.actor_id, permission)
+        )
+        return found

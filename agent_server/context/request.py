@@ -1,0 +1,77 @@
+"""A model request, and the record of it that commits before it is sent."""
+
+import hashlib
+from dataclasses import dataclass
+
+from agent_server.context.conversations import Conversation
+from backstay.errors import BackstayError, Code
+from backstay.internal.store.v1.log_pb2 import ContextVersion, Egress, ModelRequested
+from backstay.shared.guard import Guard
+from backstay.shared.models import REQUEST_TAIL, request_head
+from backstay.shared.release import Deployment
+from backstay.shared.runner.engine import ActiveRun
+
+# We do not have the model's tokenizer. Nearly all text lies between these two.
+_FEWEST_BYTES_PER_TOKEN = 3
+_MOST_BYTES_PER_TOKEN = 10
+_ANSWER_TOKENS = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class ModelRequest:
+    deployment: Deployment
+    body: bytes
+    history_bytes: int
+    record: ModelRequested
+
+
+def build_request(
+    run: ActiveRun,
+    conversation: Conversation,
+    guard: Guard,
+    deployment: Deployment,
+    step_id: str,
+    most_history_bytes: int,
+) -> ModelRequest:
+    operation = run.operation
+    current = guard.release.operations[operation.key]
+    tools = [
+        run.release.tools[key]
+        for key in operation.tools
+        if guard.allows_tool(run.lease.actor_id, current, key)
+    ]
+    head = request_head(deployment, operation.instructions, tools, operation.output)
+    turn = conversation.turn.encode(deployment.name)
+
+    needed = len(head) + len(turn)
+    if needed > deployment.context_tokens * _MOST_BYTES_PER_TOKEN:
+        message = f"This turn alone is too long for the deployment {deployment.name!r}."
+        raise BackstayError(Code.CONTEXT_OVERFLOW, message)
+    room = _prompt_tokens(deployment) * _FEWEST_BYTES_PER_TOKEN - needed
+    window = conversation.history.window(min(room, most_history_bytes))
+    body = b"".join((head, b",".join([*window.turns, turn]), REQUEST_TAIL))
+
+    context = ContextVersion(
+        release_digest=run.lease.release_digest,
+        tool_keys=[tool.key for tool in tools],
+        history_from=window.first_sequence,
+        history_through=window.last_sequence,
+        turns_left_out=window.turns_left_out,
+        request_digest=hashlib.sha256(head + window.digest + turn + REQUEST_TAIL).digest(),
+    )
+    egress = Egress(
+        deployment=deployment.name,
+        endpoint=deployment.endpoint,
+        model=deployment.model,
+        request_bytes=len(body),
+    )
+    record = ModelRequested(step_id=step_id, context=context, egress=egress)
+    return ModelRequest(deployment, body, len(body) - needed - len(REQUEST_TAIL), record)
+
+
+def _prompt_tokens(deployment: Deployment) -> int:
+    asked = deployment.parameters.get("max_completion_tokens") or deployment.parameters.get(
+        "max_tokens"
+    )
+    usual = min(_ANSWER_TOKENS, deployment.context_tokens // 4)
+    return deployment.context_tokens - (asked if isinstance(asked, int) else usual)

@@ -1,0 +1,103 @@
+"""One run's part of a conversation. A live run and a reading of its log build the same one."""
+
+from backstay.errors import Code
+from backstay.internal.store.v1.log_pb2 import Event, ModelResponded, ToolCall, ToolResult
+from backstay.shared.models import RequestedCall, assistant_message, tool_message, user_message
+
+# Servers refuse a user message straight after another, or after a tool result.
+_NO_ANSWER = assistant_message("(That turn ended before I had answered.)")
+
+# A turn that failed so may hold what the provider refused, and would fail every later one.
+_REFUSALS = {Code.CONTEXT_OVERFLOW, Code.CONTENT_FILTERED, Code.PROVIDER_REJECTED}
+_ABRIDGED_CHARACTERS = 1000
+
+
+class Turn:
+    def __init__(
+        self, run_id: str, first_sequence: int, *, longest_text: int | None = None
+    ) -> None:
+        self.run_id = run_id
+        self.first_sequence = first_sequence
+        self.steps = 0
+        self.tool_rounds = 0
+        self.invalid_rounds_in_a_row = 0
+        self.rejected_answers = 0
+        self.provider_ids: set[str] = set()
+        self._longest_text = longest_text
+        self._events: list[Event] = []
+        self._messages: list[bytes] = []
+        self._answered = False
+        self._calls: list[ToolCall] = []
+        self._results: dict[str, ToolResult] = {}
+        # By place in `_messages`: a deployment, and the message as that one needs it back.
+        self._with_reasoning: dict[int, tuple[str, bytes]] = {}
+
+    @property
+    def open_calls(self) -> list[ToolCall]:
+        return [call for call in self._calls if call.tool_call_id not in self._results]
+
+    def apply(self, *events: Event) -> None:
+        for event in events:
+            match event.WhichOneof("kind"):
+                case "run_started":
+                    self._messages.append(user_message(self._fit(event.run_started.message)))
+                case "model_responded":
+                    self._add_step(event.model_responded)
+                case "tool_completed":
+                    self._add_result(event.tool_completed.tool_call_id, event.tool_completed.result)
+                case "answer_rejected":
+                    self._messages.append(user_message(event.answer_rejected.correction))
+                    self._answered = False
+                    self.rejected_answers += 1
+            self._events.append(event)
+
+    def encode(self, deployment: str) -> bytes:
+        """The turn so far, for a request."""
+        messages = list(self._messages)
+        for place, (source, message) in self._with_reasoning.items():
+            if source == deployment:
+                messages[place] = message
+        return b",".join(messages)
+
+    def encode_ended(self, error_code: str = "") -> bytes:
+        """The turn as later runs show it. Empty if they leave it out."""
+        if error_code in _REFUSALS:
+            if not self.steps:
+                return b""
+            # What its tools did is kept.
+            abridged = Turn(self.run_id, self.first_sequence, longest_text=_ABRIDGED_CHARACTERS)
+            abridged.apply(*self._events)
+            return abridged.encode_ended()
+        return b",".join(self._messages if self._answered else [*self._messages, _NO_ANSWER])
+
+    def _add_step(self, step: ModelResponded) -> None:
+        calls = [
+            RequestedCall(call.provider_name, call.provider_id, call.arguments_json or None)
+            for call in step.tool_calls
+        ]
+        before = self._events[-1]
+        if before.HasField("reasoning_kept"):
+            message = assistant_message(step.text, calls, before.reasoning_kept.reasoning_json)
+            self._with_reasoning[len(self._messages)] = (before.reasoning_kept.deployment, message)
+        self._messages.append(assistant_message(self._fit(step.text), calls))
+        self._calls, self._results, self._answered = list(step.tool_calls), {}, not calls
+        self.provider_ids.update(call.provider_id for call in calls)
+        self.steps += 1
+        self.tool_rounds += bool(calls)
+
+    def _add_result(self, tool_call_id: str, result: ToolResult) -> None:
+        """Results go to the model in the order asked, whatever order they came in."""
+        self._results[tool_call_id] = result
+        if len(self._results) < len(self._calls):
+            return
+        results = [self._results[call.tool_call_id] for call in self._calls]
+        for call, each in zip(self._calls, results, strict=True):
+            text = f"{each.error_code}: {each.text}" if each.error_code else each.text
+            self._messages.append(tool_message(call.provider_id, self._fit(text)))
+        invalid = all(each.error_code == Code.TOOL_ARGUMENTS_INVALID for each in results)
+        self.invalid_rounds_in_a_row = self.invalid_rounds_in_a_row + 1 if invalid else 0
+
+    def _fit(self, text: str) -> str:
+        if self._longest_text is None or len(text) <= self._longest_text:
+            return text
+        return text[: self._longest_text] + " (cut short)"

@@ -1,0 +1,118 @@
+"""One step: as many attempts as it takes to get one whole answer from a route."""
+
+import asyncio
+import sys
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agent_server.context.conversations import Conversation
+from agent_server.context.request import ModelRequest, build_request
+from backstay.agent.v1.events_pb2 import OutputReset, Usage, UsageReported
+from backstay.errors import BackstayError, Code
+from backstay.internal.store.v1.log_pb2 import Event
+from backstay.shared.guard import Guard
+from backstay.shared.logs import log
+from backstay.shared.models import AttemptFailed, ModelClient, Reply
+from backstay.shared.release import Deployment
+from backstay.shared.runner.engine import ActiveRun
+from backstay.shared.tasks import backoff
+
+ATTEMPTS_PER_DEPLOYMENT = 3
+_LONGEST_RETRY_AFTER_SECONDS = 60
+# These speak of the deployment and not of the request, so another one may do better.
+_DEPLOYMENT_FAULTS = {Code.PROVIDER_REJECTED, Code.MODEL_ROUTE_UNAVAILABLE}
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    step_id: str
+    deployment: str
+    reply: Reply
+
+
+class Step:
+    def __init__(self, models: ModelClient, run: ActiveRun, conversation: Conversation) -> None:
+        self._models = models
+        self._run = run
+        self._conversation = conversation
+        self._id = f"step-{conversation.turn.steps + 1}"
+        self._most_history_bytes = sys.maxsize
+        self._failures: Counter[str] = Counter()
+        self._ready_at: dict[str, float] = {}
+        # Once callers have seen a deployment's text, no other may answer in its place.
+        self._bound_to: str | None = None
+        self._route: list[Deployment] = []
+        self._pauses = backoff(0.25, 4)
+
+    async def answer(self) -> Answer:
+        while True:
+            request = await self._run.commit_authorized(self._prepare)
+            name, shown = request.deployment.name, False
+
+            def show(text: str) -> None:
+                nonlocal shown
+                shown = True
+                self._run.log.add_text(self._id, text)
+
+            try:
+                reply = await self._models.stream(request.deployment, request.body, show)
+            except AttemptFailed as failure:
+                self._report(failure.usage)
+                facts = {"run_id": self._run.lease.run_id, "deployment": name, "code": failure.code}
+                log.warning("a model attempt failed", extra=facts)
+                if shown:
+                    self._bound_to = name
+                pause = self._plan_retry(request, failure)
+                if pause is None:
+                    raise
+                if shown:
+                    self._run.log.add(Event(output_reset=OutputReset(step_id=self._id)))
+                await asyncio.sleep(pause)
+            else:
+                self._report(reply.usage)
+                return Answer(self._id, name, reply)
+
+    def _prepare(self, guard: Guard) -> tuple[Sequence[Event], ModelRequest]:
+        # The run pins its route's name, but goes only where the current release says.
+        route, release = self._run.operation.route, guard.release
+        deployments = (release.deployments[name] for name in release.routes.get(route, ()))
+        self._route = [deployment for deployment in deployments if deployment.endpoint]
+        deployment = self._next_deployment()
+        if deployment is None:
+            message = f"The route {route!r} has no deployment with an endpoint. See backstay.yaml."
+            raise BackstayError(Code.MODEL_ROUTE_UNAVAILABLE, message)
+        request = build_request(
+            self._run, self._conversation, guard, deployment, self._id, self._most_history_bytes
+        )
+        return [Event(model_requested=request.record)], request
+
+    def _next_deployment(self) -> Deployment | None:
+        usable = (
+            deployment
+            for deployment in self._route
+            if self._failures[deployment.name] < ATTEMPTS_PER_DEPLOYMENT
+            and self._bound_to in (None, deployment.name)
+        )
+        return min(usable, key=lambda each: self._ready_at.get(each.name, 0), default=None)
+
+    def _plan_retry(self, request: ModelRequest, failure: AttemptFailed) -> float | None:
+        """How long to wait before another attempt, or None if there is to be none."""
+        name, now = request.deployment.name, time.monotonic()
+        if failure.code == Code.CONTEXT_OVERFLOW and request.history_bytes:
+            self._most_history_bytes = request.history_bytes // 2
+            return 0
+        if not (failure.retryable or failure.code in _DEPLOYMENT_FAULTS):
+            return None
+        pause = max(failure.retry_after or 0, next(self._pauses))
+        worth_waiting = pause < min(_LONGEST_RETRY_AFTER_SECONDS + 1, self._run.seconds_left)
+        self._failures[name] += (
+            1 if failure.retryable and worth_waiting else ATTEMPTS_PER_DEPLOYMENT
+        )
+        self._ready_at[name] = now + pause
+        following = self._next_deployment()
+        return max(0, self._ready_at.get(following.name, 0) - now) if following else None
+
+    def _report(self, usage: Usage) -> None:
+        self._run.log.add(Event(usage_reported=UsageReported(step_id=self._id, usage=usage)))

@@ -1,0 +1,73 @@
+"""The loop: ask the model, run the tools that it asks for, and ask again until it answers."""
+
+from agent_server.context.conversations import Conversation, Conversations
+from agent_server.direct.attempts import Answer, Step
+from agent_server.direct.output import Unfit, checked_output
+from agent_server.direct.tool_calls import ToolCaller, request_events
+from backstay.agent.v1.events_pb2 import OutputReset
+from backstay.errors import BackstayError, Code
+from backstay.internal.store.v1.log_pb2 import AnswerRejected, Event, ModelResponded
+from backstay.shared.limits import MAX_TOOL_CALLS_PER_STEP
+from backstay.shared.models import ModelClient
+from backstay.shared.runner.engine import ActiveRun
+
+# How often the model is told of one kind of mistake before the run fails.
+_MOST_CORRECTIONS = 2
+
+
+class DirectEngine:
+    def __init__(
+        self, models: ModelClient, tools: ToolCaller, conversations: Conversations
+    ) -> None:
+        self._models = models
+        self._tools = tools
+        self._conversations = conversations
+
+    async def execute(self, run: ActiveRun) -> None:
+        conversation = await self._conversations.of(run)
+        turn = conversation.turn
+        if turn.open_calls:  # A resumed run, whose authority was last confirmed some time ago.
+            await run.commit_authorized(lambda _: ((), None))
+
+        while not run.ended:
+            await self._tools.finish_open_calls(run, turn)
+            if turn.invalid_rounds_in_a_row > _MOST_CORRECTIONS:
+                message = "The model kept calling tools with arguments that do not fit."
+                raise BackstayError(Code.TOOL_ARGUMENTS_INVALID, message)
+
+            answer = await Step(self._models, run, conversation).answer()
+            if answer.reply.calls:
+                await _request_tools(run, conversation, answer)
+            else:
+                await _conclude(run, conversation, answer)
+        self._conversations.remember(run, conversation)
+
+
+async def _request_tools(run: ActiveRun, conversation: Conversation, answer: Answer) -> None:
+    if conversation.turn.tool_rounds >= run.operation.max_tool_rounds:
+        message = f"The model still asked for tools after {run.operation.max_tool_rounds} rounds."
+        raise BackstayError(Code.TOOL_ROUNDS_EXCEEDED, message)
+    if len(answer.reply.calls) > MAX_TOOL_CALLS_PER_STEP:
+        message = f"The model asked for more than {MAX_TOOL_CALLS_PER_STEP} tool calls at once."
+        raise BackstayError(Code.TOOL_ROUNDS_EXCEEDED, message)
+    events = request_events(run, conversation, answer)
+    await run.commit_authorized(lambda _: (events, None))
+    conversation.turn.apply(*events)
+
+
+async def _conclude(run: ActiveRun, conversation: Conversation, answer: Answer) -> None:
+    """Complete the run with the answer, or tell the model what is wrong with it."""
+    turn, text, schema = conversation.turn, answer.reply.text, run.operation.output
+    responded = Event(model_responded=ModelResponded(step_id=answer.step_id, text=text))
+    try:
+        output_json = None if schema is None else checked_output(text, schema)
+    except Unfit as why:
+        if turn.rejected_answers >= _MOST_CORRECTIONS:
+            raise BackstayError(Code.OUTPUT_VALIDATION_FAILED, str(why)) from None
+        correction = f"{why} Answer again, with only JSON that fits the schema."
+        rejected = Event(answer_rejected=AnswerRejected(correction=correction))
+        run.log.add(responded, rejected, Event(output_reset=OutputReset(step_id=answer.step_id)))
+        turn.apply(responded, rejected)
+    else:
+        await run.complete(responded, output_json=output_json)
+        turn.apply(responded)

@@ -1,0 +1,126 @@
+"""A step's tool calls: recorded, then run side by side on the tool host."""
+
+import asyncio
+import hashlib
+
+import grpc
+
+from agent_server.context.conversations import Conversation
+from agent_server.context.turn import Turn
+from agent_server.direct.attempts import Answer
+from backstay.agent.v1.events_pb2 import ToolRequested
+from backstay.errors import BackstayError, Code
+from backstay.internal.store.v1 import log_pb2
+from backstay.internal.store.v1.log_pb2 import Event, ToolCall, ToolResult
+from backstay.internal.tools.v1 import tools_pb2_grpc
+from backstay.internal.tools.v1.tools_pb2 import CallToolRequest
+from backstay.shared.limits import MAX_PARALLEL_TOOL_CALLS
+from backstay.shared.models import tool_alias
+from backstay.shared.rpc.channel import Peer, lost_connection
+from backstay.shared.runner.engine import ActiveRun
+from backstay.statuses import from_rpc_error
+
+# A tool that takes its host down each time must not do so for ever.
+_MOST_LOST_HOSTS = 5
+
+_NOT_AN_OBJECT = ToolResult(
+    error_code=Code.TOOL_ARGUMENTS_INVALID,
+    text="The arguments were not one whole JSON object, so the tool did not run. Call it again.",
+)
+
+
+def request_events(run: ActiveRun, conversation: Conversation, answer: Answer) -> list[Event]:
+    keys_by_alias = {tool_alias(key): key for key in run.operation.tools}
+    earlier = (conversation.history.provider_ids, conversation.turn.provider_ids, ids := set[str]())
+    calls = []
+    for number, asked in enumerate(answer.reply.calls, 1):
+        call_id = f"{run.lease.run_id}.{conversation.turn.steps + 1}.{number}"
+        provider_id = asked.provider_id
+        if not provider_id or any(provider_id in used for used in earlier):
+            # Nine letters or digits is the one form that every server takes.
+            provider_id = hashlib.sha256(call_id.encode()).hexdigest()[:9]
+        ids.add(provider_id)
+        calls.append(
+            ToolCall(
+                tool_call_id=call_id,
+                tool_key=keys_by_alias.get(asked.name, ""),
+                provider_name=asked.name,
+                provider_id=provider_id,
+                arguments_json=asked.arguments_json,
+            )
+        )
+
+    events = []
+    if reasoning := answer.reply.reasoning_json:
+        kept = log_pb2.ReasoningKept(
+            step_id=answer.step_id, deployment=answer.deployment, reasoning_json=reasoning
+        )
+        events.append(Event(reasoning_kept=kept))
+    step = log_pb2.ModelResponded(step_id=answer.step_id, text=answer.reply.text, tool_calls=calls)
+    events.append(Event(model_responded=step))
+    for call in calls:
+        requested = ToolRequested(tool_call_id=call.tool_call_id, tool_key=call.tool_key)
+        events.append(Event(tool_requested=requested))
+    return events
+
+
+class ToolCaller:
+    def __init__(self, tool_host: Peer) -> None:
+        self._tool_host = tool_host
+        self._stub = tools_pb2_grpc.ToolServiceStub(tool_host.channel)
+
+    async def finish_open_calls(self, run: ActiveRun, turn: Turn) -> None:
+        calls = turn.open_calls
+        if len(calls) == 1:  # Without a task, its result shares a commit with the next request.
+            await self._finish(run, turn, calls[0])
+            return
+        for start in range(0, len(calls), MAX_PARALLEL_TOOL_CALLS):
+            wave = calls[start : start + MAX_PARALLEL_TOOL_CALLS]
+            # When one call ends the run, its siblings still finish and go on the record.
+            endings = await asyncio.gather(
+                *(self._finish(run, turn, call) for call in wave), return_exceptions=True
+            )
+            if failure := next(filter(None, endings), None):
+                raise failure
+            await run.log.commit()
+
+    async def _finish(self, run: ActiveRun, turn: Turn, call: ToolCall) -> None:
+        result = await self._call(run, call) if call.HasField("arguments_json") else _NOT_AN_OBJECT
+        completed = log_pb2.ToolCompleted(
+            tool_call_id=call.tool_call_id, tool_key=call.tool_key, result=result
+        )
+        event = Event(tool_completed=completed)
+        run.log.add(event)
+        turn.apply(event)
+
+    async def _call(self, run: ActiveRun, call: ToolCall) -> ToolResult:
+        """Asking again is safe: the store gives a command leave to start only once."""
+        request = CallToolRequest(
+            run_id=run.lease.run_id,
+            session_id=run.lease.session_id,
+            actor_id=run.lease.actor_id,
+            operation_key=run.operation.key,
+            lease_epoch=run.lease.epoch,
+            directory_revision=run.directory_revision,
+            tool_call_id=call.tool_call_id,
+            tool_key=call.tool_key,
+            arguments_json=call.arguments_json,
+        )
+        for _ in range(_MOST_LOST_HOSTS):
+            try:
+                response = await self._stub.CallTool(
+                    request,
+                    metadata=self._tool_host.credential,
+                    # The store ends the run first, with RUN_TIMEOUT.
+                    timeout=run.seconds_left + 5,
+                    wait_for_ready=True,
+                )
+                return response.result
+            except grpc.RpcError as failure:
+                if not lost_connection(failure):
+                    raise from_rpc_error(failure) from None
+            await asyncio.sleep(0.05)
+        message = (
+            f"The tool host was lost {_MOST_LOST_HOSTS} times during a call of {call.tool_key}."
+        )
+        raise BackstayError(Code.RUNTIME_UNAVAILABLE, message)
