@@ -1,0 +1,73 @@
+"""A command starts only with the store's leave, then runs to its receipt whoever stops waiting."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from backstay.errors import BackstayError, Code
+from backstay.internal.store.v1 import changes_pb2
+from backstay.internal.store.v1.changes_pb2 import Change, FinishCommand, Outcome, StartCommand
+from backstay.internal.store.v1.log_pb2 import ToolResult
+from backstay.internal.tools.v1.tools_pb2 import CallToolRequest
+from backstay.shared.ids import new_id
+from backstay.shared.logs import log
+from backstay.shared.release import Tool
+from backstay.shared.store.commits import CommitStream
+from backstay.shared.tasks import backoff, spawn
+
+
+class Commands:
+    def __init__(self, commits: CommitStream, worker_id: str) -> None:
+        self._commits = commits
+        self._worker_id = worker_id
+        self._running: set[asyncio.Task[Outcome]] = set()
+
+    async def run(
+        self,
+        request: CallToolRequest,
+        tool: Tool,
+        directory_revision: int,
+        execute: Callable[[], Awaitable[ToolResult]],
+    ) -> ToolResult:
+        start = StartCommand(
+            tool_call_id=request.tool_call_id,
+            lease_epoch=request.lease_epoch,
+            worker_id=self._worker_id,
+            idempotent=tool.idempotent,
+            start_id=new_id(),
+        )
+        change = Change(
+            session_id=request.session_id,
+            run_id=request.run_id,
+            directory_revision=directory_revision,
+            start_command=start,
+        )
+        pauses = backoff(0.05, 0.5)
+        while True:
+            task = spawn(self._start(change, execute))
+            self._running.add(task)
+            task.add_done_callback(self._running.discard)
+            outcome = await asyncio.shield(task)
+            if outcome.HasField("receipt"):
+                return outcome.receipt
+            if outcome.verdict == changes_pb2.COMMAND_VERDICT_UNKNOWN:
+                message = f"The tool host was lost during {tool.key}, which may have taken effect."
+                raise BackstayError(Code.TOOL_OUTCOME_UNKNOWN, message)
+            await asyncio.sleep(next(pauses))
+
+    async def let_finish(self) -> None:
+        if self._running:
+            log.info("waiting for commands", extra={"commands": len(self._running)})
+            await asyncio.wait(self._running)
+
+    async def _start(self, change: Change, execute: Callable[[], Awaitable[ToolResult]]) -> Outcome:
+        outcome = await self._commits.commit(change, patient=True)
+        if outcome.verdict != changes_pb2.COMMAND_VERDICT_START:
+            return outcome
+        finish = FinishCommand(
+            tool_call_id=change.start_command.tool_call_id, receipt=await execute()
+        )
+        await self._commits.commit(
+            Change(session_id=change.session_id, run_id=change.run_id, finish_command=finish),
+            patient=True,
+        )
+        return Outcome(receipt=finish.receipt)

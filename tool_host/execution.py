@@ -1,0 +1,76 @@
+"""Runs a tool's own code. Whatever that does, the outcome is a result for the model."""
+
+import asyncio
+import contextvars
+import json
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from backstay.errors import Code
+from backstay.internal.store.v1.log_pb2 import ToolResult
+from backstay.sdk import ToolError
+from backstay.shared.limits import MAX_TOOL_RESULT_BYTES
+from backstay.shared.logs import log
+from backstay.shared.release import Tool
+
+# Threads are made as they are needed. A small pool would let slow tools hold up the others.
+_threads = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="tool")
+
+
+def failed(code: Code, text: str) -> ToolResult:
+    return ToolResult(error_code=code, text=_as_utf8(text[:10_000]).decode())
+
+
+async def execute(
+    tool: Tool, call: Callable[[], Any], *, is_async: bool, run_id: str
+) -> ToolResult:
+    limit = asyncio.timeout(tool.timeout_seconds)
+    try:
+        async with limit:
+            if is_async:
+                value = await call()
+            else:
+                loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+                value = await loop.run_in_executor(_threads, context.run, _blocking, call)
+    except ToolError as error:
+        return failed(Code.TOOL_FAILED, str(error))
+    except BaseException as error:  # Even `sys.exit` in a tool must not end the other runs.
+        task = asyncio.current_task()
+        if task and task.cancelling():
+            raise asyncio.CancelledError from None
+        if limit.expired():
+            return failed(Code.TOOL_TIMEOUT, f"No result within {tool.timeout_seconds:g} seconds.")
+        log.error("a tool raised", extra={"tool": tool.key, "run_id": run_id}, exc_info=error)
+        # The exception's text may hold anything, such as a connection string.
+        caution = " It may have taken effect, so do not repeat it." * (tool.kind == "command")
+        return failed(Code.TOOL_FAILED, f"The tool raised {type(error).__name__}.{caution}")
+    return _as_result(tool, value)
+
+
+def _blocking(call: Callable[[], Any]) -> Any:
+    try:
+        return call()
+    except StopIteration as error:  # A future cannot carry this one, and would never finish.
+        raise RuntimeError from error
+
+
+def _as_result(tool: Tool, value: Any) -> ToolResult:
+    try:
+        if not isinstance(value, str):
+            value = json.dumps(to_jsonable_python(value), ensure_ascii=False, separators=(",", ":"))
+    except Exception as error:
+        log.error("a tool's result is not JSON", extra={"tool": tool.key}, exc_info=error)
+        return failed(Code.TOOL_FAILED, "The tool ran, but its result cannot be written as JSON.")
+    text = _as_utf8(value)
+    if len(text) > MAX_TOOL_RESULT_BYTES:
+        problem = f"The tool ran, but its result is over {MAX_TOOL_RESULT_BYTES:,} bytes."
+        return failed(Code.TOOL_FAILED, problem)
+    return ToolResult(text=text.decode())
+
+
+def _as_utf8(text: str) -> bytes:
+    """A lone surrogate, which UTF-8 cannot hold, becomes U+FFFD."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
