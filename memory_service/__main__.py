@@ -1,0 +1,40 @@
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from backstay.memory.v1 import memories_pb2
+from backstay.shared.directory import Directory, RemoteDirectory
+from backstay.shared.process import run_service
+from backstay.shared.rpc.channel import connect
+from backstay.shared.rpc.server import serve_grpc
+from backstay.shared.settings import StorageSettings, StoreClientSettings
+from backstay.shared.storage.database import open_database
+from backstay.shared.storage.setup import prepare_schema
+from memory_service.memories import MemoryServicer
+
+
+class Settings(StoreClientSettings, StorageSettings):
+    pass
+
+
+@asynccontextmanager
+async def serving(settings: Settings) -> AsyncIterator[None]:
+    keyring = await prepare_schema(settings, "memory_service")
+    async with (
+        open_database(settings.database_url.get_secret_value(), "memory-service") as database,
+        connect(settings.session_store_address, settings) as store,
+    ):
+        directory = Directory(RemoteDirectory(store))
+
+        async def probe() -> None:
+            await directory.refresh()
+            await database.fetch("SELECT")
+
+        servicers = {memories_pb2.DESCRIPTOR: MemoryServicer(database, keyring)}
+        async with serve_grpc(
+            settings, directory, servicers, grace_seconds=settings.drain_seconds, probe=probe
+        ):
+            yield
+
+
+sys.exit(run_service("memory-service", Settings, serving))
