@@ -1,0 +1,36 @@
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from backstay.shared.process import run_service
+from backstay.shared.rpc.channel import connect
+from backstay.shared.settings import StreamingSettings
+from backstay.shared.store.feed import EventFeed
+from gateway.app import build_app
+from gateway.server import serve_http
+from gateway.sse import EventStreams
+
+
+class Settings(StreamingSettings):
+    agent_server_address: str
+    memory_service_address: str
+
+
+@asynccontextmanager
+async def serving(settings: Settings) -> AsyncIterator[None]:
+    async with (
+        connect(settings.session_store_address, settings) as store,
+        connect(settings.agent_server_address, settings) as agents,
+        connect(settings.memory_service_address, settings) as memory,
+        EventFeed(store, settings.stream_heartbeat_seconds).running() as feed,
+    ):
+        streams = EventStreams(feed)
+        services = {"session-store": store, "agent-server": agents, "memory-service": memory}
+        async with serve_http(
+            build_app(services, streams), settings.listen, settings.drain_seconds
+        ):
+            yield
+            streams.close_all()
+
+
+sys.exit(run_service("gateway", Settings, serving))

@@ -1,0 +1,40 @@
+"""The HTTP application."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from backstay.errors import BackstayError
+from backstay.shared.rpc.channel import Peer
+from gateway import health, openapi
+from gateway.responses import error_response, json_response
+from gateway.routes import EVENTS_PATH, ROUTES
+from gateway.sse import EventStreams
+from gateway.translation import endpoint
+
+
+def build_app(services: Mapping[str, Peer], streams: EventStreams) -> Starlette:
+    document = openapi.document()
+
+    async def describe(_: Request) -> Response:
+        return json_response(document)
+
+    routes = [Route(EVENTS_PATH, streams, methods=["GET"])]
+    for route in ROUTES:
+        is_memory = route.rpc.full_name.startswith("backstay.memory.")
+        service = services["memory-service" if is_memory else "agent-server"]
+        routes.append(Route(route.path, endpoint(route, service), methods=[route.verb]))
+    routes += [
+        Route("/health/live", health.live),
+        Route("/health/ready", partial(health.ready, services)),
+        Route("/openapi.json", describe),
+    ]
+    handlers = dict.fromkeys((BackstayError, HTTPException, Exception), error_response)
+    app = Starlette(routes=routes, exception_handlers=handlers)
+    app.router.redirect_slashes = False  # Behind a proxy, the redirect would name the wrong host.
+    return app

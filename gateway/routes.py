@@ -1,0 +1,125 @@
+"""Every REST route that is one call of a public RPC."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from google.protobuf.descriptor import Descriptor, FieldDescriptor, MethodDescriptor
+
+from backstay.admin.v1 import actors_pb2
+from backstay.agent.v1 import runs_pb2, sessions_pb2
+from backstay.memory.v1 import memories_pb2
+
+EVENTS_PATH = "/api/agent/runs/{run_id}/events"
+
+
+@dataclass(frozen=True)
+class Route:
+    """The request's fields come from the path, the named headers, and else the body or query."""
+
+    verb: str
+    path: str
+    rpc: MethodDescriptor
+    summary: str
+    status: int = 200
+    required: tuple[str, ...] = ()
+    headers: Mapping[str, str] = field(default_factory=dict)
+    # The field of the response that is the whole body, if one is.
+    body_field: str | None = None
+    # String fields that only HTTP has, each made from the rest of the body.
+    links: Mapping[str, Callable[[dict[str, Any]], str]] = field(default_factory=dict)
+    # Whether the call may be made again when its replica goes away before answering.
+    repeatable: bool = True
+
+    @property
+    def has_body(self) -> bool:
+        return self.verb in ("POST", "PATCH")
+
+    @property
+    def given_fields(self) -> list[FieldDescriptor]:
+        return [
+            each
+            for each in self.rpc.input_type.fields
+            if f"{{{each.name}}}" not in self.path and each.name not in self.headers
+        ]
+
+    @property
+    def answer(self) -> Descriptor:
+        response = self.rpc.output_type
+        inner = self.body_field and response.fields_by_name[self.body_field].message_type
+        return inner or response
+
+
+_RUNS = runs_pb2.DESCRIPTOR.services_by_name["RunService"].methods_by_name
+_SESSIONS = sessions_pb2.DESCRIPTOR.services_by_name["SessionService"].methods_by_name
+_ACTORS = actors_pb2.DESCRIPTOR.services_by_name["ActorService"].methods_by_name
+_MEMORIES = memories_pb2.DESCRIPTOR.services_by_name["MemoryService"].methods_by_name
+
+ROUTES = [
+    Route(
+        "POST",
+        "/api/agent/runs",
+        _RUNS["CreateRun"],
+        "Start a run. The same actor, key and body give the same run.",
+        status=202,
+        required=("operation_key", "input_json"),
+        headers={"idempotency_key": "Idempotency-Key"},
+        body_field="run",
+        links={"eventsUrl": lambda run: EVENTS_PATH.format(run_id=run["runId"])},
+    ),
+    Route("GET", "/api/agent/runs/{run_id}", _RUNS["GetRun"], "Read a run.", body_field="run"),
+    Route(
+        "GET",
+        "/api/agent/runs/{run_id}/result",
+        _RUNS["GetRunResult"],
+        "Read how a run ended. Before the end it is 409, retryable.",
+    ),
+    Route(
+        "POST",
+        "/api/agent/runs/{run_id}/cancel",
+        _RUNS["CancelRun"],
+        "End a run. One that has ended stays as it is.",
+        body_field="run",
+    ),
+    Route("POST", "/api/agent/sessions", _SESSIONS["CreateSession"], "Make a session.", status=201),
+    Route(
+        "POST",
+        "/api/admin/actors",
+        _ACTORS["CreateActor"],
+        "Make an actor. Their token is shown this once.",
+        status=201,
+        required=("id",),
+        repeatable=False,
+    ),
+    Route(
+        "PATCH",
+        "/api/admin/actors/{id}",
+        _ACTORS["UpdateActor"],
+        "Replace an actor's roles.",
+        required=("roles",),
+        body_field="actor",
+    ),
+    Route(
+        "POST",
+        "/api/agent/memories",
+        _MEMORIES["CreateMemory"],
+        "Store a memory.",
+        status=201,
+        required=("kind", "text"),
+    ),
+    Route("GET", "/api/agent/memories", _MEMORIES["ListMemories"], "List your memories."),
+    Route(
+        "POST",
+        "/api/agent/memories/search",
+        _MEMORIES["SearchMemories"],
+        "Search your memories.",
+        required=("query",),
+    ),
+    Route(
+        "DELETE",
+        "/api/agent/memories/{memory_id}",
+        _MEMORIES["DeleteMemory"],
+        "Erase a memory.",
+        repeatable=False,
+    ),
+]

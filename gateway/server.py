@@ -1,0 +1,48 @@
+"""Uvicorn inside the service's own event loop."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from backstay.shared.settings import CannotStart
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The service's process handles them."""
+        yield
+
+
+@asynccontextmanager
+async def serve_http(app: ASGIApp, listen: str, grace_seconds: float) -> AsyncIterator[None]:
+    host, _, port = listen.rpartition(":")
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host.strip("[]"), int(port)), family=family)
+    except (OSError, ValueError, OverflowError) as error:
+        raise CannotStart(f"Cannot listen on {listen}: {error}") from None
+    config = uvicorn.Config(
+        app,
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        # Longer than the idle time of common load balancers, which should be the ones to close.
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=int(grace_seconds),
+    )
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        await serving

@@ -1,0 +1,123 @@
+"""The JSON shape of a proto message, derived from its descriptor so that the two cannot drift.
+
+Names are camelCase, and enum values kebab-case without their prefix. A `bytes` field named
+`*_json` is the JSON itself, passed through untouched. An absent optional field is left out.
+"""
+
+import re
+from collections.abc import Callable, Collection
+from datetime import UTC, datetime
+from functools import cache
+from typing import Annotated, Any, Literal
+
+import msgspec
+from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescriptor
+from google.protobuf.message import Message
+
+_TIMESTAMP = "google.protobuf.Timestamp"
+_SCALARS: dict[int, Any] = {
+    FieldDescriptor.TYPE_STRING: str,
+    FieldDescriptor.TYPE_BOOL: bool,
+    FieldDescriptor.TYPE_DOUBLE: float,
+    FieldDescriptor.TYPE_UINT32: Annotated[int, msgspec.Meta(ge=0, lt=2**32)],
+    FieldDescriptor.TYPE_UINT64: Annotated[int, msgspec.Meta(ge=0)],
+    FieldDescriptor.TYPE_BYTES: msgspec.Raw,
+}
+
+
+def json_name(field: FieldDescriptor) -> str:
+    return str(field.json_name).removesuffix("Json")
+
+
+@cache
+def enum_words(enum: EnumDescriptor) -> dict[int, str]:
+    prefix = re.sub("(?<!^)(?=[A-Z])", "_", enum.name).upper() + "_"
+    return {
+        value.number: value.name.removeprefix(prefix).lower().replace("_", "-")
+        for value in enum.values
+        if value.number
+    }
+
+
+def struct_for(
+    name: str, fields: Collection[FieldDescriptor], required: Collection[str], *, strict: bool
+) -> type[msgspec.Struct]:
+    """A type that validates JSON and yields its schema. A strict one refuses unknown fields."""
+
+    def declared(field: FieldDescriptor) -> tuple[Any, ...]:
+        kind = _type_of(field)
+        if field.name in required:
+            return field.name, kind
+        if kind is msgspec.Raw:  # It cannot be in a union.
+            return field.name, kind, msgspec.field(default_factory=msgspec.Raw)
+        return field.name, kind | None, None
+
+    return msgspec.defstruct(
+        name,
+        [declared(field) for field in fields],
+        rename={field.name: json_name(field) for field in fields},
+        forbid_unknown_fields=strict,
+        kw_only=True,
+    )
+
+
+@cache
+def response_struct(message: Descriptor) -> type[msgspec.Struct]:
+    return struct_for(message.name, message.fields, always_present(message), strict=False)
+
+
+def always_present(message: Descriptor) -> list[str]:
+    return [field.name for field in message.fields if not field.has_presence]
+
+
+def _type_of(field: FieldDescriptor) -> Any:
+    kind: Any
+    if field.enum_type:
+        kind = Literal[tuple(enum_words(field.enum_type).values())]
+    elif field.message_type:
+        is_time = field.message_type.full_name == _TIMESTAMP
+        kind = datetime if is_time else response_struct(field.message_type)
+    else:
+        kind = _SCALARS[field.type]
+    return list[kind] if field.is_repeated else kind
+
+
+def proto_fields(request: Descriptor, given: msgspec.Struct) -> dict[str, Any]:
+    """What `struct_for` decoded, as arguments for the request's constructor."""
+    fields = msgspec.structs.asdict(given)
+    for name, value in fields.items():
+        if isinstance(value, msgspec.Raw):
+            fields[name] = bytes(value) or None
+        elif value is not None and (enum := request.fields_by_name[name].enum_type):
+            fields[name] = next(n for n, word in enum_words(enum).items() if word == value)
+    return fields
+
+
+def to_json(message: Message) -> dict[str, Any]:
+    return {
+        name: convert(getattr(message, field)) if convert else getattr(message, field)
+        for field, name, optional, convert in _plan(message.DESCRIPTOR)
+        if not optional or message.HasField(field)
+    }
+
+
+@cache
+def _plan(message: Descriptor) -> list[tuple[str, str, bool, Callable[[Any], Any] | None]]:
+    return [
+        (field.name, json_name(field), field.has_presence, _converter(field))
+        for field in message.fields
+    ]
+
+
+def _converter(field: FieldDescriptor) -> Callable[[Any], Any] | None:
+    convert: Callable[[Any], Any] | None = None
+    if field.enum_type:
+        convert = enum_words(field.enum_type).get
+    elif field.message_type:
+        is_time = field.message_type.full_name == _TIMESTAMP
+        convert = (lambda time: time.ToDatetime(UTC)) if is_time else to_json
+    elif field.type == FieldDescriptor.TYPE_BYTES:
+        convert = msgspec.Raw
+    if field.is_repeated:
+        return lambda items: list(map(convert, items) if convert else items)
+    return convert

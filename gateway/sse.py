@@ -1,0 +1,111 @@
+"""A run's events as server-sent events."""
+
+import asyncio
+import re
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
+
+import msgspec
+from starlette.requests import Request
+from starlette.types import Receive, Scope, Send
+
+from backstay.agent.v1.events_pb2 import RunEvent
+from backstay.errors import BackstayError, Code
+from backstay.shared.ids import token_hash
+from backstay.shared.rpc.handlers import bearer_token
+from backstay.shared.store.feed import EventFeed
+from gateway.shapes import to_json
+
+_HEADERS = [
+    (b"content-type", b"text/event-stream; charset=utf-8"),
+    (b"cache-control", b"no-cache, no-transform"),
+    (b"x-accel-buffering", b"no"),
+]
+_HEARTBEAT = b": heartbeat\n\n"
+_CURSOR = re.compile(r"[0-9]{1,18}")
+# JSON allows these raw, and some line readers split at them.
+_LINE_BREAKS = {character.encode(): b"\\u%04x" % ord(character) for character in "\x85\u2028\u2029"}
+
+
+def event_type(kind: str) -> str:
+    """`tool_outcome_unknown` is `tool.outcome-unknown`."""
+    return kind.replace("_", ".", 1).replace("_", "-")
+
+
+def frame(event: RunEvent) -> bytes:
+    kind = event.WhichOneof("kind")
+    if kind is None:  # From a later version of the store.
+        return b""
+    name, sequence = event_type(kind), event.sequence
+    fields = {"type": name, "runId": event.run_id, "sequence": sequence}
+    data = msgspec.json.encode(fields | to_json(getattr(event, kind)))
+    if not data.isascii():
+        for raw, escaped in _LINE_BREAKS.items():
+            data = data.replace(raw, escaped)
+    return b"id: %d\nevent: %b\ndata: %b\n\n" % (sequence, name.encode(), data)
+
+
+class EventStreams:
+    """The ASGI application behind the events route."""
+
+    def __init__(self, feed: EventFeed) -> None:
+        self._feed = feed
+        self._open: set[asyncio.Timeout] = set()
+
+    def close_all(self) -> None:
+        """Clients resume by their cursor, on another replica or after the restart."""
+        for stream in self._open:
+            _close(stream)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        hashed = token_hash(bearer_token(request.headers.get("authorization", "")))
+        pages = self._feed.pages(hashed, request.path_params["run_id"], _cursor(request))
+        async with aclosing(pages):
+            events, last = await anext(pages)
+            await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
+            await _send_page(send, events, last)
+            if not (last or await self._stream(pages, receive, send)):
+                await send({"type": "http.response.body"})
+
+    async def _stream(
+        self, pages: AsyncGenerator[tuple[Sequence[RunEvent], bool]], receive: Receive, send: Send
+    ) -> bool:
+        """Whether it got to the end. A client that is refused midway learns why when it resumes."""
+
+        async def close_on_disconnect() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+            _close(stream)
+
+        with suppress(TimeoutError, BackstayError):
+            async with asyncio.timeout(None) as stream:
+                self._open.add(stream)
+                watcher = asyncio.create_task(close_on_disconnect())
+                try:
+                    async for events, last in pages:
+                        await _send_page(send, events, last)
+                    return True
+                finally:
+                    watcher.cancel()
+                    self._open.remove(stream)
+        return False
+
+
+def _close(stream: asyncio.Timeout) -> None:
+    if not stream.expired():
+        stream.reschedule(0)
+
+
+def _cursor(request: Request) -> int:
+    # A browser that reconnects sends the header, and still has its first `after` in the URL.
+    cursor = request.headers.get("last-event-id") or request.query_params.get("after", "0")
+    if not _CURSOR.fullmatch(cursor):
+        message = "The cursor (Last-Event-ID or `after`) must be an event's sequence, or 0."
+        raise BackstayError(Code.INVALID_INPUT, message)
+    return int(cursor)
+
+
+async def _send_page(send: Send, events: Sequence[RunEvent], last: bool) -> None:
+    body = b"".join(map(frame, events)) or (b"" if last else _HEARTBEAT)
+    await send({"type": "http.response.body", "body": body, "more_body": not last})

@@ -1,0 +1,98 @@
+"""One REST request as one gRPC call."""
+
+import asyncio
+import codecs
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import msgspec
+from google.protobuf.message_factory import GetMessageClass
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from backstay.errors import BackstayError, Code
+from backstay.shared.json_input import too_deep
+from backstay.shared.limits import MAX_REQUEST_BYTES
+from backstay.shared.rpc.channel import Peer, bearer
+from backstay.shared.rpc.handlers import bearer_token
+from gateway.responses import json_response
+from gateway.routes import Route
+from gateway.shapes import proto_fields, struct_for, to_json
+
+_BODY_SECONDS = 30
+
+
+def request_struct(route: Route) -> type[msgspec.Struct]:
+    return struct_for(route.rpc.input_type.name, route.given_fields, route.required, strict=True)
+
+
+def endpoint(route: Route, service: Peer) -> Callable[[Request], Awaitable[Response]]:
+    rpc, shape = route.rpc, request_struct(route)
+    request_class = GetMessageClass(rpc.input_type)
+    method: Any = service.channel.unary_unary(
+        f"/{rpc.containing_service.full_name}/{rpc.name}",
+        request_class.SerializeToString,
+        GetMessageClass(rpc.output_type).FromString,
+    )
+
+    async def translate(request: Request) -> Response:
+        token = bearer_token(request.headers.get("authorization", ""))
+        given = await _body(request, shape) if route.has_body else query(request, shape)
+        fields = proto_fields(rpc.input_type, given) | request.path_params
+        for name, header in route.headers.items():
+            if header not in request.headers:
+                raise BackstayError(Code.INVALID_INPUT, f"The {header} header is required.")
+            fields[name] = request.headers[header]
+
+        answer = await service.call(
+            method, request_class(**fields), metadata=bearer(token), repeatable=route.repeatable
+        )
+        body = to_json(getattr(answer, route.body_field) if route.body_field else answer)
+        for name, link in route.links.items():
+            body[name] = link(body)
+        return json_response(body, route.status)
+
+    return translate
+
+
+def query(request: Request, shape: type[msgspec.Struct]) -> msgspec.Struct:
+    try:
+        return msgspec.convert(dict(request.query_params), shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise _invalid("The query", error) from None
+
+
+async def _body(request: Request, shape: type[msgspec.Struct]) -> msgspec.Struct:
+    data = (await _read(request)).removeprefix(codecs.BOM_UTF8)
+    try:
+        return msgspec.json.decode(data or b"{}", type=shape)
+    except msgspec.ValidationError as error:
+        raise _invalid("The body", error) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        message = f"The body is not valid JSON in UTF-8: {error}."
+        raise BackstayError(Code.INVALID_INPUT, message) from None
+    except RecursionError:
+        raise too_deep("The body") from None
+
+
+async def _read(request: Request) -> bytearray:
+    data, declared = bytearray(), int(request.headers.get("content-length", 0))
+    try:
+        if declared <= MAX_REQUEST_BYTES:
+            async with asyncio.timeout(_BODY_SECONDS):
+                async for chunk in request.stream():
+                    data += chunk
+                    if len(data) > MAX_REQUEST_BYTES:
+                        break
+    except (TimeoutError, ClientDisconnect):
+        message = f"The body did not arrive within {_BODY_SECONDS} seconds."
+        raise BackstayError(Code.INVALID_INPUT, message) from None
+    if max(declared, len(data)) > MAX_REQUEST_BYTES:
+        raise BackstayError(
+            Code.PAYLOAD_TOO_LARGE, f"The body is over {MAX_REQUEST_BYTES:,} bytes."
+        )
+    return data
+
+
+def _invalid(what: str, error: Exception) -> BackstayError:
+    return BackstayError(Code.INVALID_INPUT, f"{what} is invalid: {str(error)[:300]}.")
