@@ -1,0 +1,3 @@
+from backstay.cli import app
+
+app(prog_name="backstay")

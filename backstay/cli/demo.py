@@ -1,0 +1,99 @@
+"""`backstay demo`."""
+
+import os
+import shlex
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from backstay.cli.common import DATA_DIR, until_signalled
+from backstay.cli.serving import DataDir
+from backstay.local import LocalError
+
+_QUESTION = "Where is order A-1001?"
+_USUAL_PORT = 8080
+
+_NEXT_STEPS = """
+Backstay is serving on {url} until you press Ctrl-C. In another terminal:
+
+  TOKEN=$({backstay} token --data-dir {data_dir})
+  curl {url}/api/agent/runs -H "Authorization: Bearer $TOKEN" -H "Idempotency-Key: $RANDOM" \\
+    --json '{{"operationKey": "shop.chat", "input": {{"message": "Where is order A-1002?"}}}}'
+  curl -N {url}/api/agent/runs/RUN_ID/events -H "Authorization: Bearer $TOKEN"
+
+For a project of your own: {backstay} init my-agents"""
+
+
+def demo(
+    model_url: Annotated[
+        str | None, typer.Option(help="An OpenAI-compatible server, in place of the local model.")
+    ] = None,
+    once: Annotated[bool, typer.Option("--once", help="Exit after the one run.")] = False,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="8080, if it is free.")] = None,
+    data_dir: DataDir = DATA_DIR,
+) -> None:
+    """Serve the starter project on a small local model, and show one run with a tool call."""
+    from backstay.local.mesh import MeshOptions, running_mesh
+    from backstay.local.model import CONTEXT_TOKENS, MODEL_NAME, local_model
+    from backstay.starter import TEMPLATE
+
+    completed = False
+    with until_signalled(), ExitStack() as stack:
+        # A demo must not write to a database that the shell happens to name.
+        environ = {name: value for name, value in os.environ.items() if name != "DATABASE_URL"}
+        if model_url:
+            environ["MODEL_URL"] = model_url
+        else:
+            environ["MODEL_URL"] = stack.enter_context(local_model())
+            environ |= {"MODEL_NAME": MODEL_NAME, "MODEL_CONTEXT_TOKENS": str(CONTEXT_TOKENS)}
+            environ.pop("MODEL_API_KEY", None)
+
+        print("Starting PostgreSQL and the five services.", file=sys.stderr)
+        options = MeshOptions(TEMPLATE, data_dir, port=_choose(port), log=data_dir / "mesh.log")
+        mesh = stack.enter_context(running_mesh(options, environ))
+        completed = _show_run(data_dir)
+        if not once:
+            words = {"backstay": sys.argv[0], "data_dir": str(data_dir.resolve()), "url": mesh.url}
+            print(_NEXT_STEPS.format_map({k: shlex.quote(v) for k, v in words.items()}), flush=True)
+            mesh.supervise()
+    if once and not completed:
+        raise typer.Exit(1)
+
+
+def _choose(port: int | None) -> int:
+    from backstay.local.mesh import LOOPBACK, require_free
+
+    if port is not None:
+        return port
+    try:
+        require_free(LOOPBACK, _USUAL_PORT)
+    except LocalError:
+        return 0
+    return _USUAL_PORT
+
+
+def _show_run(data_dir: Path) -> bool:
+    from backstay import client
+
+    print(f"\nyou:   {_QUESTION}", flush=True)
+    with client.Client.local(data_dir) as backstay:
+        run, speaking = backstay.start("shop.chat", {"message": _QUESTION}), False
+        for event in run.events():
+            if isinstance(event, client.OutputDelta):
+                # A model's text must not drive the terminal.
+                text = "".join(each for each in event.text if each.isprintable() or each == "\n")
+                print(text if speaking else f"agent: {text}", end="", flush=True)
+            elif speaking:
+                print()
+            speaking = isinstance(event, client.OutputDelta)
+            match event:
+                case client.ToolCompleted():
+                    print(f"tool:  {event.tool_key} ({event.error_code or 'done'})", flush=True)
+                case client.OutputReset():
+                    print("(that answer was lost, and starts again)")
+                case client.RunFailed():
+                    print(f"The run failed. {event.error.code}: {event.error.message}")
+        return run.status() == "completed"

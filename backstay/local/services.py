@@ -1,0 +1,47 @@
+"""How each service is started, and what it is told."""
+
+import sys
+from collections.abc import Collection, Mapping
+from enum import StrEnum
+
+from backstay.shared.secret_names import (
+    ADMIN_TOKEN,
+    DATABASE_URL,
+    ENCRYPTION_KEY,
+    SECRET_VARIABLES,
+    SERVICE_TOKEN,
+)
+
+
+class Service(StrEnum):
+    GATEWAY = "gateway"
+    AGENT_SERVER = "agent-server"
+    TOOL_HOST = "tool-host"
+    MEMORY_SERVICE = "memory-service"
+    SESSION_STORE = "session-store"
+
+    @property
+    def command(self) -> list[str]:
+        # -P: a file in the working directory must not stand in for a library.
+        return [sys.executable, "-P", "-m", self.replace("-", "_")]
+
+    @property
+    def address_variable(self) -> str:
+        return f"BACKSTAY_{self.name}_ADDRESS"
+
+
+_STORAGE_SECRETS = {
+    Service.SESSION_STORE: (DATABASE_URL, ENCRYPTION_KEY, ADMIN_TOKEN),
+    Service.MEMORY_SERVICE: (DATABASE_URL, ENCRYPTION_KEY),
+}
+
+
+def environment_for(
+    service: Service, everything: Mapping[str, str], provider_keys: Collection[str]
+) -> dict[str, str]:
+    """A service gets only the secrets that it uses."""
+    needed = {SERVICE_TOKEN, *_STORAGE_SECRETS.get(service, ())}
+    if service is Service.AGENT_SERVER:
+        needed.update(provider_keys)
+    withheld = {*SECRET_VARIABLES, *provider_keys} - needed
+    return {name: value for name, value in everything.items() if name not in withheld}
