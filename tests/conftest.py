@@ -1,4 +1,61 @@
+import pytest
 from hypothesis import settings
+
+from tests.support.mesh import Mesh
+from tests.support.probes import Probe
+from tests.support.scripted_model import ScriptedModel
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def model():
+    with ScriptedModel() as model:
+        yield model
+
+
+@pytest.fixture(scope="session")
+def probe_dir(tmp_path_factory):
+    return tmp_path_factory.mktemp("probes")
+
+
+@pytest.fixture
+def new_probe(probe_dir):
+    made = []
+
+    def new(**options):
+        made.append(Probe(probe_dir, **options))
+        return made[-1]
+
+    yield new
+    for probe in made:
+        probe.let_go()
+
+
+@pytest.fixture(scope="session")
+def new_mesh(tmp_path_factory, model, probe_dir):
+    """For a test that breaks or reconfigures its mesh: `with new_mesh(replicas=2) as mesh`."""
+
+    def new(*arguments, **options):
+        variables = {"MODEL_URL": model.url, "PROBE_DIR": probe_dir}
+        return Mesh(tmp_path_factory.mktemp("mesh"), *arguments, **variables | options)
+
+    return new
+
+
+@pytest.fixture(scope="session")
+def mesh(new_mesh):
+    """Shared, so tests leave its processes alone. No service may log an error or be restarted."""
+    with new_mesh(MODEL_API_KEY="the-provider-key", BACKSTAY_STREAM_HEARTBEAT_SECONDS=1) as mesh:
+        pids = mesh.info["pids"]
+        yield mesh
+        assert mesh.info["pids"] == pids
+    errors = [record for record in mesh.log_records() if record["level"] == "error"]
+    assert [record for record in errors if "tool" not in record] == []
+
+
+@pytest.fixture
+def member(mesh):
+    with mesh.admin.new_actor("member") as api:
+        yield api

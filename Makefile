@@ -1,0 +1,50 @@
+PYTHON ?= python3
+VENV := .venv
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+
+.PHONY: demo install test test-full check stubs baseline constraints
+
+demo: $(VENV)/.demo
+	$(VENV)/bin/backstay demo $(ARGS)
+
+install: $(VENV)/.dev
+
+test: check
+	$(VENV)/bin/pytest
+
+test-full: check
+	$(VENV)/bin/pytest -m ''
+
+check: install
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+	scripts/check-protos
+
+stubs: install
+	scripts/generate-stubs .
+
+# What `buf breaking` holds the protos to. Renew it at each release.
+baseline: install
+	$(VENV)/bin/buf build --exclude-source-info -o protos/baseline.binpb
+
+# Pins the newest versions that pyproject.toml allows.
+constraints:
+	rm -rf $(VENV)
+	: > constraints.txt
+	$(MAKE) install
+	$(VENV)/bin/pip freeze --exclude-editable > constraints.txt
+
+$(VENV)/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit("Backstay needs Python 3.11 or later: make PYTHON=..." if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.demo: pyproject.toml constraints.txt | $(VENV)/bin/pip
+	@echo "Installing Backstay in $(VENV)."
+	$(VENV)/bin/pip install --quiet -c constraints.txt -e '.[demo]'
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet -c constraints.txt -e '.[demo,dev]'
+	@touch $@ $(VENV)/.demo
