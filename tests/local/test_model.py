@@ -149,9 +149,9 @@ def tool(name, description, **types):
     return {"type": "function", "function": function}
 
 
-INSTRUCTIONS = "You are a shop's support assistant. Use the tools to look up and refund orders."
+INSTRUCTIONS = "You help a shop's customers. Look an order up before you answer. Be brief."
 TOOLS = [
-    tool("shop__order_status", "Look up where an order is.", order_id="string"),
+    tool("shop__order_status", "Look up the status of an order.", order_id="string"),
     tool(
         "shop__refund_order",
         "Refund an amount of money for an order.",
@@ -163,12 +163,13 @@ TOOLS = [
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-def test_the_real_model_calls_the_right_tool_and_answers_from_its_result():
+@pytest.mark.parametrize("tools", [TOOLS, TOOLS[::-1]], ids=["status first", "refund first"])
+def test_the_real_model_calls_the_right_tool_and_answers_from_its_result(tools):
     with local_model() as url, httpx.Client(base_url=url, timeout=300, trust_env=False) as client:
 
         def reply_to(*messages):
             messages = [{"role": "system", "content": INSTRUCTIONS}, *messages]
-            request = {"model": MODEL_NAME, "messages": messages, "tools": TOOLS}
+            request = {"model": MODEL_NAME, "messages": messages, "tools": tools}
             return client.post("/chat/completions", json=request).json()["choices"][0]["message"]
 
         def call_in(reply):
