@@ -148,9 +148,10 @@ async def _send(transport: AiohttpTransport, request: httpx.Request) -> httpx.Re
 def _request(deployment: Deployment, body: bytes) -> httpx.Request:
     url = _completions_url(deployment.endpoint)
     headers = _HEADERS
-    if variable := deployment.api_key_variable:
-        # A key from a file often ends in a line break.
-        key = os.environ.get(variable, "").strip()
+    variable = deployment.api_key_variable
+    # A key from a file often ends in a line break.
+    key = os.environ.get(variable, "").strip() if variable else ""
+    if key or (variable and deployment.api_key_required):
         if not (key and key.isascii() and key.isprintable()):
             problem = "holds characters that no key has" if key else "is unset or empty"
             raise Fault(
