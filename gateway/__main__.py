@@ -1,13 +1,16 @@
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
+from backstay.shared.http import serve_http
+from backstay.shared.monitor import serve_monitor
 from backstay.shared.process import run_service
 from backstay.shared.rpc.channel import connect
 from backstay.shared.settings import StreamingSettings
 from backstay.shared.store.feed import EventFeed
 from gateway.app import build_app
-from gateway.server import serve_http
+from gateway.health import require_ready
 from gateway.sse import EventStreams
 
 
@@ -26,8 +29,9 @@ async def serving(settings: Settings) -> AsyncIterator[None]:
     ):
         streams = EventStreams(feed)
         services = {"session-store": store, "agent-server": agents, "memory-service": memory}
-        async with serve_http(
-            build_app(services, streams), settings.listen, settings.drain_seconds
+        async with (
+            serve_monitor(settings.monitor_listen, partial(require_ready, services)),
+            serve_http(build_app(services, streams), settings.listen, settings.drain_seconds),
         ):
             yield
             streams.close_all()

@@ -1,6 +1,6 @@
 """The HTTP application."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
 from starlette.applications import Starlette
@@ -10,12 +10,15 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from backstay.errors import BackstayError
+from backstay.shared import metrics, tracing
 from backstay.shared.rpc.channel import Peer
 from gateway import health, openapi
 from gateway.responses import error_response, json_response
 from gateway.routes import EVENTS_PATH, ROUTES
 from gateway.sse import EventStreams
 from gateway.translation import endpoint
+
+Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 def build_app(services: Mapping[str, Peer], streams: EventStreams) -> Starlette:
@@ -28,7 +31,8 @@ def build_app(services: Mapping[str, Peer], streams: EventStreams) -> Starlette:
     for route in ROUTES:
         is_memory = route.rpc.full_name.startswith("backstay.memory.")
         service = services["memory-service" if is_memory else "agent-server"]
-        routes.append(Route(route.path, endpoint(route, service), methods=[route.verb]))
+        measured = _measured(f"{route.verb} {route.path}", endpoint(route, service))
+        routes.append(Route(route.path, measured, methods=[route.verb]))
     routes += [
         Route("/health/live", health.live),
         Route("/health/ready", partial(health.ready, services)),
@@ -38,3 +42,13 @@ def build_app(services: Mapping[str, Peer], streams: EventStreams) -> Starlette:
     app = Starlette(routes=routes, exception_handlers=handlers)
     app.router.redirect_slashes = False  # Behind a proxy, the redirect would name the wrong host.
     return app
+
+
+def _measured(name: str, answer: Endpoint) -> Endpoint:
+    seconds = metrics.HTTP_SECONDS.labels(name)
+
+    async def measured(request: Request) -> Response:
+        with seconds.time(), tracing.span(name, request.headers.get("traceparent", "")):
+            return await answer(request)
+
+    return measured

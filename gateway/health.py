@@ -8,7 +8,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from starlette.requests import Request
 from starlette.responses import Response
 
-from backstay.errors import BackstayError
+from backstay.errors import BackstayError, Code
 from backstay.shared.rpc.channel import Peer
 from gateway.responses import json_response
 
@@ -21,12 +21,21 @@ async def live(_: Request) -> Response:
 
 
 async def ready(services: Mapping[str, Peer], _: Request) -> Response:
-    answers = dict(
-        zip(services, await asyncio.gather(*map(_serves, services.values())), strict=True)
+    down = await _not_serving(services)
+    status, code = ("unavailable", 503) if down - _OPTIONAL else ("ready", 200)
+    return json_response(
+        {"status": status, "services": {name: name not in down for name in services}}, code
     )
-    is_ready = all(serves or name in _OPTIONAL for name, serves in answers.items())
-    body = {"status": "ready" if is_ready else "unavailable", "services": answers}
-    return json_response(body, 200 if is_ready else 503)
+
+
+async def require_ready(services: Mapping[str, Peer]) -> None:
+    if down := await _not_serving(services) - _OPTIONAL:
+        raise BackstayError(Code.RUNTIME_UNAVAILABLE, f"Not serving: {', '.join(sorted(down))}.")
+
+
+async def _not_serving(services: Mapping[str, Peer]) -> set[str]:
+    answers = await asyncio.gather(*map(_serves, services.values()))
+    return {name for name, serves in zip(services, answers, strict=True) if not serves}
 
 
 async def _serves(service: Peer) -> bool:

@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from backstay.errors import BackstayError, Code
+from backstay.shared import metrics
 from backstay.shared.ids import new_id
 from backstay.shared.logs import log
 from backstay.statuses import to_message
@@ -23,6 +24,7 @@ _STATUS_BY_CODE: dict[str, int] = {
     Code.METHOD_NOT_ALLOWED: 405,
     Code.ALREADY_EXISTS: 409,
     Code.RUN_CONFLICT: 409,
+    Code.CURSOR_EXPIRED: 410,
     Code.PAYLOAD_TOO_LARGE: 413,
     Code.RATE_LIMITED: 429,
     Code.RUNTIME_UNAVAILABLE: 503,
@@ -57,5 +59,6 @@ async def error_response(request: Request, failure: Exception) -> Response:
         log.error("a request failed", extra=facts, exc_info=failure)
     else:
         log.debug("refused", extra=facts)
+    metrics.HTTP_ERRORS.labels(error.code).inc()
     body = {"error": to_json(to_message(error, request_id))}
     return json_response(body, status, {**headers, **_HEADERS_BY_STATUS.get(status, {})})

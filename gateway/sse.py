@@ -11,6 +11,7 @@ from starlette.types import Receive, Scope, Send
 
 from backstay.agent.v1.events_pb2 import RunEvent
 from backstay.errors import BackstayError, Code
+from backstay.shared import metrics
 from backstay.shared.ids import token_hash
 from backstay.shared.rpc.handlers import bearer_token
 from backstay.shared.store.feed import EventFeed
@@ -51,6 +52,7 @@ class EventStreams:
     def __init__(self, feed: EventFeed) -> None:
         self._feed = feed
         self._open: set[asyncio.Timeout] = set()
+        metrics.OPEN_STREAMS.labels("sse").set_function(lambda: len(self._open))
 
     def close_all(self) -> None:
         """Clients resume by their cursor, on another replica or after the restart."""

@@ -10,6 +10,7 @@ from typing import TypeVar
 import uvloop
 
 from backstay.errors import BackstayError
+from backstay.shared import tracing
 from backstay.shared.logs import log, set_level, start_logging
 from backstay.shared.settings import CannotStart, ServiceSettings, read_settings
 
@@ -29,7 +30,8 @@ def run_service(
     try:
         settings = read_settings(kind)
         set_level(settings.log_level)
-        uvloop.run(_serve(serving(settings), settings.listen))
+        with tracing.exporting(name):
+            uvloop.run(_serve(serving(settings), settings.listen))
     except CannotStart as problem:
         log.error("cannot start", extra={"problem": str(problem)})
         return EXIT_CANNOT_START

@@ -14,6 +14,7 @@ class ServiceSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
 
     listen: str
+    monitor_listen: str | None = None
     service_token: Secret
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     drain_seconds: PositiveFloat = 20

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import grpc
 
+from backstay.shared import tracing
 from backstay.shared.limits import MIB
 from backstay.shared.settings import ServiceSettings
 from backstay.statuses import from_rpc_error
@@ -99,5 +100,7 @@ class Peer:
 
 @asynccontextmanager
 async def connect(address: str, settings: ServiceSettings) -> AsyncIterator[Peer]:
-    async with grpc.aio.insecure_channel(address, _OPTIONS) as channel:
+    async with grpc.aio.insecure_channel(
+        address, _OPTIONS, interceptors=tracing.client_interceptors()
+    ) as channel:
         yield Peer(address, settings, channel, bearer(settings.service_token.get_secret_value()))

@@ -1,6 +1,6 @@
 """A gRPC server with health, reflection and a graceful stop."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -10,8 +10,10 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from backstay.errors import BackstayError
+from backstay.shared import tracing
 from backstay.shared.directory import Directory
 from backstay.shared.limits import MIB
+from backstay.shared.monitor import Probe, serve_monitor
 from backstay.shared.rpc.channel import KEEPALIVE_MS
 from backstay.shared.rpc.handlers import Credentials, handlers_for
 from backstay.shared.settings import CannotStart, ServiceSettings
@@ -36,7 +38,7 @@ _OPTIONS = [
 class _Health(health.aio.HealthServicer):
     """Ready means that the service can reach what it needs. `live` asks only for an answer."""
 
-    def __init__(self, probe: Callable[[], Awaitable[object]]) -> None:
+    def __init__(self, probe: Probe) -> None:
         super().__init__()
         self._probe = probe
 
@@ -60,14 +62,15 @@ async def serve_grpc(
     servicers: Mapping[FileDescriptor, object],
     *,
     grace_seconds: float,
-    probe: Callable[[], Awaitable[object]] | None = None,
+    probe: Probe | None = None,
     max_message_bytes: int = 4 * MIB,
 ) -> AsyncIterator[None]:
     """Serve the services of some proto files. Leaving gives open calls `grace_seconds` to end."""
     limit = ("grpc.max_receive_message_length", max_message_bytes)
-    server = grpc.aio.server(options=[*_OPTIONS, limit])
+    server = grpc.aio.server(options=[*_OPTIONS, limit], interceptors=tracing.server_interceptors())
     credentials = Credentials(settings.service_token.get_secret_value(), directory)
-    checks = _Health(probe or directory.refresh)
+    probe = probe or directory.refresh
+    checks = _Health(probe)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
 
     names = [health.SERVICE_NAME, reflection.SERVICE_NAME]
@@ -87,7 +90,8 @@ async def serve_grpc(
         raise CannotStart(f"Cannot listen on {settings.listen}: is the port in use?") from None
     await server.start()
     try:
-        yield
+        async with serve_monitor(settings.monitor_listen, probe):
+            yield
     finally:
         await checks.enter_graceful_shutdown()
         await server.stop(grace_seconds)

@@ -19,7 +19,8 @@ class _Server(uvicorn.Server):
 
 
 @asynccontextmanager
-async def serve_http(app: ASGIApp, listen: str, grace_seconds: float) -> AsyncIterator[None]:
+async def serve_http(app: ASGIApp, listen: str, grace_seconds: float) -> AsyncIterator[int]:
+    """Gives the port, which the system chooses if `listen` says 0."""
     host, _, port = listen.rpartition(":")
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -42,7 +43,7 @@ async def serve_http(app: ASGIApp, listen: str, grace_seconds: float) -> AsyncIt
     server = _Server(config)
     serving = asyncio.create_task(server.serve([listener]))
     try:
-        yield
+        yield listener.getsockname()[1]
     finally:
         server.should_exit = True
         await serving

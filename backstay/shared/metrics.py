@@ -1,0 +1,33 @@
+"""Every Prometheus metric. A label's values come from the code or the project, never a request."""
+
+import prometheus_client
+from prometheus_client import Counter, Gauge, Histogram
+
+prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+
+_SECONDS = (0.002, 0.01, 0.05, 0.25, 1, 5, 30, 120)
+
+RPC_SECONDS = Histogram("backstay_rpc_seconds", "Unary calls served.", ["rpc"], buckets=_SECONDS)
+RPC_ERRORS = Counter("backstay_rpc_errors", "Calls that were refused or failed.", ["rpc", "code"])
+
+HTTP_SECONDS = Histogram(
+    "backstay_http_seconds", "REST requests served.", ["route"], buckets=_SECONDS
+)
+HTTP_ERRORS = Counter("backstay_http_errors", "Requests that were refused or failed.", ["code"])
+
+MODEL_SECONDS = Histogram(
+    "backstay_model_attempt_seconds", "Model attempts.", ["deployment"], buckets=_SECONDS
+)
+MODEL_ERRORS = Counter("backstay_model_errors", "Failed model attempts.", ["deployment", "code"])
+TOOL_SECONDS = Histogram("backstay_tool_seconds", "Tools' handlers.", ["tool"], buckets=_SECONDS)
+TOOL_ERRORS = Counter("backstay_tool_errors", "Handlers that gave no result.", ["tool", "code"])
+
+COMMIT_SECONDS = Histogram("backstay_commit_seconds", "Group commits.", buckets=_SECONDS)
+CHANGES = Counter("backstay_changes", "Changes that group commits carried.")
+RUNS_ENDED = Counter("backstay_runs_ended", "Runs that ended.", ["status", "code"])
+RUNS_RESUMED = Counter("backstay_runs_resumed", "Runs that another worker took over.")
+
+# Each is labelled, so that it appears only in the service that sets it.
+OPEN_STREAMS = Gauge("backstay_open_streams", "Event streams open here.", ["protocol"])
+RUN_SLOTS = Gauge("backstay_run_slots", "Room for runs on this replica.", ["state"])
+BACKLOG = Gauge("backstay_backlog", "What waits, over the whole installation.", ["kind"])
