@@ -6,11 +6,13 @@ from pydantic import PositiveInt
 
 from agent_server.api.actors import ActorServicer
 from agent_server.api.runs import RunServicer
+from agent_server.api.work_items import WorkItemServicer
+from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversations
 from agent_server.direct.loop import DirectEngine
 from agent_server.direct.tool_calls import ToolCaller
 from backstay.admin.v1 import actors_pb2
-from backstay.agent.v1 import runs_pb2, sessions_pb2
+from backstay.agent.v1 import runs_pb2, sessions_pb2, work_items_pb2
 from backstay.shared.directory import Directory, RemoteDirectory
 from backstay.shared.guard import Guard
 from backstay.shared.models import ModelClient
@@ -38,14 +40,18 @@ async def serving(settings: Settings) -> AsyncIterator[None]:
         feed = await enter(EventFeed(store, settings.stream_heartbeat_seconds).running())
         directory = Directory(RemoteDirectory(store))
 
+        capacity = Capacity(lambda: runner.peers + 1)
         direct = DirectEngine(
-            await enter(ModelClient()), ToolCaller(tool_host), Conversations(store)
+            await enter(ModelClient()), ToolCaller(tool_host), Conversations(store), capacity
         )
-        runner = Runner(store, commits, directory, {"direct": direct}, settings.max_active_runs)
-        runs = RunServicer(store, commits, feed, directory, runner)
+        runner: Runner = Runner(
+            store, commits, directory, {"direct": direct}, settings.max_active_runs
+        )
+        runs = RunServicer(store, commits, feed, directory, runner, capacity)
         servicers = {
             runs_pb2.DESCRIPTOR: runs,
             sessions_pb2.DESCRIPTOR: runs,
+            work_items_pb2.DESCRIPTOR: WorkItemServicer(store, commits, directory),
             actors_pb2.DESCRIPTOR: ActorServicer(store, directory),
         }
         await enter(

@@ -7,7 +7,7 @@ from typing import Any
 from google.protobuf.descriptor import Descriptor, FieldDescriptor, MethodDescriptor
 
 from backstay.admin.v1 import actors_pb2
-from backstay.agent.v1 import runs_pb2, sessions_pb2
+from backstay.agent.v1 import runs_pb2, sessions_pb2, work_items_pb2
 from backstay.memory.v1 import memories_pb2
 
 EVENTS_PATH = "/api/agent/runs/{run_id}/events"
@@ -52,6 +52,7 @@ class Route:
 
 _RUNS = runs_pb2.DESCRIPTOR.services_by_name["RunService"].methods_by_name
 _SESSIONS = sessions_pb2.DESCRIPTOR.services_by_name["SessionService"].methods_by_name
+_WORK_ITEMS = work_items_pb2.DESCRIPTOR.services_by_name["WorkItemService"].methods_by_name
 _ACTORS = actors_pb2.DESCRIPTOR.services_by_name["ActorService"].methods_by_name
 _MEMORIES = memories_pb2.DESCRIPTOR.services_by_name["MemoryService"].methods_by_name
 
@@ -82,6 +83,27 @@ ROUTES = [
         body_field="run",
     ),
     Route("POST", "/api/agent/sessions", _SESSIONS["CreateSession"], "Make a session.", status=201),
+    Route(
+        "GET",
+        "/api/agent/work-items",
+        _WORK_ITEMS["ListWorkItems"],
+        "List the approvals and unknown outcomes that you may decide.",
+    ),
+    Route(
+        "GET",
+        "/api/agent/work-items/{work_item_id}",
+        _WORK_ITEMS["GetWorkItem"],
+        "Read a work item.",
+        body_field="work_item",
+    ),
+    Route(
+        "POST",
+        "/api/agent/work-items/{work_item_id}/decision",
+        _WORK_ITEMS["DecideWorkItem"],
+        "Decide a work item. A late or contrary decision is 409.",
+        required=("outcome",),
+        body_field="work_item",
+    ),
     Route(
         "POST",
         "/api/admin/actors",

@@ -7,15 +7,11 @@ from backstay.shared.directory import Directory
 from backstay.shared.process import run_service
 from backstay.shared.rpc.channel import MAX_INTERNAL_MESSAGE_BYTES
 from backstay.shared.rpc.server import serve_grpc
-from backstay.shared.settings import Secret, ServiceSettings, StorageSettings
 from backstay.shared.storage.database import open_database
 from backstay.shared.storage.setup import prepare_schema
 from session_store.directory import DirectoryServicer
+from session_store.settings import Settings
 from session_store.store import StoreServicer
-
-
-class Settings(ServiceSettings, StorageSettings):
-    admin_token: Secret
 
 
 @asynccontextmanager
@@ -26,7 +22,7 @@ async def serving(settings: Settings) -> AsyncIterator[None]:
         await actors_and_releases.set_admin_token(settings.admin_token.get_secret_value())
         directory = Directory(actors_and_releases)
         async with (
-            StoreServicer(database, keyring, directory).running() as store,
+            StoreServicer(settings, database, keyring, directory).running() as store,
             serve_grpc(
                 settings,
                 directory,

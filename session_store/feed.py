@@ -18,11 +18,13 @@ from backstay.shared.storage.database import Database
 from session_store.ledger.state import Addition, Run
 from session_store.log import ALL_KINDS, VISIBLE_KINDS, Log, as_callers_see
 from session_store.runs import read_run
+from session_store.tables import Codec
 
-_ALL_TAILS_BYTES = 8 * MIB
+_ALL_TAILS_BYTES = 4 * MIB
 _ONE_TAIL_BYTES = 32 * 1024
 _EVENT_OVERHEAD_BYTES = 800
 
+_IS_KEPT = "SELECT coalesce(expired_through, 0) <= $2 FROM session_store.runs WHERE id = $1"
 _LAST_SEQUENCES = "SELECT id::text, last_sequence FROM session_store.runs WHERE id = ANY($1)"
 
 
@@ -35,6 +37,7 @@ class _Tail:
     through: int
     events: list[RunEvent]
     size: int = 0
+    expired: bool = False
 
 
 class _News(asyncio.Event):
@@ -44,8 +47,9 @@ class _News(asyncio.Event):
 
 
 class Feed:
-    def __init__(self, database: Database, log: Log, directory: Directory) -> None:
+    def __init__(self, database: Database, codec: Codec, log: Log, directory: Directory) -> None:
         self._database = database
+        self._codec = codec
         self._log = log
         self._directory = directory
         self._tails: LRUCache[str, _Tail] = LRUCache(_ALL_TAILS_BYTES, lambda tail: tail.size)
@@ -63,6 +67,9 @@ class Feed:
             await self._directory.judge(partial(_require_reader, read.token_hash, run))
             if read.after > run.last_sequence:
                 raise BackstayError(Code.INVALID_INPUT, "The cursor is past the run's last event.")
+            if tail.expired:
+                message = "Retention has removed text after this cursor. The run's result is kept."
+                raise BackstayError(Code.CURSOR_EXPIRED, message)
 
             events = [event for event in tail.events if event.sequence > read.after]
             last = run.ended_at is not None and tail.through == run.last_sequence
@@ -88,7 +95,8 @@ class Feed:
             if events:
                 self._wake(run.id)
 
-    def committed_elsewhere(self, run_ids: Iterable[str]) -> None:
+    def forget(self, run_ids: Iterable[str]) -> None:
+        """These runs were changed behind this replica's back, so their readers go to the log."""
         for run_id in run_ids:
             self._tails.pop(run_id, None)
             self._wake(run_id)
@@ -100,14 +108,14 @@ class Feed:
             for run_id, last_sequence in rows:
                 tail = self._tails.get(run_id)
                 if last_sequence > max(awaited[run_id].seen, tail.through if tail else 0):
-                    self.committed_elsewhere([run_id])
+                    self.forget([run_id])
 
     def _wake(self, run_id: str) -> None:
         if news := self._news.pop(run_id, None):
             news.set()
 
     async def _read_tail(self, run_id: str, after: int) -> _Tail:
-        run = await read_run(self._database, run_id)
+        run = await read_run(self._database, self._codec, run_id)
         if after >= run.last_sequence:
             return _Tail(run, after, run.last_sequence, [])
         events, more = await self._log.read(
@@ -118,7 +126,9 @@ class Feed:
             without=ALL_KINDS - VISIBLE_KINDS,
         )
         through = events[-1].sequence if more else run.last_sequence
-        return _Tail(run, after, through, as_callers_see(events))
+        # Asked after the page was read, or retention could empty it in between.
+        kept = await self._database.fetch_row(_IS_KEPT, run_id, after)
+        return _Tail(run, after, through, as_callers_see(events), expired=not (kept and kept[0]))
 
 
 def _require_reader(token_hash: bytes, run: Run, guard: Guard) -> None:

@@ -8,18 +8,18 @@ from backstay.internal.store.v1.log_pb2 import Event
 from backstay.shared.ids import not_found
 from backstay.shared.storage.database import Database
 from backstay.statuses import to_message
-from session_store.ledger.state import Run, status_message
+from session_store.ledger.state import Run
 from session_store.log import Log
-from session_store.rows import RUN_COLUMNS, run_from_row
+from session_store.tables import RUN_COLUMNS, Codec
 
-_READ_RUN = f"SELECT {RUN_COLUMNS} FROM session_store.runs WHERE id = $1"
+_READ_RUN = f"SELECT {RUN_COLUMNS}, NULL FROM session_store.runs WHERE id = $1"
 
 
-async def read_run(database: Database, run_id: str) -> Run:
+async def read_run(database: Database, codec: Codec, run_id: str) -> Run:
     row = await database.fetch_row(_READ_RUN, run_id)
     if row is None:
         raise not_found("run")
-    return run_from_row(tuple(row))
+    return codec.run(tuple(row))
 
 
 async def read_result(log: Log, run: Run) -> GetRunResultResponse:
@@ -27,7 +27,7 @@ async def read_result(log: Log, run: Run) -> GetRunResultResponse:
         (event,), _ = await log.read(run.session_id, after=sequence - 1, through=sequence)
         return event
 
-    result = GetRunResultResponse(run_id=run.id, status=status_message(run.status))
+    result = GetRunResultResponse(run_id=run.id, status=run.describe().status)
     terminal = await event_at(run.last_sequence)
     if terminal.HasField("run_failed"):
         result.error.CopyFrom(terminal.run_failed.error)

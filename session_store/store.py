@@ -3,32 +3,48 @@
 import asyncio
 from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import timedelta
 
 from backstay.internal.store.v1 import store_pb2 as messages
 from backstay.shared.directory import Directory
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from backstay.shared.tasks import repeating
-from session_store.deadlines import expire_overdue_runs
 from session_store.feed import Feed
 from session_store.follow import follow
 from session_store.ledger.state import Ledger
 from session_store.log import Log
+from session_store.measures import measure_backlog
 from session_store.notices import Notice, Notices
+from session_store.retention import Retention
 from session_store.rows import Rows
 from session_store.runs import read_result, read_run
+from session_store.settings import Settings
+from session_store.sweep import overdue_changes
+from session_store.tables import Codec
+from session_store.work_items import find_work_items, read_work_item
 from session_store.workers import Workers
 from session_store.writer import Writer
 
 
 class StoreServicer:
-    def __init__(self, database: Database, keyring: Keyring, directory: Directory) -> None:
+    def __init__(
+        self, settings: Settings, database: Database, keyring: Keyring, directory: Directory
+    ) -> None:
         self._database = database
+        self._codec = Codec(keyring)
         self._log = Log(database, keyring)
-        self._feed = Feed(database, self._log, directory)
+        self._feed = Feed(database, self._codec, self._log, directory)
         self._workers = Workers(database)
         self._notices = Notices(database, self._on_notice)
-        self._writer = Writer(Rows(database, keyring), self._workers.trust_lapses, self._on_commit)
+        rows = Rows(database, keyring, settings.max_queued_runs)
+        self._writer = Writer(rows, self._workers.trust_lapses, self._on_commit)
+        self._retention = Retention(
+            database,
+            deltas=timedelta(days=settings.keep_deltas_days),
+            runs=timedelta(days=settings.keep_runs_days),
+            on_removal=self._on_removal,
+        )
         self._nudges: set[asyncio.Event] = set()
 
     @asynccontextmanager
@@ -38,6 +54,8 @@ class StoreServicer:
             repeating(self._feed.poll, pause=0.5),
             repeating(self._sweep, pause=0.25),
             repeating(self._workers.forget_the_long_dead, pause=600),
+            repeating(lambda: measure_backlog(self._database), pause=5),
+            repeating(self._retention.remove_what_is_old, pause=self._retention.pause_seconds),
         ):
             yield self
 
@@ -53,7 +71,7 @@ class StoreServicer:
         return follow(self._feed, requests)
 
     async def read_run(self, request: messages.ReadRunRequest) -> messages.ReadRunResponse:
-        run = await read_run(self._database, request.run_id)
+        run = await read_run(self._database, self._codec, request.run_id)
         return messages.ReadRunResponse(
             run=run.describe(),
             tenant=run.tenant,
@@ -70,6 +88,16 @@ class StoreServicer:
             request.session_id, after=request.after, without=["output_delta", "usage_reported"]
         )
         return messages.ReadSessionResponse(events=events, last=not more)
+
+    async def read_work_item(
+        self, request: messages.ReadWorkItemRequest
+    ) -> messages.ReadWorkItemResponse:
+        return await read_work_item(self._database, self._codec, request.work_item_id)
+
+    async def find_work_items(
+        self, request: messages.FindWorkItemsRequest
+    ) -> messages.FindWorkItemsResponse:
+        return await find_work_items(self._database, self._codec, request)
 
     async def heartbeat(self, request: messages.HeartbeatRequest) -> messages.HeartbeatResponse:
         answer = await self._workers.beat(request)
@@ -92,8 +120,10 @@ class StoreServicer:
             self._nudges.remove(nudged)
 
     async def _sweep(self) -> None:
-        await expire_overdue_runs(self._database, self._writer)
+        overdue = await overdue_changes(self._database)
         self._workers.note_contact()
+        if overdue:
+            await self._writer.commit(overdue)
 
     def _on_commit(self, ledger: Ledger) -> None:
         self._feed.committed(ledger.additions.values())
@@ -101,8 +131,12 @@ class StoreServicer:
             self._nudge_workers()
         self._notices.announce(ledger.additions, for_workers=ledger.has_news_for_workers)
 
+    def _on_removal(self, run_ids: list[str]) -> None:
+        self._feed.forget(run_ids)
+        self._notices.announce(run_ids, for_workers=False)
+
     def _on_notice(self, notice: Notice) -> None:
-        self._feed.committed_elsewhere(notice.run_ids)
+        self._feed.forget(notice.run_ids)
         if notice.for_workers:
             self._nudge_workers()
 

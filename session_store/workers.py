@@ -33,7 +33,7 @@ SELECT
         ) AS claimable
         ORDER BY id LIMIT $3
     ),
-    EXISTS (SELECT FROM others WHERE takes_runs AND alive)
+    (SELECT count(*) FROM others WHERE takes_runs AND alive)
 """
 _LEAVE = "DELETE FROM session_store.workers WHERE id = $1"
 _FORGET = "DELETE FROM session_store.workers WHERE expires_at < now() - interval '1 hour'"
@@ -73,7 +73,7 @@ class Workers:
             [OpenRun(session_id=session_id, run_id=run_id) for session_id, run_id in runs]
             for runs in (row[0], row[1])
         )
-        return HeartbeatResponse(held=held, claimable=claimable, has_peer=row[2])
+        return HeartbeatResponse(held=held, claimable=claimable, peers=row[2])
 
     async def forget_the_long_dead(self) -> None:
         await self._database.fetch(_FORGET)

@@ -2,15 +2,18 @@
 
 import asyncio
 import random
+import time
 from collections.abc import Callable, Sequence
 
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.changes_pb2 import Change, Outcome
+from backstay.shared import metrics, tracing
 from backstay.shared.logs import log
 from backstay.shared.tasks import Batcher, is_outage
 from backstay.statuses import to_message
 from session_store.ledger import apply
 from session_store.ledger.state import Ledger
+from session_store.measures import count_events, trace_changes
 from session_store.rows import Overtaken, Rows
 
 _TRIES = 4
@@ -29,8 +32,14 @@ class Writer:
         return self._batcher.submit(changes)
 
     async def _commit_together(self, groups: list[Sequence[Change]]) -> list[list[Outcome]]:
-        outcomes = iter(await self._commit([change for group in groups for change in group]))
-        return [[next(outcomes) for _ in group] for group in groups]
+        changes, began_ns = [change for group in groups for change in group], time.time_ns()
+        with metrics.COMMIT_SECONDS.time():
+            outcomes = await self._commit(changes)
+        metrics.CHANGES.inc(len(changes))
+        if tracing.is_on():
+            trace_changes(changes, outcomes, began_ns)
+        in_order = iter(outcomes)
+        return [[next(in_order) for _ in group] for group in groups]
 
     async def _commit(self, changes: list[Change]) -> list[Outcome]:
         """A batch that will not go through is halved, so that one change holds up no other."""
@@ -60,5 +69,6 @@ class Writer:
                 except Overtaken:
                     continue
                 self._on_commit(ledger)
+                count_events(ledger)
             return outcomes
         raise Overtaken

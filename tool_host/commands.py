@@ -3,14 +3,12 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import changes_pb2
 from backstay.internal.store.v1.changes_pb2 import Change, FinishCommand, Outcome, StartCommand
-from backstay.internal.store.v1.log_pb2 import ToolResult
+from backstay.internal.store.v1.log_pb2 import CommandCall, ToolResult
 from backstay.internal.tools.v1.tools_pb2 import CallToolRequest
 from backstay.shared.ids import new_id
 from backstay.shared.logs import log
-from backstay.shared.release import Tool
 from backstay.shared.store.commits import CommitStream
 from backstay.shared.tasks import backoff, spawn
 
@@ -24,15 +22,16 @@ class Commands:
     async def run(
         self,
         request: CallToolRequest,
-        tool: Tool,
+        call: CommandCall,
         directory_revision: int,
         execute: Callable[[], Awaitable[ToolResult]],
-    ) -> ToolResult:
+    ) -> ToolResult | None:
+        """None while it waits for a person."""
         start = StartCommand(
             tool_call_id=request.tool_call_id,
             lease_epoch=request.lease_epoch,
             worker_id=self._worker_id,
-            idempotent=tool.idempotent,
+            call=call,
             start_id=new_id(),
         )
         change = Change(
@@ -49,9 +48,8 @@ class Commands:
             outcome = await asyncio.shield(task)
             if outcome.HasField("receipt"):
                 return outcome.receipt
-            if outcome.verdict == changes_pb2.COMMAND_VERDICT_UNKNOWN:
-                message = f"The tool host was lost during {tool.key}, which may have taken effect."
-                raise BackstayError(Code.TOOL_OUTCOME_UNKNOWN, message)
+            if outcome.verdict == changes_pb2.COMMAND_VERDICT_WAITING:
+                return None
             await asyncio.sleep(next(pauses))
 
     async def let_finish(self) -> None:

@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from backstay.errors import Code
 from backstay.internal.store.v1.log_pb2 import ToolResult
 from backstay.sdk import ToolError
+from backstay.shared import metrics, tracing
 from backstay.shared.limits import MAX_TOOL_RESULT_BYTES
 from backstay.shared.logs import log
 from backstay.shared.release import Tool
@@ -27,6 +28,24 @@ def failed(code: Code, text: str) -> ToolResult:
 async def execute(
     tool: Tool, call: Callable[[], Any], *, is_async: bool, run_id: str
 ) -> ToolResult:
+    with tracing.span(f"tool {tool.key}"), metrics.TOOL_SECONDS.labels(tool.key).time():
+        result = await _execute(tool, call, is_async, run_id)
+        if result.error_code:
+            tracing.note(code=result.error_code)
+            metrics.TOOL_ERRORS.labels(tool.key, result.error_code).inc()
+    return result
+
+
+def crashed(tool: Tool, error: BaseException, run_id: str, *, started: bool) -> ToolResult:
+    log.error("a tool raised", extra={"tool": tool.key, "run_id": run_id}, exc_info=error)
+    # The exception's text may hold anything, such as a connection string.
+    text = f"The tool raised {type(error).__name__}."
+    if started and tool.kind == "command":
+        text += " It may have taken effect, so do not repeat it."
+    return failed(Code.TOOL_FAILED, text)
+
+
+async def _execute(tool: Tool, call: Callable[[], Any], is_async: bool, run_id: str) -> ToolResult:
     limit = asyncio.timeout(tool.timeout_seconds)
     try:
         async with limit:
@@ -43,10 +62,7 @@ async def execute(
             raise asyncio.CancelledError from None
         if limit.expired():
             return failed(Code.TOOL_TIMEOUT, f"No result within {tool.timeout_seconds:g} seconds.")
-        log.error("a tool raised", extra={"tool": tool.key, "run_id": run_id}, exc_info=error)
-        # The exception's text may hold anything, such as a connection string.
-        caution = " It may have taken effect, so do not repeat it." * (tool.kind == "command")
-        return failed(Code.TOOL_FAILED, f"The tool raised {type(error).__name__}.{caution}")
+        return crashed(tool, error, run_id, started=True)
     return _as_result(tool, value)
 
 

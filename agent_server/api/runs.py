@@ -8,21 +8,23 @@ from contextlib import aclosing
 import msgspec
 
 from agent_server.api.inputs import first_event, read_input
+from agent_server.capacity import Capacity
 from backstay.agent.v1 import runs_pb2, sessions_pb2
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import store_pb2_grpc
 from backstay.internal.store.v1.changes_pb2 import Admit, Cancel, Change, OpenSession
 from backstay.internal.store.v1.store_pb2 import ReadRunRequest, ReadRunResponse
+from backstay.shared import metrics
 from backstay.shared.directory import Directory
 from backstay.shared.guard import CANCEL_RUNS, READ_RUNS, Actor, Guard
 from backstay.shared.ids import checked_id, new_id
+from backstay.shared.limits import MAX_REASON_CHARACTERS
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.runner.runner import Runner
 from backstay.shared.store.commits import CommitStream
 from backstay.shared.store.feed import EventFeed
 
 _IDEMPOTENCY_KEY = re.compile(r"[ -~]{1,255}")
-_MAX_REASON_CHARACTERS = 1000
 
 
 class RunServicer:
@@ -33,6 +35,7 @@ class RunServicer:
         feed: EventFeed,
         directory: Directory,
         runner: Runner,
+        capacity: Capacity,
     ) -> None:
         self._store = store
         self._stub = store_pb2_grpc.StoreServiceStub(store.channel)
@@ -40,6 +43,7 @@ class RunServicer:
         self._feed = feed
         self._directory = directory
         self._runner = runner
+        self._capacity = capacity
 
     async def create_session(
         self, _: sessions_pb2.CreateSessionRequest, caller: Actor
@@ -78,6 +82,9 @@ class RunServicer:
                 if_busy=if_busy,
                 timeout_seconds=operation.timeout_seconds,
                 started=first_event(operation, value, request.input_json),
+                no_room=self._capacity.no_room(
+                    guard.release, operation, self._runner.active_by_operation
+                ),
             )
             return Change(
                 session_id=session_id,
@@ -100,8 +107,9 @@ class RunServicer:
     ) -> AsyncIterator[runs_pb2.WatchRunResponse]:
         pages = self._feed.pages(caller.token_hash, request.run_id, request.after)
         async with aclosing(pages):
-            async for events, _ in pages:
-                yield runs_pb2.WatchRunResponse(events=events)
+            with metrics.OPEN_STREAMS.labels("grpc").track_inprogress():
+                async for events, _ in pages:
+                    yield runs_pb2.WatchRunResponse(events=events)
 
     async def get_run_result(
         self, request: runs_pb2.GetRunResultRequest, caller: Actor
@@ -114,8 +122,8 @@ class RunServicer:
     async def cancel_run(
         self, request: runs_pb2.CancelRunRequest, caller: Actor
     ) -> runs_pb2.CancelRunResponse:
-        if len(request.reason) > _MAX_REASON_CHARACTERS:
-            message = f"The reason is over {_MAX_REASON_CHARACTERS:,} characters."
+        if len(request.reason) > MAX_REASON_CHARACTERS:
+            message = f"The reason is over {MAX_REASON_CHARACTERS:,} characters."
             raise BackstayError(Code.INVALID_INPUT, message)
         await self._directory.refresh()  # It is a write, so a revocation binds it at once.
         run = (await self._read(request.run_id, caller, CANCEL_RUNS)).run

@@ -6,18 +6,21 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
+from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversation
 from agent_server.context.request import ModelRequest, build_request
 from backstay.agent.v1.events_pb2 import OutputReset, Usage, UsageReported
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event
+from backstay.shared import metrics, tracing
 from backstay.shared.guard import Guard
 from backstay.shared.logs import log
 from backstay.shared.models import AttemptFailed, ModelClient, Reply
 from backstay.shared.release import Deployment
 from backstay.shared.runner.engine import ActiveRun
-from backstay.shared.tasks import backoff
+from backstay.shared.tasks import backoff, patiently
 
 ATTEMPTS_PER_DEPLOYMENT = 3
 _LONGEST_RETRY_AFTER_SECONDS = 60
@@ -33,8 +36,11 @@ class Answer:
 
 
 class Step:
-    def __init__(self, models: ModelClient, run: ActiveRun, conversation: Conversation) -> None:
+    def __init__(
+        self, models: ModelClient, capacity: Capacity, run: ActiveRun, conversation: Conversation
+    ) -> None:
         self._models = models
+        self._capacity = capacity
         self._run = run
         self._conversation = conversation
         self._id = f"step-{conversation.turn.steps + 1}"
@@ -43,38 +49,49 @@ class Step:
         self._ready_at: dict[str, float] = {}
         # Once callers have seen a deployment's text, no other may answer in its place.
         self._bound_to: str | None = None
+        self._shown = False
         self._route: list[Deployment] = []
         self._pauses = backoff(0.25, 4)
 
     async def answer(self) -> Answer:
         while True:
-            request = await self._run.commit_authorized(self._prepare)
-            name, shown = request.deployment.name, False
+            deployment = await patiently(lambda: self._run.directory.judge(self._choose))
+            # The wait for room comes first, so that authority is judged just before sending.
+            async with self._capacity.one_request(deployment):
+                request = await self._run.commit_authorized(partial(self._prepare, deployment))
+                try:
+                    return Answer(self._id, request.deployment.name, await self._attempt(request))
+                except AttemptFailed as failure:
+                    pause = self._plan_retry(request, failure)
+                    if pause is None:
+                        raise
+            if self._shown:
+                self._run.log.add(Event(output_reset=OutputReset(step_id=self._id)))
+            await asyncio.sleep(pause)
 
-            def show(text: str) -> None:
-                nonlocal shown
-                shown = True
-                self._run.log.add_text(self._id, text)
+    async def _attempt(self, request: ModelRequest) -> Reply:
+        name, self._shown = request.deployment.name, False
 
-            try:
+        def show(text: str) -> None:
+            self._shown, self._bound_to = True, name
+            self._run.log.add_text(self._id, text)
+
+        try:
+            with (
+                tracing.span("model attempt", deployment=name, step_id=self._id),
+                metrics.MODEL_SECONDS.labels(name).time(),
+            ):
                 reply = await self._models.stream(request.deployment, request.body, show)
-            except AttemptFailed as failure:
-                self._report(failure.usage)
-                facts = {"run_id": self._run.lease.run_id, "deployment": name, "code": failure.code}
-                log.warning("a model attempt failed", extra=facts)
-                if shown:
-                    self._bound_to = name
-                pause = self._plan_retry(request, failure)
-                if pause is None:
-                    raise
-                if shown:
-                    self._run.log.add(Event(output_reset=OutputReset(step_id=self._id)))
-                await asyncio.sleep(pause)
-            else:
-                self._report(reply.usage)
-                return Answer(self._id, name, reply)
+        except AttemptFailed as failure:
+            self._report(failure.usage)
+            metrics.MODEL_ERRORS.labels(name, failure.code).inc()
+            facts = {"run_id": self._run.lease.run_id, "deployment": name, "code": failure.code}
+            log.warning("a model attempt failed", extra=facts)
+            raise
+        self._report(reply.usage)
+        return reply
 
-    def _prepare(self, guard: Guard) -> tuple[Sequence[Event], ModelRequest]:
+    def _choose(self, guard: Guard) -> Deployment:
         # The run pins its route's name, but goes only where the current release says.
         route, release = self._run.operation.route, guard.release
         deployments = (release.deployments[name] for name in release.routes.get(route, ()))
@@ -83,6 +100,11 @@ class Step:
         if deployment is None:
             message = f"The route {route!r} has no deployment with an endpoint. See backstay.yaml."
             raise BackstayError(Code.MODEL_ROUTE_UNAVAILABLE, message)
+        return deployment
+
+    def _prepare(self, chosen: Deployment, guard: Guard) -> tuple[Sequence[Event], ModelRequest]:
+        otherwise = self._choose(guard)  # In case a release has dropped it since.
+        deployment = chosen if chosen in self._route else otherwise
         request = build_request(
             self._run, self._conversation, guard, deployment, self._id, self._most_history_bytes
         )
@@ -95,7 +117,11 @@ class Step:
             if self._failures[deployment.name] < ATTEMPTS_PER_DEPLOYMENT
             and self._bound_to in (None, deployment.name)
         )
-        return min(usable, key=lambda each: self._ready_at.get(each.name, 0), default=None)
+        return min(
+            usable,
+            key=lambda each: (self._ready_at.get(each.name, 0), self._capacity.is_full(each)),
+            default=None,
+        )
 
     def _plan_retry(self, request: ModelRequest, failure: AttemptFailed) -> float | None:
         """How long to wait before another attempt, or None if there is to be none."""

@@ -1,5 +1,6 @@
 """The loop: ask the model, run the tools that it asks for, and ask again until it answers."""
 
+from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversation, Conversations
 from agent_server.direct.attempts import Answer, Step
 from agent_server.direct.output import Unfit, checked_output
@@ -17,10 +18,15 @@ _MOST_CORRECTIONS = 2
 
 class DirectEngine:
     def __init__(
-        self, models: ModelClient, tools: ToolCaller, conversations: Conversations
+        self,
+        models: ModelClient,
+        tools: ToolCaller,
+        conversations: Conversations,
+        capacity: Capacity,
     ) -> None:
         self._models = models
         self._tools = tools
+        self._capacity = capacity
         self._conversations = conversations
 
     async def execute(self, run: ActiveRun) -> None:
@@ -29,13 +35,16 @@ class DirectEngine:
         if turn.open_calls:  # A resumed run, whose authority was last confirmed some time ago.
             await run.commit_authorized(lambda _: ((), None))
 
-        while not run.ended:
+        while not run.released:
             await self._tools.finish_open_calls(run, turn)
+            if turn.open_calls:
+                await run.park()
+                return
             if turn.invalid_rounds_in_a_row > _MOST_CORRECTIONS:
                 message = "The model kept calling tools with arguments that do not fit."
                 raise BackstayError(Code.TOOL_ARGUMENTS_INVALID, message)
 
-            answer = await Step(self._models, run, conversation).answer()
+            answer = await Step(self._models, self._capacity, run, conversation).answer()
             if answer.reply.calls:
                 await _request_tools(run, conversation, answer)
             else:

@@ -86,6 +86,8 @@ class ToolCaller:
 
     async def _finish(self, run: ActiveRun, turn: Turn, call: ToolCall) -> None:
         result = await self._call(run, call) if call.HasField("arguments_json") else _NOT_AN_OBJECT
+        if result is None:  # It waits for a person, and stays open.
+            return
         completed = log_pb2.ToolCompleted(
             tool_call_id=call.tool_call_id, tool_key=call.tool_key, result=result
         )
@@ -93,13 +95,14 @@ class ToolCaller:
         run.log.add(event)
         turn.apply(event)
 
-    async def _call(self, run: ActiveRun, call: ToolCall) -> ToolResult:
+    async def _call(self, run: ActiveRun, call: ToolCall) -> ToolResult | None:
         """Asking again is safe: the store gives a command leave to start only once."""
         request = CallToolRequest(
             run_id=run.lease.run_id,
             session_id=run.lease.session_id,
             actor_id=run.lease.actor_id,
             operation_key=run.operation.key,
+            release_digest=run.lease.release_digest,
             lease_epoch=run.lease.epoch,
             directory_revision=run.directory_revision,
             tool_call_id=call.tool_call_id,
@@ -115,7 +118,7 @@ class ToolCaller:
                     timeout=run.seconds_left + 5,
                     wait_for_ready=True,
                 )
-                return response.result
+                return response.result if response.HasField("result") else None
             except grpc.RpcError as failure:
                 if not lost_connection(failure):
                     raise from_rpc_error(failure) from None

@@ -123,6 +123,9 @@ class AsyncClient(BaseClient[grpc.aio.Channel]):
     _api: ClassVar[Any] = grpc.aio
 
     create_session = _unary(calls.create_session)
+    list_work_items = _paged(calls.list_work_items)
+    get_work_item = _unary(calls.get_work_item)
+    decide_work_item = _unary(calls.decide_work_item)
     create_actor = _unary(calls.create_actor)
     update_actor = _unary(calls.update_actor)
     create_memory = _unary(calls.create_memory)

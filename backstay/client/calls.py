@@ -15,17 +15,19 @@ from google.protobuf.message import Message
 from pydantic import BaseModel
 
 from backstay.admin.v1 import actors_pb2
-from backstay.agent.v1 import runs_pb2, sessions_pb2
+from backstay.agent.v1 import runs_pb2, sessions_pb2, work_items_pb2
 from backstay.client.arguments import build, encode_json
 from backstay.client.mirrors import convert
 from backstay.client.records import (
     Actor,
+    Decision,
     IfBusy,
     Memory,
     MemoryKind,
     NewActor,
     RunInfo,
     SearchResult,
+    WorkItem,
 )
 from backstay.errors import BackstayError, Code
 from backstay.memory.v1 import memories_pb2
@@ -102,6 +104,31 @@ def get_run_result(run_id: str) -> Call[Ending]:
 def is_too_early(error: BackstayError) -> bool:
     """Whether `get_run_result` was refused only because the run has not ended."""
     return error.code == Code.RUN_CONFLICT and error.retryable
+
+
+def list_work_items(*, page_size: int | None = None) -> Call[Page[WorkItem]]:
+    """Iterates over the undecided work items that the caller may decide, newest first."""
+    return _listing(work_items_pb2.ListWorkItemsRequest, "work_items", limit=page_size)
+
+
+def get_work_item(work_item_id: str) -> Call[WorkItem]:
+    """Reads a work item that the caller may decide, or could have."""
+    request = build(work_items_pb2.GetWorkItemRequest, work_item_id=work_item_id)
+    return Call(request, _field("work_item"))
+
+
+def decide_work_item(
+    work_item_id: str, outcome: Decision, *, result: object = None, reason: str | None = None
+) -> Call[WorkItem]:
+    """Decides a work item. `result` goes with "happened", and `reason` with "rejected"."""
+    request = build(
+        work_items_pb2.DecideWorkItemRequest,
+        work_item_id=work_item_id,
+        outcome=outcome,
+        result_json=None if result is None else encode_json("result", result),
+        reason=reason,
+    )
+    return Call(request, _field("work_item"))
 
 
 def create_actor(

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from backstay.agent.v1 import events_pb2
 from backstay.client.mirrors import convert, mirrors
-from backstay.client.records import ErrorDetail, Usage
+from backstay.client.records import ErrorDetail, Usage, WorkItemOutcome
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,6 +65,34 @@ class ToolCompleted(Event):
     tool_call_id: str
     tool_key: str
     error_code: str | None
+
+
+@mirrors(events_pb2.ApprovalRequired)
+class ApprovalRequired(Event):
+    """A command waits for a person to decide the work item."""
+
+    type = "approval.required"
+    work_item_id: str
+    tool_call_id: str
+
+
+@mirrors(events_pb2.ApprovalResolved)
+class ApprovalResolved(Event):
+    """The approval was given or rejected, or lapsed."""
+
+    type = "approval.resolved"
+    work_item_id: str
+    tool_call_id: str
+    outcome: WorkItemOutcome
+
+
+@mirrors(events_pb2.ToolOutcomeUnknown)
+class ToolOutcomeUnknown(Event):
+    """A command may or may not have taken effect. The run waits for the work item."""
+
+    type = "tool.outcome-unknown"
+    work_item_id: str
+    tool_call_id: str
 
 
 @mirrors(events_pb2.UsageReported)

@@ -3,12 +3,13 @@
 The word `unknown` also stands for a value that is newer than this client.
 """
 
+import json
 from dataclasses import field
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from backstay.admin.v1 import actors_pb2
-from backstay.agent.v1 import events_pb2, runs_pb2
+from backstay.agent.v1 import events_pb2, runs_pb2, work_items_pb2
 from backstay.client.mirrors import mirrors
 from backstay.memory.v1 import memories_pb2
 
@@ -25,6 +26,9 @@ RunStatus = Literal[
 IfBusy = Literal["queue", "reject", "interrupt"]
 UsageSource = Literal["provider-reported", "estimated", "unknown"]
 MemoryKind = Literal["user-preference"]
+WorkItemKind = Literal["approval", "unknown-outcome"]
+Decision = Literal["approved", "rejected", "happened", "retry", "fail"]
+WorkItemOutcome = Literal[Decision, "cancelled", "timed-out", "unknown"]
 
 
 @mirrors(runs_pb2.Run)
@@ -59,6 +63,32 @@ class ErrorDetail:
     message: str
     retryable: bool
     request_id: str
+
+
+@mirrors(work_items_pb2.WorkItem)
+class WorkItem:
+    """A decision about one tool call. `outcome` is None until it is made."""
+
+    work_item_id: str
+    kind: WorkItemKind | Literal["unknown"]
+    run_id: str
+    operation_key: str
+    actor_id: str
+    tenant: str
+    tool_call_id: str
+    tool_key: str
+    arguments_json: bytes
+    roles: tuple[str, ...]
+    allow_self: bool
+    created_at: datetime
+    expires_at: datetime | None
+    outcome: WorkItemOutcome | None
+    decided_by: str | None
+    decided_at: datetime | None
+
+    @property
+    def arguments(self) -> Any:
+        return json.loads(self.arguments_json)
 
 
 @mirrors(actors_pb2.Actor)

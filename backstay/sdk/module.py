@@ -116,6 +116,7 @@ class Module:
         permission: str | None = None,
         max_tool_rounds: int = 16,
         timeout_seconds: float = 900,
+        on_rejection: Literal["fail", "continue"] = "fail",
     ) -> None:
         """Declare something that callers can run.
 
@@ -129,7 +130,8 @@ class Module:
             output: A pydantic model or a JSON Schema. The default is `{"text": string}`.
             permission: What the caller must hold. The default is the operation's key.
             max_tool_rounds: How many times in one run the model may ask for tools.
-            timeout_seconds: How long a run may take.
+            timeout_seconds: How long a run may take, not counting its waits for people.
+            on_rejection: Whether a rejected approval fails the run, or the model is told of it.
         """
         fields = {
             "instructions": instructions,
@@ -141,6 +143,7 @@ class Module:
             "permission": permission,
             "max_tool_rounds": max_tool_rounds,
             "timeout_seconds": timeout_seconds,
+            "on_rejection": on_rejection,
         }
         self.declared.operations.append(DeclaredOperation(Origin.of_caller(), name, fields))
 

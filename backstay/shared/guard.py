@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from backstay.agent.v1.work_items_pb2 import WORK_ITEM_KIND_UNKNOWN_OUTCOME, WorkItem
 from backstay.errors import BackstayError, Code
 from backstay.shared.ids import not_found
 from backstay.shared.release import ADMIN_ROLE, SYSTEM_MODULE, Operation, Release
@@ -13,6 +14,7 @@ FIRST_ADMIN = "admin"
 
 READ_RUNS = "system.runs.read"
 CANCEL_RUNS = "system.runs.cancel"
+SETTLE_OUTCOMES = "system.outcomes.settle"
 MANAGE_ACTORS = "system.actors.manage"
 
 
@@ -92,6 +94,30 @@ class Guard:
         ):
             raise not_found("run")
         self.require(caller.id, permission)
+
+    def may_decide(self, caller: Actor, item: WorkItem) -> bool:
+        """Whoever may approve a call may also settle its outcome."""
+        if caller.tenant != item.tenant:
+            return False
+        if item.kind == WORK_ITEM_KIND_UNKNOWN_OUTCOME and self.allows(caller.id, SETTLE_OUTCOMES):
+            return True
+        roles = self.actor(caller.id).roles
+        holds_role = ADMIN_ROLE in roles or not roles.isdisjoint(item.roles)
+        return holds_role and (item.allow_self or caller.id != item.actor_id)
+
+    def require_decider(self, caller: Actor, item: WorkItem) -> None:
+        if self.may_decide(caller, item):
+            return
+        if caller.id != item.actor_id and not (
+            caller.tenant == item.tenant and self.allows(caller.id, READ_RUNS)
+        ):
+            raise not_found("work item")
+        if item.kind == WORK_ITEM_KIND_UNKNOWN_OUTCOME:
+            self.require(caller.id, SETTLE_OUTCOMES)
+        if caller.id == item.actor_id and not item.allow_self:
+            raise BackstayError(Code.FORBIDDEN, "Someone else has to approve your own run's calls.")
+        roles = ", ".join(item.roles) or ADMIN_ROLE
+        raise BackstayError(Code.FORBIDDEN, f"This needs one of the roles: {roles}.")
 
     def manages(self, caller: Actor, tenant: str) -> bool:
         return caller.tenant in (tenant, DEFAULT_TENANT) and self.allows(caller.id, MANAGE_ACTORS)

@@ -28,11 +28,15 @@ class Deployment(Struct, frozen=True, kw_only=True):
     first_token_seconds: float = 120
     progress_seconds: float = 60
     total_seconds: float = 600
+    max_concurrent_requests: int | None = None  # Over all agent servers. None is no limit.
+    max_queued_runs: int = 100
 
 
 class ApprovalRule(Struct, frozen=True, kw_only=True):
     roles: tuple[str, ...]
     timeout_seconds: float
+    when: str | None = None  # CEL over the arguments. None is always.
+    allow_self: bool = False
 
 
 class Tool(Struct, frozen=True, kw_only=True):
@@ -58,6 +62,7 @@ class Operation(Struct, frozen=True, kw_only=True):
     output: JsonSchema | None = None  # None is `{"text": string}`.
     max_tool_rounds: int = 16
     timeout_seconds: float = 900
+    on_rejection: Literal["fail", "continue"] = "fail"
 
 
 class Release(Struct, frozen=True, kw_only=True):

@@ -7,7 +7,7 @@ from backstay.internal.store.v1.changes_pb2 import Change, Outcome
 from backstay.internal.store.v1.log_pb2 import Event
 from backstay.shared.ids import not_found
 from backstay.shared.limits import MAX_QUEUED_RUNS_PER_SESSION
-from session_store.ledger.events import record
+from session_store.ledger.events import end_over_its_holder
 from session_store.ledger.leases import lease_of, start
 from session_store.ledger.state import Ledger, Run, Session, idempotency_digest
 
@@ -33,6 +33,10 @@ def admit(ledger: Ledger, change: Change) -> Outcome:
         return Outcome(run=earlier.describe(), lease=lease_of(ledger, earlier) if leased else None)
 
     ledger.require_current_authority(change, request.actor_id)
+    if request.no_room:
+        raise BackstayError(Code.RATE_LIMITED, request.no_room)
+    if not request.worker_id and ledger.queue_room <= 0:
+        raise BackstayError(Code.RATE_LIMITED, "The agent server and the queue are both full.")
     if request.new_session:
         _open(ledger, change.session_id, request.tenant, request.actor_id)
     session = ledger.sessions.get(change.session_id)
@@ -49,7 +53,9 @@ def admit(ledger: Ledger, change: Change) -> Outcome:
         idempotency_digest=key,
         request_digest=request_digest,
         timeout_seconds=request.timeout_seconds,
+        seconds_left=request.timeout_seconds,
         created_at=ledger.now,
+        traceparent=change.traceparent,
         blocked_by=_make_way(ledger, session, request.if_busy),
         start=request.started,
     )
@@ -57,6 +63,7 @@ def admit(ledger: Ledger, change: Change) -> Outcome:
     ledger.mark_changed(run)
     if run.blocked_by or not request.worker_id:
         ledger.has_news_for_workers |= not run.blocked_by
+        ledger.queue_room -= not run.blocked_by
         return Outcome(run=run.describe())
     accepted = run.describe()
     return Outcome(run=accepted, lease=start(ledger, run, request.worker_id))
@@ -94,5 +101,4 @@ def _make_way(ledger: Ledger, session: Session, if_busy: int) -> str | None:
 
 
 def _cancel(ledger: Ledger, run: Run, reason: str | None) -> None:
-    ledger.has_news_for_workers |= run.worker_id is not None
-    record(ledger, run, Event(run_cancelled=RunCancelled(reason=reason)))
+    end_over_its_holder(ledger, run, Event(run_cancelled=RunCancelled(reason=reason)))

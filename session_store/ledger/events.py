@@ -4,7 +4,7 @@ from backstay.agent.v1 import events_pb2
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event, ToolCompleted, ToolResult
 from backstay.statuses import to_message
-from session_store.ledger.state import Addition, Ledger, Run, Status
+from session_store.ledger.state import Addition, Kind, Ledger, Run, Status, WorkItem, outcome_name
 
 ENDINGS = {
     "run_completed": Status.COMPLETED,
@@ -51,7 +51,17 @@ def record(ledger: Ledger, run: Run, event: Event) -> None:
 
 def fail(ledger: Ledger, run: Run, code: Code, message: str) -> None:
     error = to_message(BackstayError(code, message))
-    record(ledger, run, Event(run_failed=events_pb2.RunFailed(error=error)))
+    end_over_its_holder(ledger, run, Event(run_failed=events_pb2.RunFailed(error=error)))
+
+
+def end_over_its_holder(ledger: Ledger, run: Run, terminal: Event) -> None:
+    ledger.has_news_for_workers |= run.worker_id is not None
+    record(ledger, run, terminal)
+
+
+def rejection_of(ledger: Ledger, tool_call_id: str) -> ToolResult | None:
+    approvals = ledger.work_items_of(tool_call_id, Kind.APPROVAL)
+    return next((item.receipt for item in approvals if item.outcome == "rejected"), None)
 
 
 def close_attempt(ledger: Ledger, run: Run) -> None:
@@ -60,6 +70,24 @@ def close_attempt(ledger: Ledger, run: Run) -> None:
         unknown = events_pb2.Usage(source=events_pb2.USAGE_SOURCE_UNKNOWN)
         usage = events_pb2.UsageReported(step_id=step_id, usage=unknown)
         record(ledger, run, Event(usage_reported=usage))
+
+
+def close_work_item(
+    ledger: Ledger,
+    item: WorkItem,
+    outcome: events_pb2.WorkItemOutcome.ValueType,
+    decided_by: str | None = None,
+) -> None:
+    run = ledger.runs[item.run_id]
+    item.outcome, item.decided_by, item.decided_at = outcome_name(outcome), decided_by, ledger.now
+    run.open_work.awaited.pop(item.id, None)
+    ledger.changed_work_items.add(item.id)
+    ledger.mark_changed(run)
+    if item.kind == Kind.APPROVAL:
+        resolved = events_pb2.ApprovalResolved(
+            work_item_id=item.id, tool_call_id=item.tool_call_id, outcome=outcome
+        )
+        record(ledger, run, Event(approval_resolved=resolved))
 
 
 def _write(ledger: Ledger, run: Run, event: Event) -> None:
@@ -77,6 +105,13 @@ def _write(ledger: Ledger, run: Run, event: Event) -> None:
 
 def _end(ledger: Ledger, run: Run, terminal: Event, status: Status) -> None:
     close_attempt(ledger, run)
+    # An unknown outcome stays for someone to settle: the side effect outlives the run.
+    for item_id, kind in list(run.open_work.awaited.items()):
+        if kind == Kind.APPROVAL:
+            close_work_item(
+                ledger, ledger.work_items[item_id], events_pb2.WORK_ITEM_OUTCOME_CANCELLED
+            )
+    run.open_work.awaited.clear()
     unfinished = _close_tool_calls(ledger, run)
     if status is Status.CANCELLED:
         terminal.run_cancelled.unfinished_commands[:] = unfinished
@@ -104,7 +139,7 @@ def _close_tool_calls(ledger: Ledger, run: Run) -> list[str]:
     for call_id, tool_key in list(run.open_work.calls.items()):
         command = ledger.commands.get(call_id)
         if command is None:
-            result = _INTERRUPTED
+            result = rejection_of(ledger, call_id) or _INTERRUPTED
         elif command.receipt is None:
             result = _UNFINISHED
             unfinished.append(call_id)

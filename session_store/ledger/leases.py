@@ -2,11 +2,11 @@
 
 from datetime import timedelta
 
-from backstay.agent.v1.events_pb2 import OutputReset, RunResumed
+from backstay.agent.v1.events_pb2 import WORK_ITEM_OUTCOME_TIMED_OUT, OutputReset, RunResumed
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.changes_pb2 import Change, Lease, Outcome
 from backstay.internal.store.v1.log_pb2 import Event
-from session_store.ledger.events import close_attempt, fail, record
+from session_store.ledger.events import close_attempt, close_work_item, fail, record
 from session_store.ledger.state import Ledger, Run, Status
 
 MAX_CRASHES = 5
@@ -29,16 +29,22 @@ def lease_of(ledger: Ledger, run: Run) -> Lease:
         history_through=ledger.sessions[run.session_id].history_through,
         started_sequence=run.first_sequence,
         seconds_left=(run.deadline - ledger.now).total_seconds(),
+        traceparent=run.traceparent,
     )
 
 
 def start(ledger: Ledger, run: Run, worker_id: str) -> Lease:
     assert run.start is not None
     record(ledger, run, Event(run_started=run.start))
-    run.status, run.start = Status.RUNNING, None
-    run.deadline = ledger.now + timedelta(seconds=run.timeout_seconds)
-    run.worker_id, run.lease_epoch = worker_id, 1
-    return lease_of(ledger, run)
+    run.start = None
+    _start_clock(ledger, run)
+    return _grant(ledger, run, worker_id)
+
+
+def wake_if_settled(ledger: Ledger, run: Run) -> None:
+    if run.status == Status.PARKED and not run.open_work.awaited:
+        _start_clock(ledger, run)
+        ledger.has_news_for_workers = True
 
 
 def claim(ledger: Ledger, change: Change) -> Outcome:
@@ -46,9 +52,13 @@ def claim(ledger: Ledger, change: Change) -> Outcome:
     if run.status == Status.ACCEPTED and not run.blocked_by:
         return Outcome(lease=start(ledger, run, claimant))
 
+    if run.status != Status.RUNNING:
+        raise lease_lost()
+    holder = run.worker_id
+    if holder is None:  # It was woken, and lost nothing.
+        return Outcome(lease=_grant(ledger, run, claimant))
     # A worker claims its own run when it has lost track of it.
-    holder = run.worker_id or ""
-    if run.status != Status.RUNNING or (holder != claimant and ledger.workers.get(holder)):
+    if holder != claimant and ledger.workers.get(holder):
         raise lease_lost()
     # One that handed its runs over has no row.
     run.crashes += holder in ledger.workers
@@ -57,14 +67,12 @@ def claim(ledger: Ledger, change: Change) -> Outcome:
         fail(ledger, run, Code.RUN_ABANDONED, message)
         return Outcome()
 
-    run.worker_id = claimant
-    run.lease_epoch += 1
     lost_step = run.open_work.attempt or run.open_work.shown
     record(ledger, run, Event(run_resumed=RunResumed()))
     close_attempt(ledger, run)
     if lost_step:
         record(ledger, run, Event(output_reset=OutputReset(step_id=lost_step)))
-    return Outcome(lease=lease_of(ledger, run))
+    return Outcome(lease=_grant(ledger, run, claimant))
 
 
 def append(ledger: Ledger, change: Change) -> Outcome:
@@ -73,20 +81,45 @@ def append(ledger: Ledger, change: Change) -> Outcome:
         raise lease_lost()
     # Only this holder raises the version in this epoch, one append at a time.
     if request.expected_version != run.version - 1:
-        if request.expected_version != run.version or run.status != Status.RUNNING:
+        if request.expected_version != run.version or run.worker_id is None:
             raise lease_lost()
         ledger.require_current_authority(change, run.actor_id)
         run.version += 1
         ledger.mark_changed(run)
         for event in request.events:
             record(ledger, run, event)
+        if request.park:
+            _park(ledger, run)
     return Outcome(last_sequence=run.last_sequence)
 
 
 def expire(ledger: Ledger, change: Change) -> Outcome:
     run = ledger.run_of(change)
     if run.deadline and run.deadline <= ledger.now:
-        ledger.has_news_for_workers = True
         message = f"The run did not end within {run.timeout_seconds:g} seconds."
         fail(ledger, run, Code.RUN_TIMEOUT, message)
+    awaited = [ledger.work_items[item_id] for item_id in run.open_work.awaited]
+    if expired := [item for item in awaited if item.expires_at and item.expires_at <= ledger.now]:
+        for item in expired:
+            close_work_item(ledger, item, WORK_ITEM_OUTCOME_TIMED_OUT)
+        message = f"Nobody decided on {expired[0].call.tool_key} in time."
+        fail(ledger, run, Code.APPROVAL_TIMED_OUT, message)
     return Outcome()
+
+
+def _grant(ledger: Ledger, run: Run, worker_id: str) -> Lease:
+    run.worker_id = worker_id
+    run.lease_epoch += 1
+    ledger.mark_changed(run)
+    return lease_of(ledger, run)
+
+
+def _start_clock(ledger: Ledger, run: Run) -> None:
+    run.status, run.deadline = Status.RUNNING, ledger.now + timedelta(seconds=run.seconds_left)
+
+
+def _park(ledger: Ledger, run: Run) -> None:
+    assert run.deadline is not None
+    run.seconds_left = (run.deadline - ledger.now).total_seconds()
+    run.status, run.deadline, run.worker_id = Status.PARKED, None, None
+    wake_if_settled(ledger, run)  # The decision may have come first.

@@ -8,23 +8,30 @@ from enum import StrEnum
 import msgspec
 from msgspec import Struct
 
-from backstay.agent.v1 import runs_pb2
+from backstay.agent.v1 import runs_pb2, work_items_pb2
+from backstay.agent.v1.events_pb2 import WorkItemOutcome
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.changes_pb2 import Change
-from backstay.internal.store.v1.log_pb2 import Event, RunStarted, ToolResult
+from backstay.internal.store.v1.log_pb2 import CommandCall, Event, RunStarted, ToolResult
 from backstay.shared.ids import not_found
 
 
 class Status(StrEnum):
     ACCEPTED = "accepted"
     RUNNING = "running"
+    PARKED = "parked"  # Waiting for people, with no worker.
     COMPLETED = "completed"
     FAILED = "failed"
     CANCELLED = "cancelled"
 
 
-def status_message(status: str) -> runs_pb2.RunStatus.ValueType:
-    return runs_pb2.RunStatus.Value("RUN_STATUS_" + status.upper().replace("-", "_"))
+class Kind(StrEnum):
+    APPROVAL = "approval"
+    UNKNOWN_OUTCOME = "unknown_outcome"
+
+
+def outcome_name(outcome: WorkItemOutcome.ValueType) -> str:
+    return WorkItemOutcome.Name(outcome).removeprefix("WORK_ITEM_OUTCOME_").lower()
 
 
 class Session(Struct):
@@ -42,7 +49,9 @@ class OpenWork(Struct, omit_defaults=True):
     attempt: str = ""  # The step whose attempt has no usage yet.
     shown: str = ""  # The step with text that callers have seen, and no answer yet.
     calls: dict[str, str] = {}  # Tool keys by tool call id.
+    awaited: dict[str, str] = {}  # The kinds of its undecided work items, by their ids.
     has_reasoning: bool = False
+    has_work_items: bool = False
     has_commands: bool = False
 
 
@@ -57,9 +66,11 @@ class Run(Struct):
     request_digest: bytes
     timeout_seconds: float
     created_at: datetime
+    traceparent: str
     status: str = Status.ACCEPTED
     blocked_by: str | None = None
     deadline: datetime | None = None
+    seconds_left: float = 0
     ended_at: datetime | None = None
     worker_id: str | None = None
     lease_epoch: int = 0
@@ -72,9 +83,12 @@ class Run(Struct):
     start: RunStarted | None = None  # Read only for a claim.
 
     def describe(self) -> runs_pb2.Run:
+        status = self.status
+        if awaited := self.open_work.awaited.values():
+            status = "awaiting_approval" if Kind.APPROVAL in awaited else "waiting"
         return runs_pb2.Run(
             run_id=self.id,
-            status=status_message(self.status),
+            status=runs_pb2.RunStatus.Value(f"RUN_STATUS_{status.upper()}"),
             session_id=self.session_id,
             operation_key=self.operation_key,
             blocked_by=self.blocked_by,
@@ -88,7 +102,47 @@ class Command(Struct):
     tool_call_id: str
     worker_id: str
     start_id: str
+    reported_lost: bool
+    call: CommandCall
     receipt: ToolResult | None = None
+
+
+class WorkItem(Struct):
+    id: str
+    run_id: str
+    session_id: str
+    tenant: str
+    actor_id: str
+    operation_key: str
+    tool_call_id: str
+    kind: str
+    created_at: datetime
+    expires_at: datetime | None
+    outcome: str | None
+    decided_by: str | None
+    decided_at: datetime | None
+    call: CommandCall
+    receipt: ToolResult | None = None  # What its decider had the model told.
+
+    def describe(self) -> work_items_pb2.WorkItem:
+        return work_items_pb2.WorkItem(
+            work_item_id=self.id,
+            kind=work_items_pb2.WorkItemKind.Value(f"WORK_ITEM_KIND_{self.kind.upper()}"),
+            run_id=self.run_id,
+            operation_key=self.operation_key,
+            actor_id=self.actor_id,
+            tenant=self.tenant,
+            tool_call_id=self.tool_call_id,
+            tool_key=self.call.tool_key,
+            arguments_json=self.call.arguments_json,
+            roles=self.call.approval.roles,
+            allow_self=self.call.approval.allow_self,
+            created_at=self.created_at,  # type: ignore[arg-type]
+            expires_at=self.expires_at,  # type: ignore[arg-type]
+            outcome=self.outcome and f"WORK_ITEM_OUTCOME_{self.outcome.upper()}",  # type: ignore[arg-type]
+            decided_by=self.decided_by,
+            decided_at=self.decided_at,  # type: ignore[arg-type]
+        )
 
 
 class Addition(Struct):
@@ -106,6 +160,9 @@ class Ledger:
     sessions: dict[str, Session] = field(default_factory=dict)
     runs: dict[str, Run] = field(default_factory=dict)
     commands: dict[str, Command] = field(default_factory=dict)
+    work_items: dict[str, WorkItem] = field(default_factory=dict)
+    # How many more runs may wait for a worker.
+    queue_room: int = 0
     # Whether each worker that has not left still counts as alive.
     workers: dict[str, bool] = field(default_factory=dict)
     release_revision: int = 0
@@ -114,16 +171,27 @@ class Ledger:
     changed_sessions: set[str] = field(default_factory=set)
     changed_runs: set[str] = field(default_factory=set)
     changed_commands: set[str] = field(default_factory=set)
+    changed_work_items: set[str] = field(default_factory=set)
     additions: dict[str, Addition] = field(default_factory=dict)
     # Some worker has a run to stop, or there is one to claim.
     has_news_for_workers: bool = False
 
     _runs_by_session: dict[str, list[Run]] = field(default_factory=dict)
     _runs_by_key: dict[bytes, Run] = field(default_factory=dict)
+    _work_items_by_call: dict[str, list[WorkItem]] = field(default_factory=dict)
 
     def put_run(self, run: Run) -> None:
         self.runs[run.id] = self._runs_by_key[run.idempotency_digest] = run
         self._runs_by_session.setdefault(run.session_id, []).append(run)
+
+    def put_work_item(self, item: WorkItem) -> None:
+        self.work_items[item.id] = item
+        self._work_items_by_call.setdefault(item.tool_call_id, []).append(item)
+
+    def save_command(self, command: Command) -> None:
+        self.commands[command.tool_call_id] = command
+        self.changed_commands.add(command.tool_call_id)
+        self.mark_changed(self.runs[command.run_id])
 
     def run_with_key(self, idempotency_digest: bytes) -> Run | None:
         return self._runs_by_key.get(idempotency_digest)
@@ -136,6 +204,10 @@ class Ledger:
         if run is None or run.session_id != change.session_id:
             raise not_found("run")
         return run
+
+    def work_items_of(self, tool_call_id: str, kind: Kind) -> list[WorkItem]:
+        items = self._work_items_by_call.get(tool_call_id, ())
+        return [item for item in items if item.kind == kind]
 
     def mark_changed(self, run: Run) -> None:
         self.changed_runs.add(run.id)

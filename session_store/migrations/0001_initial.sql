@@ -59,9 +59,12 @@ CREATE TABLE session_store.runs (
     request_digest bytea NOT NULL,
     timeout_seconds double precision NOT NULL,
     created_at timestamptz NOT NULL,
+    traceparent text NOT NULL,
     status text NOT NULL,
     blocked_by uuid,
+    -- The clock runs only while the run does: it has a deadline then, and seconds left otherwise.
     deadline timestamptz,
+    seconds_left double precision NOT NULL,
     ended_at timestamptz,
     worker_id uuid,
     lease_epoch integer NOT NULL,
@@ -72,11 +75,15 @@ CREATE TABLE session_store.runs (
     last_sequence bigint NOT NULL,
     open_work jsonb NOT NULL,
     -- The first event of a run that has not started.
-    sealed_start bytea
+    sealed_start bytea,
+    -- The sequence of the last delta that retention removed. Null until it has looked.
+    expired_through bigint
 ) WITH (fillfactor = 90);
 CREATE INDEX runs_open ON session_store.runs (session_id) WHERE ended_at IS NULL;
 CREATE INDEX runs_running ON session_store.runs (deadline) WHERE status = 'running';
 CREATE INDEX runs_ready ON session_store.runs (id) WHERE status = 'accepted' AND blocked_by IS NULL;
+CREATE INDEX runs_with_deltas ON session_store.runs (ended_at)
+    WHERE ended_at IS NOT NULL AND expired_through IS NULL;
 
 CREATE TABLE session_store.events (
     session_id uuid NOT NULL,
@@ -97,7 +104,37 @@ CREATE TABLE session_store.commands (
     worker_id uuid NOT NULL,
     start_id uuid NOT NULL,
     started_at timestamptz NOT NULL DEFAULT now(),
+    -- Its tool host was lost, and a work item says so.
+    reported_lost boolean NOT NULL,
+    sealed_call bytea NOT NULL,
     -- Null until the handler has finished.
     sealed_receipt bytea,
     PRIMARY KEY (run_id, tool_call_id)
 );
+CREATE INDEX commands_unfinished ON session_store.commands (worker_id)
+    WHERE sealed_receipt IS NULL AND NOT reported_lost;
+
+CREATE TABLE session_store.work_items (
+    id uuid PRIMARY KEY,
+    run_id uuid NOT NULL,
+    session_id uuid NOT NULL,
+    tenant text NOT NULL,
+    actor_id text NOT NULL,
+    operation_key text NOT NULL,
+    tool_call_id text NOT NULL,
+    kind text NOT NULL,
+    created_at timestamptz NOT NULL,
+    expires_at timestamptz,
+    -- Null until it is decided.
+    outcome text,
+    decided_by text,
+    decided_at timestamptz,
+    sealed_call bytea NOT NULL,
+    sealed_receipt bytea,
+    -- Copies from the call, by which lists are searched.
+    roles jsonb NOT NULL,
+    allow_self boolean NOT NULL
+);
+CREATE INDEX work_items_by_run ON session_store.work_items (run_id);
+CREATE INDEX work_items_undecided ON session_store.work_items (tenant, id) WHERE outcome IS NULL;
+CREATE INDEX work_items_expiring ON session_store.work_items (expires_at) WHERE outcome IS NULL;

@@ -17,7 +17,10 @@ def test_the_starter_works_with_no_variables(tmp_path):
     assert {".backstay/", ".env"} <= set((directory / ".gitignore").read_text().split())
 
     project = compose(directory, {})
-    assert project.release.operations["shop.chat"].tools == ("shop.order_status",)
+    assert project.release.operations["shop.chat"].tools == (
+        "shop.order_status",
+        "shop.refund_order",
+    )
     assert project.release.routes == {"agent.fast": ("main",)}
     handler = project.handlers["shop.order_status"]
     assert handler.bind(b'{"order_id": "A-1001"}', CONTEXT)()["status"] == "shipped"

@@ -19,6 +19,44 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _WorkItemOutcome:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _WorkItemOutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WorkItemOutcome.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    WORK_ITEM_OUTCOME_UNSPECIFIED: _WorkItemOutcome.ValueType  # 0
+    WORK_ITEM_OUTCOME_APPROVED: _WorkItemOutcome.ValueType  # 1
+    WORK_ITEM_OUTCOME_REJECTED: _WorkItemOutcome.ValueType  # 2
+    WORK_ITEM_OUTCOME_CANCELLED: _WorkItemOutcome.ValueType  # 3
+    """The run ended while the approval waited. Nobody can choose this."""
+    WORK_ITEM_OUTCOME_TIMED_OUT: _WorkItemOutcome.ValueType  # 4
+    """Nor this."""
+    WORK_ITEM_OUTCOME_HAPPENED: _WorkItemOutcome.ValueType  # 5
+    """The command took effect, with a given result."""
+    WORK_ITEM_OUTCOME_RETRY: _WorkItemOutcome.ValueType  # 6
+    """Start the command once more."""
+    WORK_ITEM_OUTCOME_FAIL: _WorkItemOutcome.ValueType  # 7
+    """Fail the run, if it has not ended."""
+
+class WorkItemOutcome(_WorkItemOutcome, metaclass=_WorkItemOutcomeEnumTypeWrapper):
+    """How a work item was decided."""
+
+WORK_ITEM_OUTCOME_UNSPECIFIED: WorkItemOutcome.ValueType  # 0
+WORK_ITEM_OUTCOME_APPROVED: WorkItemOutcome.ValueType  # 1
+WORK_ITEM_OUTCOME_REJECTED: WorkItemOutcome.ValueType  # 2
+WORK_ITEM_OUTCOME_CANCELLED: WorkItemOutcome.ValueType  # 3
+"""The run ended while the approval waited. Nobody can choose this."""
+WORK_ITEM_OUTCOME_TIMED_OUT: WorkItemOutcome.ValueType  # 4
+"""Nor this."""
+WORK_ITEM_OUTCOME_HAPPENED: WorkItemOutcome.ValueType  # 5
+"""The command took effect, with a given result."""
+WORK_ITEM_OUTCOME_RETRY: WorkItemOutcome.ValueType  # 6
+"""Start the command once more."""
+WORK_ITEM_OUTCOME_FAIL: WorkItemOutcome.ValueType  # 7
+"""Fail the run, if it has not ended."""
+Global___WorkItemOutcome: _TypeAlias = WorkItemOutcome  # noqa: Y015
+
 class _UsageSource:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -57,6 +95,9 @@ class RunEvent(_message.Message):
     RUN_COMPLETED_FIELD_NUMBER: _builtins.int
     RUN_FAILED_FIELD_NUMBER: _builtins.int
     RUN_CANCELLED_FIELD_NUMBER: _builtins.int
+    APPROVAL_REQUIRED_FIELD_NUMBER: _builtins.int
+    APPROVAL_RESOLVED_FIELD_NUMBER: _builtins.int
+    TOOL_OUTCOME_UNKNOWN_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     sequence: _builtins.int
     """Rises strictly within a run and may have gaps. It is the cursor for WatchRun."""
@@ -80,6 +121,12 @@ class RunEvent(_message.Message):
     def run_failed(self) -> Global___RunFailed: ...
     @_builtins.property
     def run_cancelled(self) -> Global___RunCancelled: ...
+    @_builtins.property
+    def approval_required(self) -> Global___ApprovalRequired: ...
+    @_builtins.property
+    def approval_resolved(self) -> Global___ApprovalResolved: ...
+    @_builtins.property
+    def tool_outcome_unknown(self) -> Global___ToolOutcomeUnknown: ...
     def __init__(
         self,
         *,
@@ -95,12 +142,15 @@ class RunEvent(_message.Message):
         run_completed: Global___RunCompleted | None = ...,
         run_failed: Global___RunFailed | None = ...,
         run_cancelled: Global___RunCancelled | None = ...,
+        approval_required: Global___ApprovalRequired | None = ...,
+        approval_resolved: Global___ApprovalResolved | None = ...,
+        tool_outcome_unknown: Global___ToolOutcomeUnknown | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "output_delta", b"output_delta", "output_reset", b"output_reset", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_resumed", b"run_resumed", "run_started", b"run_started", "tool_completed", b"tool_completed", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "kind", b"kind", "output_delta", b"output_delta", "output_reset", b"output_reset", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_resumed", b"run_resumed", "run_started", b"run_started", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "output_delta", b"output_delta", "output_reset", b"output_reset", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "tool_completed", b"tool_completed", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "kind", b"kind", "output_delta", b"output_delta", "output_reset", b"output_reset", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -241,6 +291,82 @@ class ToolCompleted(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__error_code) -> _WhichOneofReturnType__error_code | None: ...
 
 Global___ToolCompleted: _TypeAlias = ToolCompleted  # noqa: Y015
+
+@_typing.final
+class ApprovalRequired(_message.Message):
+    """A command waits for a person. Exactly one ApprovalResolved follows before the run ends."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORK_ITEM_ID_FIELD_NUMBER: _builtins.int
+    TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
+    work_item_id: _builtins.str
+    tool_call_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        work_item_id: _builtins.str = ...,
+        tool_call_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["tool_call_id", b"tool_call_id", "work_item_id", b"work_item_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ApprovalRequired: _TypeAlias = ApprovalRequired  # noqa: Y015
+
+@_typing.final
+class ApprovalResolved(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORK_ITEM_ID_FIELD_NUMBER: _builtins.int
+    TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    work_item_id: _builtins.str
+    tool_call_id: _builtins.str
+    outcome: Global___WorkItemOutcome.ValueType
+    """APPROVED, REJECTED, CANCELLED or TIMED_OUT."""
+    def __init__(
+        self,
+        *,
+        work_item_id: _builtins.str = ...,
+        tool_call_id: _builtins.str = ...,
+        outcome: Global___WorkItemOutcome.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["outcome", b"outcome", "tool_call_id", b"tool_call_id", "work_item_id", b"work_item_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ApprovalResolved: _TypeAlias = ApprovalResolved  # noqa: Y015
+
+@_typing.final
+class ToolOutcomeUnknown(_message.Message):
+    """A command's tool host was lost, and a second start could repeat its side effect. The run waits
+    until a person or a late receipt settles the work item.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORK_ITEM_ID_FIELD_NUMBER: _builtins.int
+    TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
+    work_item_id: _builtins.str
+    tool_call_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        work_item_id: _builtins.str = ...,
+        tool_call_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["tool_call_id", b"tool_call_id", "work_item_id", b"work_item_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ToolOutcomeUnknown: _TypeAlias = ToolOutcomeUnknown  # noqa: Y015
 
 @_typing.final
 class UsageReported(_message.Message):

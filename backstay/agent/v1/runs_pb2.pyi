@@ -225,7 +225,9 @@ class WatchRunRequest(_message.Message):
     AFTER_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     after: _builtins.int
-    """The last sequence seen, or 0 for everything. One that the run has not reached is refused."""
+    """The last sequence seen, or 0 for everything. One that the run has not reached is refused,
+    and one before text that retention has removed is CURSOR_EXPIRED.
+    """
     def __init__(
         self,
         *,

@@ -28,7 +28,8 @@ class ActiveRun:
     started: RunStarted | None
     # The newest revision under which the store has confirmed the actor's authority.
     directory_revision: int = 0
-    ended: bool = False
+    # The lease has been given up: the run has ended, or waits for people.
+    released: bool = False
     _leased_at: float = field(default_factory=time.monotonic)
 
     @property
@@ -57,12 +58,17 @@ class ActiveRun:
     async def complete(self, *events: Event, output_json: bytes | None = None) -> None:
         """End the run. Without `output_json`, the output is the text of its last step."""
         await self.log.commit(*events, Event(run_completed=RunCompleted(output_json=output_json)))
-        self.ended = True
+        self.released = True
+
+    async def park(self) -> None:
+        """Let go of the run until its work items are decided. It is then executed anew."""
+        await self.log.commit(park=True)
+        self.released = True
 
 
 class Engine(Protocol):
     async def execute(self, run: ActiveRun) -> None:
-        """Carry a run from wherever its log stands to `run.complete`.
+        """Carry a run from wherever its log stands to `run.complete` or `run.park`.
 
         Raise BackstayError to fail it. The task is cancelled when the run ends elsewhere.
         """

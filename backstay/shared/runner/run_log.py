@@ -6,6 +6,7 @@ from backstay.agent.v1.events_pb2 import OutputDelta
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.changes_pb2 import Append, Change, Lease, Outcome
 from backstay.internal.store.v1.log_pb2 import Event
+from backstay.shared import tracing
 from backstay.shared.store.commits import CommitStream
 from backstay.statuses import from_message
 
@@ -23,6 +24,7 @@ class RunLog:
         self._stream = stream
         self._lease = lease
         self._version = lease.version
+        self._traceparent = tracing.traceparent()
         self._proposed = False
         self._refusal: BackstayError | None = None
 
@@ -48,7 +50,9 @@ class RunLog:
         self._events += events
         self._propose(hurry=True)
 
-    async def commit(self, *events: Event, directory_revision: int | None = None) -> None:
+    async def commit(
+        self, *events: Event, directory_revision: int | None = None, park: bool = False
+    ) -> None:
         """Wait until these, and all before them, have committed.
 
         Raises DIRECTORY_STALE when the revision is out of date: these are dropped, and the
@@ -57,7 +61,7 @@ class RunLog:
         if self._refusal:
             raise self._refusal
         self.add()
-        waiter = self._waiter = _Waiter(events, directory_revision)
+        waiter = self._waiter = _Waiter(events, directory_revision, park)
         await waiter.committed
 
     def build(self) -> Change | None:
@@ -71,10 +75,12 @@ class RunLog:
             session_id=self._lease.session_id,
             run_id=self._lease.run_id,
             directory_revision=waiter.directory_revision if waiter else None,
+            traceparent=self._traceparent,
             append=Append(
                 lease_epoch=self._lease.epoch,
                 expected_version=self._version,
                 events=[*events, *waiter.events] if waiter else events,
+                park=waiter is not None and waiter.park,
             ),
         )
 
@@ -110,7 +116,10 @@ class RunLog:
 
 
 class _Waiter:
-    def __init__(self, events: tuple[Event, ...], directory_revision: int | None) -> None:
+    def __init__(
+        self, events: tuple[Event, ...], directory_revision: int | None, park: bool
+    ) -> None:
+        self.park = park
         self.events = events
         self.directory_revision = directory_revision
         self.committed: asyncio.Future[None] = asyncio.get_running_loop().create_future()

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import store_pb2, store_pb2_grpc
 from backstay.internal.store.v1.changes_pb2 import Change, Claim, Lease
 from backstay.internal.store.v1.log_pb2 import Event, RunStarted
+from backstay.shared import metrics, tracing
 from backstay.shared.directory import Directory
 from backstay.shared.logs import log
 from backstay.shared.rpc.channel import Peer, converted_errors
@@ -28,6 +30,7 @@ from backstay.statuses import to_message
 class _Slot:
     """Room for one run, taken from before its lease is asked for."""
 
+    operation_key: str = ""  # A claim learns it from the lease.
     task: asyncio.Task[None] | None = None
     leased_at: float = math.inf
 
@@ -49,8 +52,11 @@ class Runner:
         self._slots: dict[str, _Slot] = {}
         self._heartbeat = Heartbeat(store, self._reconcile)
         self._heartbeat.state, self._heartbeat.room = store_pb2.WORKER_STATE_TAKING_RUNS, capacity
-        self._has_peer = False
+        self.peers = 0
+        self.active_by_operation: Counter[str] = Counter()
         self._backlog = False
+        metrics.RUN_SLOTS.labels("used").set_function(lambda: len(self._slots))
+        metrics.RUN_SLOTS.labels("free").set_function(lambda: max(0, self._room()))
 
     @asynccontextmanager
     async def running(self, drain_seconds: float) -> AsyncIterator["Runner"]:
@@ -66,7 +72,13 @@ class Runner:
             return (await self._commits.commit(change)).run
         change.admit.worker_id = self._heartbeat.worker_id
         self._slots[change.run_id] = _Slot()
+        self._count(change.run_id, change.admit.operation_key)
         return await self._lease(change, change.admit.started)
+
+    def _count(self, run_id: str, operation_key: str) -> None:
+        if not (slot := self._slots[run_id]).operation_key:
+            slot.operation_key = operation_key
+            self.active_by_operation[operation_key] += 1
 
     def _room(self) -> int:
         taking = self._heartbeat.state == store_pb2.WORKER_STATE_TAKING_RUNS
@@ -78,17 +90,19 @@ class Runner:
         try:
             outcome = await self._commits.commit(change)
             if outcome.HasField("lease"):
+                self._count(change.run_id, outcome.lease.operation_key)
                 slot.task = spawn(self._execute(outcome.lease, started))
                 slot.task.add_done_callback(lambda _: self._free(change.run_id))
                 slot.leased_at = time.monotonic()
             return outcome.run
         finally:
             if slot.task is None:
-                del self._slots[change.run_id]
+                self._free(change.run_id)
 
     def _free(self, run_id: str) -> None:
-        del self._slots[run_id]
-        if self._backlog:
+        slot = self._slots.pop(run_id)
+        self.active_by_operation[slot.operation_key] -= bool(slot.operation_key)
+        if slot.task and self._backlog:
             self._heartbeat.room = max(0, self._room())
             self._heartbeat.beat_now()
 
@@ -101,20 +115,27 @@ class Runner:
             )
 
     async def _execute(self, lease: Lease, started: RunStarted | None) -> None:
+        with tracing.span(
+            "run", lease.traceparent, run_id=lease.run_id, operation=lease.operation_key
+        ):
+            await self._execute_to_the_end(lease, started)
+
+    async def _execute_to_the_end(self, lease: Lease, started: RunStarted | None) -> None:
         run_log = RunLog(self._commits, lease)
         try:
             release = await patiently(lambda: self._directory.release(lease.release_digest))
             operation = release.operations[lease.operation_key]
             run = ActiveRun(lease, run_log, self._directory, release, operation, started)
             await self._engines[operation.engine].execute(run)
-            if not run.ended:
-                raise RuntimeError("The engine returned without ending the run.")
+            if not run.released:
+                raise RuntimeError("The engine returned and still holds the run.")
             return
         except BackstayError as failure:
             error = failure
         except Exception:
             log.exception("a run crashed", extra={"run_id": lease.run_id})
             error = BackstayError(Code.INTERNAL, "Backstay failed. Its log has the request id.")
+        tracing.note(code=error.code)
         if error.code != Code.LEASE_LOST:
             log.info("a run failed", extra={"run_id": lease.run_id, "code": error.code})
             with suppress(BackstayError):  # It has ended some other way, or is someone else's.
@@ -130,7 +151,7 @@ class Runner:
             if run.run_id not in self._slots and self._room() > 0:
                 self._slots[run.run_id] = _Slot()
                 spawn(self._claim(run))
-        self._has_peer = answer.has_peer
+        self.peers = answer.peers
         self._backlog = self._room() <= 0 or bool(answer.claimable)
         self._heartbeat.room = max(0, self._room())
 
@@ -149,12 +170,12 @@ class Runner:
         self._heartbeat.state, self._heartbeat.room = store_pb2.WORKER_STATE_HOLDING, 0
         self._heartbeat.beat_now()
         deadline = time.monotonic() + seconds
-        if self._slots and self._has_peer:
+        if self._slots and self.peers:
             # Replicas that are stopped together must not hand over to each other.
             await asyncio.sleep(0.15)
             self._heartbeat.beat_now()
             await asyncio.sleep(0.1)
-        while self._slots and not self._has_peer and time.monotonic() < deadline:  # noqa: ASYNC110
+        while self._slots and not self.peers and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
         if tasks := [slot.task for slot in self._slots.values() if slot.task]:
             log.info("handing runs over", extra={"runs": len(tasks)})

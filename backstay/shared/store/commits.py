@@ -18,6 +18,7 @@ from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import store_pb2_grpc
 from backstay.internal.store.v1.changes_pb2 import Change, Outcome
 from backstay.internal.store.v1.store_pb2 import CommitRequest, CommitResponse
+from backstay.shared import tracing
 from backstay.shared.limits import MIB
 from backstay.shared.rpc.channel import CALL_SECONDS, Peer
 from backstay.shared.tasks import backoff, repeating
@@ -26,6 +27,7 @@ from backstay.statuses import from_message, to_message
 _LINGER_SECONDS = 0.02
 _BATCH_BYTES = 4 * MIB
 _BATCH_CHANGES = 500
+_MOST_WAITING = 10 * _BATCH_CHANGES
 # Long enough to hide a restart of the store from a caller who is waiting.
 _PATIENCE_SECONDS = 3.0
 
@@ -73,6 +75,9 @@ class CommitStream:
 
     async def commit(self, change: Change, *, patient: bool = False) -> Outcome:
         """Raises the store's refusal. After RUNTIME_UNAVAILABLE the change may have committed."""
+        if not patient and len(self._proposals) >= _MOST_WAITING:
+            raise BackstayError(Code.RATE_LIMITED, "Too many changes are waiting to commit.")
+        change.traceparent = tracing.traceparent()
         single = _SingleChange(change, asyncio.get_running_loop().create_future(), patient)
         self.propose(single)
         self.hurry()

@@ -18,6 +18,7 @@ routes:
   agent.fast: [main]
 
 # A role lists the operations and tools that its holders may use; * matches anything.
-# The built-in role `admin` may use them all.
+# The built-in role `admin` may use them all, and counts as every role.
 roles:
   member: ["shop.*"]
+  reviewer: []  # Runs nothing, and approves refunds.

@@ -5,6 +5,7 @@ isort:skip_file
 
 from backstay.agent.v1 import events_pb2 as _events_pb2
 from backstay.agent.v1 import runs_pb2 as _runs_pb2
+from backstay.agent.v1 import work_items_pb2 as _work_items_pb2
 from backstay.internal.store.v1 import log_pb2 as _log_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
@@ -32,11 +33,11 @@ class _CommandVerdictEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Comman
     COMMAND_VERDICT_START: _CommandVerdict.ValueType  # 1
     """Start the handler."""
     COMMAND_VERDICT_FINISHED: _CommandVerdict.ValueType  # 2
-    """It has finished before: use the receipt."""
+    """It has finished before, or was rejected: use the receipt."""
     COMMAND_VERDICT_RUNNING: _CommandVerdict.ValueType  # 3
     """A live tool host is running it: ask again."""
-    COMMAND_VERDICT_UNKNOWN: _CommandVerdict.ValueType  # 4
-    """Its tool host was lost, and a second start could repeat the side effect."""
+    COMMAND_VERDICT_WAITING: _CommandVerdict.ValueType  # 4
+    """A person has to decide a work item first."""
 
 class CommandVerdict(_CommandVerdict, metaclass=_CommandVerdictEnumTypeWrapper):
     """What the tool host is to do about a command."""
@@ -45,11 +46,11 @@ COMMAND_VERDICT_UNSPECIFIED: CommandVerdict.ValueType  # 0
 COMMAND_VERDICT_START: CommandVerdict.ValueType  # 1
 """Start the handler."""
 COMMAND_VERDICT_FINISHED: CommandVerdict.ValueType  # 2
-"""It has finished before: use the receipt."""
+"""It has finished before, or was rejected: use the receipt."""
 COMMAND_VERDICT_RUNNING: CommandVerdict.ValueType  # 3
 """A live tool host is running it: ask again."""
-COMMAND_VERDICT_UNKNOWN: CommandVerdict.ValueType  # 4
-"""Its tool host was lost, and a second start could repeat the side effect."""
+COMMAND_VERDICT_WAITING: CommandVerdict.ValueType  # 4
+"""A person has to decide a work item first."""
 Global___CommandVerdict: _TypeAlias = CommandVerdict  # noqa: Y015
 
 @_typing.final
@@ -61,6 +62,7 @@ class Change(_message.Message):
     SESSION_ID_FIELD_NUMBER: _builtins.int
     RUN_ID_FIELD_NUMBER: _builtins.int
     DIRECTORY_REVISION_FIELD_NUMBER: _builtins.int
+    TRACEPARENT_FIELD_NUMBER: _builtins.int
     OPEN_SESSION_FIELD_NUMBER: _builtins.int
     ADMIT_FIELD_NUMBER: _builtins.int
     CLAIM_FIELD_NUMBER: _builtins.int
@@ -69,6 +71,8 @@ class Change(_message.Message):
     EXPIRE_FIELD_NUMBER: _builtins.int
     START_COMMAND_FIELD_NUMBER: _builtins.int
     FINISH_COMMAND_FIELD_NUMBER: _builtins.int
+    LOSE_COMMAND_FIELD_NUMBER: _builtins.int
+    DECIDE_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     run_id: _builtins.str
     """The run that it concerns, for all but OpenSession."""
@@ -76,6 +80,8 @@ class Change(_message.Message):
     """The directory revision that it was judged under, if it needs authority. It is refused with
     DIRECTORY_STALE when the actor or the release has changed since.
     """
+    traceparent: _builtins.str
+    """W3C trace context, since a stream that carries many changes cannot."""
     @_builtins.property
     def open_session(self) -> Global___OpenSession: ...
     @_builtins.property
@@ -92,12 +98,17 @@ class Change(_message.Message):
     def start_command(self) -> Global___StartCommand: ...
     @_builtins.property
     def finish_command(self) -> Global___FinishCommand: ...
+    @_builtins.property
+    def lose_command(self) -> Global___LoseCommand: ...
+    @_builtins.property
+    def decide(self) -> Global___Decide: ...
     def __init__(
         self,
         *,
         session_id: _builtins.str = ...,
         run_id: _builtins.str = ...,
         directory_revision: _builtins.int | None = ...,
+        traceparent: _builtins.str = ...,
         open_session: Global___OpenSession | None = ...,
         admit: Global___Admit | None = ...,
         claim: Global___Claim | None = ...,
@@ -106,14 +117,16 @@ class Change(_message.Message):
         expire: Global___Expire | None = ...,
         start_command: Global___StartCommand | None = ...,
         finish_command: Global___FinishCommand | None = ...,
+        lose_command: Global___LoseCommand | None = ...,
+        decide: Global___Decide | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_directory_revision", b"_directory_revision", "admit", b"admit", "append", b"append", "cancel", b"cancel", "claim", b"claim", "directory_revision", b"directory_revision", "expire", b"expire", "finish_command", b"finish_command", "kind", b"kind", "open_session", b"open_session", "start_command", b"start_command"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_directory_revision", b"_directory_revision", "admit", b"admit", "append", b"append", "cancel", b"cancel", "claim", b"claim", "decide", b"decide", "directory_revision", b"directory_revision", "expire", b"expire", "finish_command", b"finish_command", "kind", b"kind", "lose_command", b"lose_command", "open_session", b"open_session", "start_command", b"start_command"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_directory_revision", b"_directory_revision", "admit", b"admit", "append", b"append", "cancel", b"cancel", "claim", b"claim", "directory_revision", b"directory_revision", "expire", b"expire", "finish_command", b"finish_command", "kind", b"kind", "open_session", b"open_session", "run_id", b"run_id", "session_id", b"session_id", "start_command", b"start_command"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_directory_revision", b"_directory_revision", "admit", b"admit", "append", b"append", "cancel", b"cancel", "claim", b"claim", "decide", b"decide", "directory_revision", b"directory_revision", "expire", b"expire", "finish_command", b"finish_command", "kind", b"kind", "lose_command", b"lose_command", "open_session", b"open_session", "run_id", b"run_id", "session_id", b"session_id", "start_command", b"start_command", "traceparent", b"traceparent"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__directory_revision: _TypeAlias = _typing.Literal["directory_revision"]  # noqa: Y015
     _WhichOneofArgType__directory_revision: _TypeAlias = _typing.Literal["_directory_revision", b"_directory_revision"]  # noqa: Y015
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["open_session", "admit", "claim", "append", "cancel", "expire", "start_command", "finish_command"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["open_session", "admit", "claim", "append", "cancel", "expire", "start_command", "finish_command", "lose_command", "decide"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__directory_revision) -> _WhichOneofReturnType__directory_revision | None: ...
@@ -159,6 +172,7 @@ class Admit(_message.Message):
     TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
     STARTED_FIELD_NUMBER: _builtins.int
     WORKER_ID_FIELD_NUMBER: _builtins.int
+    NO_ROOM_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     actor_id: _builtins.str
     operation_key: _builtins.str
@@ -173,6 +187,8 @@ class Admit(_message.Message):
     """Counted from the run's start."""
     worker_id: _builtins.str
     """Who gets the lease if the run can start at once. Empty when the admitting replica is full."""
+    no_room: _builtins.str
+    """Why there is no room for another run, if there is none. A repeat still gets its first result."""
     @_builtins.property
     def started(self) -> _log_pb2.RunStarted:
         """The run's first event, which waits outside the log while the run is queued."""
@@ -191,10 +207,11 @@ class Admit(_message.Message):
         timeout_seconds: _builtins.float = ...,
         started: _log_pb2.RunStarted | None = ...,
         worker_id: _builtins.str = ...,
+        no_room: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["started", b"started"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "idempotency_key", b"idempotency_key", "if_busy", b"if_busy", "new_session", b"new_session", "operation_key", b"operation_key", "release_digest", b"release_digest", "request_digest", b"request_digest", "started", b"started", "tenant", b"tenant", "timeout_seconds", b"timeout_seconds", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "idempotency_key", b"idempotency_key", "if_busy", b"if_busy", "new_session", b"new_session", "no_room", b"no_room", "operation_key", b"operation_key", "release_digest", b"release_digest", "request_digest", b"request_digest", "started", b"started", "tenant", b"tenant", "timeout_seconds", b"timeout_seconds", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -228,9 +245,12 @@ class Append(_message.Message):
     LEASE_EPOCH_FIELD_NUMBER: _builtins.int
     EXPECTED_VERSION_FIELD_NUMBER: _builtins.int
     EVENTS_FIELD_NUMBER: _builtins.int
+    PARK_FIELD_NUMBER: _builtins.int
     lease_epoch: _builtins.int
     expected_version: _builtins.int
     """How many appends the run has had. With the epoch, this is also the append's id."""
+    park: _builtins.bool
+    """Then give the lease up, until the run's work items are decided."""
     @_builtins.property
     def events(self) -> _containers.RepeatedCompositeFieldContainer[_log_pb2.Event]: ...
     def __init__(
@@ -239,10 +259,11 @@ class Append(_message.Message):
         lease_epoch: _builtins.int = ...,
         expected_version: _builtins.int = ...,
         events: _abc.Iterable[_log_pb2.Event] | None = ...,
+        park: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "expected_version", b"expected_version", "lease_epoch", b"lease_epoch"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "expected_version", b"expected_version", "lease_epoch", b"lease_epoch", "park", b"park"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -271,7 +292,7 @@ Global___Cancel: _TypeAlias = Cancel  # noqa: Y015
 
 @_typing.final
 class Expire(_message.Message):
-    """End the run if its deadline has passed."""
+    """End the run if its deadline has passed, or an approval has expired."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -295,26 +316,27 @@ class StartCommand(_message.Message):
     TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
     LEASE_EPOCH_FIELD_NUMBER: _builtins.int
     WORKER_ID_FIELD_NUMBER: _builtins.int
-    IDEMPOTENT_FIELD_NUMBER: _builtins.int
+    CALL_FIELD_NUMBER: _builtins.int
     START_ID_FIELD_NUMBER: _builtins.int
     tool_call_id: _builtins.str
     lease_epoch: _builtins.int
     worker_id: _builtins.str
-    idempotent: _builtins.bool
     start_id: _builtins.str
     """New for each asking, so that only a repeat of this very change is given leave twice."""
+    @_builtins.property
+    def call(self) -> _log_pb2.CommandCall: ...
     def __init__(
         self,
         *,
         tool_call_id: _builtins.str = ...,
         lease_epoch: _builtins.int = ...,
         worker_id: _builtins.str = ...,
-        idempotent: _builtins.bool = ...,
+        call: _log_pb2.CommandCall | None = ...,
         start_id: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["call", b"call"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["idempotent", b"idempotent", "lease_epoch", b"lease_epoch", "start_id", b"start_id", "tool_call_id", b"tool_call_id", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call", b"call", "lease_epoch", b"lease_epoch", "start_id", b"start_id", "tool_call_id", b"tool_call_id", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -346,6 +368,61 @@ class FinishCommand(_message.Message):
 Global___FinishCommand: _TypeAlias = FinishCommand  # noqa: Y015
 
 @_typing.final
+class LoseCommand(_message.Message):
+    """Make a work item of a command whose tool host was lost after its run had ended."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
+    tool_call_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        tool_call_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["tool_call_id", b"tool_call_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LoseCommand: _TypeAlias = LoseCommand  # noqa: Y015
+
+@_typing.final
+class Decide(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORK_ITEM_ID_FIELD_NUMBER: _builtins.int
+    TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
+    ACTOR_ID_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    RECEIPT_FIELD_NUMBER: _builtins.int
+    work_item_id: _builtins.str
+    tool_call_id: _builtins.str
+    actor_id: _builtins.str
+    outcome: _events_pb2.WorkItemOutcome.ValueType
+    @_builtins.property
+    def receipt(self) -> _log_pb2.ToolResult:
+        """What the model is told, for HAPPENED and REJECTED."""
+
+    def __init__(
+        self,
+        *,
+        work_item_id: _builtins.str = ...,
+        tool_call_id: _builtins.str = ...,
+        actor_id: _builtins.str = ...,
+        outcome: _events_pb2.WorkItemOutcome.ValueType = ...,
+        receipt: _log_pb2.ToolResult | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "outcome", b"outcome", "receipt", b"receipt", "tool_call_id", b"tool_call_id", "work_item_id", b"work_item_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Decide: _TypeAlias = Decide  # noqa: Y015
+
+@_typing.final
 class Outcome(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -355,6 +432,7 @@ class Outcome(_message.Message):
     LAST_SEQUENCE_FIELD_NUMBER: _builtins.int
     VERDICT_FIELD_NUMBER: _builtins.int
     RECEIPT_FIELD_NUMBER: _builtins.int
+    WORK_ITEM_FIELD_NUMBER: _builtins.int
     last_sequence: _builtins.int
     """For Append: the sequence of the run's last event."""
     verdict: Global___CommandVerdict.ValueType
@@ -373,6 +451,10 @@ class Outcome(_message.Message):
 
     @_builtins.property
     def receipt(self) -> _log_pb2.ToolResult: ...
+    @_builtins.property
+    def work_item(self) -> _work_items_pb2.WorkItem:
+        """For Decide."""
+
     def __init__(
         self,
         *,
@@ -382,10 +464,11 @@ class Outcome(_message.Message):
         last_sequence: _builtins.int = ...,
         verdict: Global___CommandVerdict.ValueType = ...,
         receipt: _log_pb2.ToolResult | None = ...,
+        work_item: _work_items_pb2.WorkItem | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "lease", b"lease", "receipt", b"receipt", "run", b"run"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "lease", b"lease", "receipt", b"receipt", "run", b"run", "work_item", b"work_item"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "last_sequence", b"last_sequence", "lease", b"lease", "receipt", b"receipt", "run", b"run", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "last_sequence", b"last_sequence", "lease", b"lease", "receipt", b"receipt", "run", b"run", "verdict", b"verdict", "work_item", b"work_item"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -407,6 +490,7 @@ class Lease(_message.Message):
     HISTORY_THROUGH_FIELD_NUMBER: _builtins.int
     STARTED_SEQUENCE_FIELD_NUMBER: _builtins.int
     SECONDS_LEFT_FIELD_NUMBER: _builtins.int
+    TRACEPARENT_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     session_id: _builtins.str
     actor_id: _builtins.str
@@ -419,6 +503,8 @@ class Lease(_message.Message):
     started_sequence: _builtins.int
     """The sequence of the run's RunStarted."""
     seconds_left: _builtins.float
+    traceparent: _builtins.str
+    """Of the admission, so that a run is one trace whoever holds it."""
     def __init__(
         self,
         *,
@@ -432,10 +518,11 @@ class Lease(_message.Message):
         history_through: _builtins.int = ...,
         started_sequence: _builtins.int = ...,
         seconds_left: _builtins.float = ...,
+        traceparent: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "epoch", b"epoch", "history_through", b"history_through", "operation_key", b"operation_key", "release_digest", b"release_digest", "run_id", b"run_id", "seconds_left", b"seconds_left", "session_id", b"session_id", "started_sequence", b"started_sequence", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "epoch", b"epoch", "history_through", b"history_through", "operation_key", b"operation_key", "release_digest", b"release_digest", "run_id", b"run_id", "seconds_left", b"seconds_left", "session_id", b"session_id", "started_sequence", b"started_sequence", "traceparent", b"traceparent", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -37,6 +37,9 @@ class Event(_message.Message):
     RUN_COMPLETED_FIELD_NUMBER: _builtins.int
     RUN_FAILED_FIELD_NUMBER: _builtins.int
     RUN_CANCELLED_FIELD_NUMBER: _builtins.int
+    APPROVAL_REQUIRED_FIELD_NUMBER: _builtins.int
+    APPROVAL_RESOLVED_FIELD_NUMBER: _builtins.int
+    TOOL_OUTCOME_UNKNOWN_FIELD_NUMBER: _builtins.int
     MODEL_REQUESTED_FIELD_NUMBER: _builtins.int
     MODEL_RESPONDED_FIELD_NUMBER: _builtins.int
     REASONING_KEPT_FIELD_NUMBER: _builtins.int
@@ -65,6 +68,12 @@ class Event(_message.Message):
     @_builtins.property
     def run_cancelled(self) -> _events_pb2.RunCancelled: ...
     @_builtins.property
+    def approval_required(self) -> _events_pb2.ApprovalRequired: ...
+    @_builtins.property
+    def approval_resolved(self) -> _events_pb2.ApprovalResolved: ...
+    @_builtins.property
+    def tool_outcome_unknown(self) -> _events_pb2.ToolOutcomeUnknown: ...
+    @_builtins.property
     def model_requested(self) -> Global___ModelRequested:
         """Callers see none of the rest."""
 
@@ -89,16 +98,19 @@ class Event(_message.Message):
         run_completed: Global___RunCompleted | None = ...,
         run_failed: _events_pb2.RunFailed | None = ...,
         run_cancelled: _events_pb2.RunCancelled | None = ...,
+        approval_required: _events_pb2.ApprovalRequired | None = ...,
+        approval_resolved: _events_pb2.ApprovalResolved | None = ...,
+        tool_outcome_unknown: _events_pb2.ToolOutcomeUnknown | None = ...,
         model_requested: Global___ModelRequested | None = ...,
         model_responded: Global___ModelResponded | None = ...,
         reasoning_kept: Global___ReasoningKept | None = ...,
         answer_rejected: Global___AnswerRejected | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "kind", b"kind", "model_requested", b"model_requested", "model_responded", b"model_responded", "output_delta", b"output_delta", "output_reset", b"output_reset", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_resumed", b"run_resumed", "run_started", b"run_started", "tool_completed", b"tool_completed", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "kind", b"kind", "model_requested", b"model_requested", "model_responded", b"model_responded", "output_delta", b"output_delta", "output_reset", b"output_reset", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_resumed", b"run_resumed", "run_started", b"run_started", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "kind", b"kind", "model_requested", b"model_requested", "model_responded", b"model_responded", "output_delta", b"output_delta", "output_reset", b"output_reset", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "tool_completed", b"tool_completed", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "kind", b"kind", "model_requested", b"model_requested", "model_responded", b"model_responded", "output_delta", b"output_delta", "output_reset", b"output_reset", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "model_requested", "model_responded", "reasoning_kept", "answer_rejected"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "model_requested", "model_responded", "reasoning_kept", "answer_rejected"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -395,6 +407,74 @@ class ToolResult(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__error_code) -> _WhichOneofReturnType__error_code | None: ...
 
 Global___ToolResult: _TypeAlias = ToolResult  # noqa: Y015
+
+@_typing.final
+class CommandCall(_message.Message):
+    """A call of a command, as it is kept with its receipt and its work items."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOOL_KEY_FIELD_NUMBER: _builtins.int
+    ARGUMENTS_JSON_FIELD_NUMBER: _builtins.int
+    BINDING_FIELD_NUMBER: _builtins.int
+    IDEMPOTENT_FIELD_NUMBER: _builtins.int
+    APPROVAL_FIELD_NUMBER: _builtins.int
+    tool_key: _builtins.str
+    arguments_json: _builtins.bytes
+    """As the handler gets them, for people to read."""
+    binding: _builtins.bytes
+    """SHA-256 over the model's arguments and the tool's schema. An approval is for this alone."""
+    idempotent: _builtins.bool
+    @_builtins.property
+    def approval(self) -> Global___ApprovalTerms:
+        """Absent when the call needs none."""
+
+    def __init__(
+        self,
+        *,
+        tool_key: _builtins.str = ...,
+        arguments_json: _builtins.bytes = ...,
+        binding: _builtins.bytes = ...,
+        idempotent: _builtins.bool = ...,
+        approval: Global___ApprovalTerms | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "arguments_json", b"arguments_json", "binding", b"binding", "idempotent", b"idempotent", "tool_key", b"tool_key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CommandCall: _TypeAlias = CommandCall  # noqa: Y015
+
+@_typing.final
+class ApprovalTerms(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROLES_FIELD_NUMBER: _builtins.int
+    TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
+    ALLOW_SELF_FIELD_NUMBER: _builtins.int
+    CONTINUE_IF_REJECTED_FIELD_NUMBER: _builtins.int
+    timeout_seconds: _builtins.float
+    allow_self: _builtins.bool
+    continue_if_rejected: _builtins.bool
+    """Tell the model of a rejection, instead of failing the run."""
+    @_builtins.property
+    def roles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        roles: _abc.Iterable[_builtins.str] | None = ...,
+        timeout_seconds: _builtins.float = ...,
+        allow_self: _builtins.bool = ...,
+        continue_if_rejected: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_self", b"allow_self", "continue_if_rejected", b"continue_if_rejected", "roles", b"roles", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ApprovalTerms: _TypeAlias = ApprovalTerms  # noqa: Y015
 
 @_typing.final
 class RunCompleted(_message.Message):

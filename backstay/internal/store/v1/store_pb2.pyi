@@ -5,6 +5,7 @@ isort:skip_file
 
 from backstay.agent.v1 import events_pb2 as _events_pb2
 from backstay.agent.v1 import runs_pb2 as _runs_pb2
+from backstay.agent.v1 import work_items_pb2 as _work_items_pb2
 from backstay.internal.store.v1 import changes_pb2 as _changes_pb2
 from backstay.internal.store.v1 import log_pb2 as _log_pb2
 from collections import abc as _abc
@@ -301,6 +302,111 @@ class ReadSessionResponse(_message.Message):
 Global___ReadSessionResponse: _TypeAlias = ReadSessionResponse  # noqa: Y015
 
 @_typing.final
+class ReadWorkItemRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORK_ITEM_ID_FIELD_NUMBER: _builtins.int
+    work_item_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        work_item_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["work_item_id", b"work_item_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadWorkItemRequest: _TypeAlias = ReadWorkItemRequest  # noqa: Y015
+
+@_typing.final
+class ReadWorkItemResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORK_ITEM_FIELD_NUMBER: _builtins.int
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    session_id: _builtins.str
+    @_builtins.property
+    def work_item(self) -> _work_items_pb2.WorkItem: ...
+    def __init__(
+        self,
+        *,
+        work_item: _work_items_pb2.WorkItem | None = ...,
+        session_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["work_item", b"work_item"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["session_id", b"session_id", "work_item", b"work_item"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadWorkItemResponse: _TypeAlias = ReadWorkItemResponse  # noqa: Y015
+
+@_typing.final
+class FindWorkItemsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    ACTOR_ID_FIELD_NUMBER: _builtins.int
+    ROLES_FIELD_NUMBER: _builtins.int
+    HOLDS_EVERY_ROLE_FIELD_NUMBER: _builtins.int
+    SETTLES_FIELD_NUMBER: _builtins.int
+    BEFORE_ID_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    actor_id: _builtins.str
+    holds_every_role: _builtins.bool
+    settles: _builtins.bool
+    """Whether the actor may settle any unknown outcome."""
+    before_id: _builtins.str
+    limit: _builtins.int
+    @_builtins.property
+    def roles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        actor_id: _builtins.str = ...,
+        roles: _abc.Iterable[_builtins.str] | None = ...,
+        holds_every_role: _builtins.bool = ...,
+        settles: _builtins.bool = ...,
+        before_id: _builtins.str = ...,
+        limit: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "before_id", b"before_id", "holds_every_role", b"holds_every_role", "limit", b"limit", "roles", b"roles", "settles", b"settles", "tenant", b"tenant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindWorkItemsRequest: _TypeAlias = FindWorkItemsRequest  # noqa: Y015
+
+@_typing.final
+class FindWorkItemsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORK_ITEMS_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
+    last: _builtins.bool
+    """Nothing follows this page."""
+    @_builtins.property
+    def work_items(self) -> _containers.RepeatedCompositeFieldContainer[_work_items_pb2.WorkItem]: ...
+    def __init__(
+        self,
+        *,
+        work_items: _abc.Iterable[_work_items_pb2.WorkItem] | None = ...,
+        last: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["last", b"last", "work_items", b"work_items"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindWorkItemsResponse: _TypeAlias = FindWorkItemsResponse  # noqa: Y015
+
+@_typing.final
 class HeartbeatRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -333,9 +439,9 @@ class HeartbeatResponse(_message.Message):
 
     HELD_FIELD_NUMBER: _builtins.int
     CLAIMABLE_FIELD_NUMBER: _builtins.int
-    HAS_PEER_FIELD_NUMBER: _builtins.int
-    has_peer: _builtins.bool
-    """Whether any other worker takes runs."""
+    PEERS_FIELD_NUMBER: _builtins.int
+    peers: _builtins.int
+    """How many other workers take runs."""
     @_builtins.property
     def held(self) -> _containers.RepeatedCompositeFieldContainer[Global___OpenRun]: ...
     @_builtins.property
@@ -347,11 +453,11 @@ class HeartbeatResponse(_message.Message):
         *,
         held: _abc.Iterable[Global___OpenRun] | None = ...,
         claimable: _abc.Iterable[Global___OpenRun] | None = ...,
-        has_peer: _builtins.bool = ...,
+        peers: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["claimable", b"claimable", "has_peer", b"has_peer", "held", b"held"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claimable", b"claimable", "held", b"held", "peers", b"peers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

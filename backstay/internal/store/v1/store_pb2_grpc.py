@@ -55,6 +55,16 @@ class StoreServiceStub:
                 request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.ReadSessionRequest.SerializeToString,
                 response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.ReadSessionResponse.FromString,
                 _registered_method=True)
+        self.ReadWorkItem = channel.unary_unary(
+                '/backstay.internal.store.v1.StoreService/ReadWorkItem',
+                request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.ReadWorkItemRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.ReadWorkItemResponse.FromString,
+                _registered_method=True)
+        self.FindWorkItems = channel.unary_unary(
+                '/backstay.internal.store.v1.StoreService/FindWorkItems',
+                request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.FindWorkItemsRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.FindWorkItemsResponse.FromString,
+                _registered_method=True)
         self.Heartbeat = channel.unary_unary(
                 '/backstay.internal.store.v1.StoreService/Heartbeat',
                 request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.HeartbeatRequest.SerializeToString,
@@ -101,6 +111,20 @@ class StoreServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReadWorkItem(self, request, context):
+        """Reads a work item, and the session that it belongs to.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FindWorkItems(self, request, context):
+        """Reads a page of the undecided work items that someone may decide.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Heartbeat(self, request, context):
         """Renews every lease that a worker holds, and tells it what it holds and may claim.
         """
@@ -137,6 +161,16 @@ def add_StoreServiceServicer_to_server(servicer, server):
                     servicer.ReadSession,
                     request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.ReadSessionRequest.FromString,
                     response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.ReadSessionResponse.SerializeToString,
+            ),
+            'ReadWorkItem': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadWorkItem,
+                    request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.ReadWorkItemRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.ReadWorkItemResponse.SerializeToString,
+            ),
+            'FindWorkItems': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindWorkItems,
+                    request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.FindWorkItemsRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.FindWorkItemsResponse.SerializeToString,
             ),
             'Heartbeat': grpc.unary_unary_rpc_method_handler(
                     servicer.Heartbeat,
@@ -258,6 +292,60 @@ class StoreService:
             '/backstay.internal.store.v1.StoreService/ReadSession',
             backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.ReadSessionRequest.SerializeToString,
             backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.ReadSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadWorkItem(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.internal.store.v1.StoreService/ReadWorkItem',
+            backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.ReadWorkItemRequest.SerializeToString,
+            backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.ReadWorkItemResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindWorkItems(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.internal.store.v1.StoreService/FindWorkItems',
+            backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.FindWorkItemsRequest.SerializeToString,
+            backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.FindWorkItemsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -45,6 +45,10 @@ class StoreServiceStub:
     """Reads a run's state, its owner and, once it has ended, its result."""
     ReadSession: _grpc.UnaryUnaryMultiCallable[_store_pb2.ReadSessionRequest, _store_pb2.ReadSessionResponse]
     """Reads a page of what history is made of: a session's events, less the deltas."""
+    ReadWorkItem: _grpc.UnaryUnaryMultiCallable[_store_pb2.ReadWorkItemRequest, _store_pb2.ReadWorkItemResponse]
+    """Reads a work item, and the session that it belongs to."""
+    FindWorkItems: _grpc.UnaryUnaryMultiCallable[_store_pb2.FindWorkItemsRequest, _store_pb2.FindWorkItemsResponse]
+    """Reads a page of the undecided work items that someone may decide."""
     Heartbeat: _grpc.UnaryUnaryMultiCallable[_store_pb2.HeartbeatRequest, _store_pb2.HeartbeatResponse]
     """Renews every lease that a worker holds, and tells it what it holds and may claim."""
     WatchNudges: _grpc.UnaryStreamMultiCallable[_store_pb2.WatchNudgesRequest, _store_pb2.WatchNudgesResponse]
@@ -67,6 +71,10 @@ class StoreServiceAsyncStub(StoreServiceStub):
     """Reads a run's state, its owner and, once it has ended, its result."""
     ReadSession: _aio.UnaryUnaryMultiCallable[_store_pb2.ReadSessionRequest, _store_pb2.ReadSessionResponse]  # type: ignore[assignment]
     """Reads a page of what history is made of: a session's events, less the deltas."""
+    ReadWorkItem: _aio.UnaryUnaryMultiCallable[_store_pb2.ReadWorkItemRequest, _store_pb2.ReadWorkItemResponse]  # type: ignore[assignment]
+    """Reads a work item, and the session that it belongs to."""
+    FindWorkItems: _aio.UnaryUnaryMultiCallable[_store_pb2.FindWorkItemsRequest, _store_pb2.FindWorkItemsResponse]  # type: ignore[assignment]
+    """Reads a page of the undecided work items that someone may decide."""
     Heartbeat: _aio.UnaryUnaryMultiCallable[_store_pb2.HeartbeatRequest, _store_pb2.HeartbeatResponse]  # type: ignore[assignment]
     """Renews every lease that a worker holds, and tells it what it holds and may claim."""
     WatchNudges: _aio.UnaryStreamMultiCallable[_store_pb2.WatchNudgesRequest, _store_pb2.WatchNudgesResponse]  # type: ignore[assignment]
@@ -110,6 +118,22 @@ class StoreServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_store_pb2.ReadSessionResponse, _abc.Awaitable[_store_pb2.ReadSessionResponse]]:
         """Reads a page of what history is made of: a session's events, less the deltas."""
+
+    @_abc_1.abstractmethod
+    def ReadWorkItem(
+        self,
+        request: _store_pb2.ReadWorkItemRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_store_pb2.ReadWorkItemResponse, _abc.Awaitable[_store_pb2.ReadWorkItemResponse]]:
+        """Reads a work item, and the session that it belongs to."""
+
+    @_abc_1.abstractmethod
+    def FindWorkItems(
+        self,
+        request: _store_pb2.FindWorkItemsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_store_pb2.FindWorkItemsResponse, _abc.Awaitable[_store_pb2.FindWorkItemsResponse]]:
+        """Reads a page of the undecided work items that someone may decide."""
 
     @_abc_1.abstractmethod
     def Heartbeat(

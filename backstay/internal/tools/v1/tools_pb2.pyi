@@ -30,6 +30,7 @@ class CallToolRequest(_message.Message):
     TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
     TOOL_KEY_FIELD_NUMBER: _builtins.int
     ARGUMENTS_JSON_FIELD_NUMBER: _builtins.int
+    RELEASE_DIGEST_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     session_id: _builtins.str
     actor_id: _builtins.str
@@ -40,6 +41,8 @@ class CallToolRequest(_message.Message):
     tool_call_id: _builtins.str
     tool_key: _builtins.str
     arguments_json: _builtins.bytes
+    release_digest: _builtins.str
+    """The release that the run pinned, whose approvals still apply."""
     def __init__(
         self,
         *,
@@ -52,10 +55,11 @@ class CallToolRequest(_message.Message):
         tool_call_id: _builtins.str = ...,
         tool_key: _builtins.str = ...,
         arguments_json: _builtins.bytes = ...,
+        release_digest: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "arguments_json", b"arguments_json", "directory_revision", b"directory_revision", "lease_epoch", b"lease_epoch", "operation_key", b"operation_key", "run_id", b"run_id", "session_id", b"session_id", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "arguments_json", b"arguments_json", "directory_revision", b"directory_revision", "lease_epoch", b"lease_epoch", "operation_key", b"operation_key", "release_digest", b"release_digest", "run_id", b"run_id", "session_id", b"session_id", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -67,7 +71,9 @@ class CallToolResponse(_message.Message):
 
     RESULT_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def result(self) -> _log_pb2.ToolResult: ...
+    def result(self) -> _log_pb2.ToolResult:
+        """Absent while the call waits for a person. Ask again once the run has been woken."""
+
     def __init__(
         self,
         *,

@@ -1,6 +1,6 @@
-"""A support agent for a small shop: one tool, and one operation that may call it."""
+"""A support agent for a small shop: two tools, and one operation that may call them."""
 
-from backstay import Module, ToolError
+from backstay import Approval, Module, ToolError
 
 shop = Module("shop")
 
@@ -12,8 +12,7 @@ ORDERS = {
 }
 
 
-# A query only reads. A tool that changes something is a @shop.command.
-# The model learns what a tool does from its signature and docstring.
+# A query only reads. The model learns what a tool does from its signature and docstring.
 @shop.query
 def order_status(order_id: str) -> dict[str, str]:
     """Look up the status of an order.
@@ -26,10 +25,21 @@ def order_status(order_id: str) -> dict[str, str]:
     return ORDERS[order_id]
 
 
+# A command changes something, so Backstay never repeats one blindly. Each call of this one waits
+# for a reviewer. With allow_self you can be your own; without it, nobody approves their own run.
+@shop.command(approval=Approval(roles=["reviewer"], allow_self=True))
+def refund_order(order_id: str, amount: float) -> str:
+    """Refund an amount of money for an order."""
+    if order_id not in ORDERS:
+        raise ToolError(f"There is no order {order_id}.")
+    ORDERS[order_id]["refunded"] = f"{amount:.2f}"
+    return f"Refunded {amount:.2f} for order {order_id}."
+
+
 # Callers run this as `shop.chat`, with {"message": "Where is order A-1001?"}.
 shop.operation(
     "chat",
     instructions="You help a shop's customers. Look an order up before you answer. Be brief.",
     route="agent.fast",
-    tools=[order_status],
+    tools=[order_status, refund_order],
 )

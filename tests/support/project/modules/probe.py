@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from decimal import Decimal
 from pathlib import Path
 
 from backstay import Approval, Module, ToolContext
@@ -74,7 +75,28 @@ async def refund(key: str) -> str:
     return f"refunded {key}"
 
 
-TOOLS = [echo, look, block, charge, notify, refund]
+@probe.command(approval=Approval(roles=["reviewer"], when="amount > 100", allow_self=True))
+async def pay(key: str, amount: Decimal = Decimal(500)) -> str:
+    """Pay someone."""
+    await work(key)
+    return f"paid {amount}"
+
+
+@probe.command(approval=Approval(roles=["reviewer"], timeout_seconds=1))
+async def rush(key: str) -> str:
+    """Something that nobody gets round to."""
+    await work(key)
+    return f"rushed {key}"
+
+
+@probe.query
+def crash() -> str:
+    """Take the tool host down."""
+    os._exit(1)
+
+
+TOOLS = [echo, look, block, charge, notify, refund, pay, rush, crash]
 
 probe.operation("chat", instructions="Answer briefly.", route="agent.fast", tools=TOOLS)
+probe.operation("persistent", route="agent.fast", tools=TOOLS, on_rejection="continue")
 probe.operation("hasty", route="agent.fast", tools=TOOLS, timeout_seconds=2)

@@ -1,0 +1,58 @@
+"""Reads of work items."""
+
+from backstay.internal.store.v1 import store_pb2 as messages
+from backstay.shared.ids import not_found
+from backstay.shared.limits import MIB
+from backstay.shared.storage.database import Database
+from session_store.tables import WORK_ITEM_COLUMNS, Codec
+
+_READ = f"SELECT {WORK_ITEM_COLUMNS} FROM session_store.work_items WHERE id = $1"
+
+# This only narrows the search: the guard judges each item again.
+_FIND = f"""
+WITH candidates AS (
+    SELECT *, sum(octet_length(sealed_call)) OVER page - octet_length(sealed_call) AS before,
+        row_number() OVER page AS place
+    FROM (
+        SELECT * FROM session_store.work_items
+        WHERE tenant = $1 AND id < $6 AND outcome IS NULL AND coalesce(expires_at > now(), true)
+            AND (
+                ($4 OR roles ?| $3) AND (allow_self OR actor_id <> $2)
+                OR $5 AND kind = 'unknown_outcome'
+            )
+        ORDER BY id DESC LIMIT $7 + 1
+    ) AS matching
+    WINDOW page AS (ORDER BY id DESC)
+)
+SELECT ({WORK_ITEM_COLUMNS}), (SELECT count(*) FROM candidates) FROM candidates
+WHERE before < {MIB} AND place <= $7 ORDER BY place
+"""
+
+
+async def read_work_item(
+    database: Database, codec: Codec, work_item_id: str
+) -> messages.ReadWorkItemResponse:
+    row = await database.fetch_row(_READ, work_item_id)
+    if row is None:
+        raise not_found("work item")
+    item = codec.work_item(tuple(row))
+    return messages.ReadWorkItemResponse(work_item=item.describe(), session_id=item.session_id)
+
+
+async def find_work_items(
+    database: Database, codec: Codec, wanted: messages.FindWorkItemsRequest
+) -> messages.FindWorkItemsResponse:
+    rows = await database.fetch(
+        _FIND,
+        wanted.tenant,
+        wanted.actor_id,
+        [*wanted.roles],
+        wanted.holds_every_role,
+        wanted.settles,
+        wanted.before_id,
+        wanted.limit,
+    )
+    return messages.FindWorkItemsResponse(
+        work_items=[codec.work_item(item).describe() for item, _ in rows],
+        last=not rows or rows[0][1] == len(rows),
+    )
