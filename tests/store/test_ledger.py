@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -245,3 +246,34 @@ class Histories(RuleBasedStateMachine):
 
 TestHistories = Histories.TestCase
 TestHistories.settings = settings(max_examples=150, stateful_step_count=50)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        # A holder that was replaced asks to start a command that has been approved since.
+        [
+            ("request_command", 0, False, False),
+            ("claim", "one", 0),
+            ("decide", 0, 0, "first"),
+            ("ask", 0, "one", 1),
+        ],
+        # A late receipt arrives for a parked run.
+        [
+            ("request_command", 0, False, None),
+            ("lose_tool_host", 0),
+            ("park", 0),
+            ("hear_of_command", 0, True),
+        ],
+        # A run is cancelled in the middle of the queue.
+        [("admit", 1, "one"), ("admit", 1, "one"), ("end", 1, "cancel")],
+    ],
+)
+def test_histories_that_chance_seldom_finds(steps):
+    history = Histories()
+    history.open_session()
+    for name, *arguments in steps:
+        getattr(history, name)(*arguments)
+        history.the_log_is_well_formed()
+        history.no_run_is_stranded()
+        history.no_side_effect_is_repeated_or_unapproved()
