@@ -1,5 +1,6 @@
 """Settings that several services read from the environment. `docs/settings.md` lists them all."""
 
+from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field, PositiveFloat, SecretStr, ValidationError
@@ -10,9 +11,15 @@ PREFIX = "BACKSTAY_"
 Secret = Annotated[SecretStr, Field(min_length=32)]
 
 
-class ServiceSettings(BaseSettings):
+class TlsSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
 
+    tls_certificate: Path | None = None
+    tls_key: Path | None = None
+    tls_ca: Path | None = None
+
+
+class ServiceSettings(TlsSettings):
     listen: str
     service_token: Secret
     log_level: Literal["debug", "info", "warning", "error"] = "info"
@@ -32,6 +39,7 @@ class StorageSettings(BaseSettings):
 
     database_url: SecretStr = Field(validation_alias="DATABASE_URL")
     encryption_key: Secret
+    previous_encryption_key: Secret | None = None
 
 
 class CannotStart(Exception):

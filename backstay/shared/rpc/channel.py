@@ -5,11 +5,12 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import grpc
 
 from backstay.shared.limits import MIB
+from backstay.shared.rpc.tls import Tls, load_tls, naming_options
 from backstay.shared.settings import ServiceSettings
 from backstay.statuses import from_rpc_error
 
@@ -93,11 +94,20 @@ class Peer:
 
     def blocking_channel(self) -> grpc.Channel:
         """For a thread, with connections that no flood of commits can hold up."""
-        options = [*_OPTIONS, ("grpc.use_local_subchannel_pool", 1)]
-        return grpc.insecure_channel(self.address, options)
+        own = ("grpc.use_local_subchannel_pool", 1)
+        channel: grpc.Channel = open_channel(grpc, self.address, load_tls(self.settings), own)
+        return channel
+
+
+def open_channel(api: Any, address: str, tls: Tls | None, *options: tuple[str, int | str]) -> Any:
+    """`api` is the module `grpc` or `grpc.aio`."""
+    if tls is None:
+        return api.insecure_channel(address, [*_OPTIONS, *options])
+    named = [*_OPTIONS, *options, *naming_options(address)]
+    return api.secure_channel(address, tls.for_channel(), named)
 
 
 @asynccontextmanager
 async def connect(address: str, settings: ServiceSettings) -> AsyncIterator[Peer]:
-    async with grpc.aio.insecure_channel(address, _OPTIONS) as channel:
+    async with open_channel(grpc.aio, address, load_tls(settings)) as channel:
         yield Peer(address, settings, channel, bearer(settings.service_token.get_secret_value()))

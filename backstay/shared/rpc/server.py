@@ -14,6 +14,7 @@ from backstay.shared.directory import Directory
 from backstay.shared.limits import MIB
 from backstay.shared.rpc.channel import KEEPALIVE_MS
 from backstay.shared.rpc.handlers import Credentials, handlers_for
+from backstay.shared.rpc.tls import load_tls
 from backstay.shared.settings import CannotStart, ServiceSettings
 
 LIVENESS = "live"
@@ -82,7 +83,10 @@ async def serve_grpc(
     reflection.enable_server_reflection(names, server)
 
     try:
-        server.add_insecure_port(settings.listen)
+        if tls := load_tls(settings):
+            server.add_secure_port(settings.listen, tls.for_server(settings.listen))
+        else:
+            server.add_insecure_port(settings.listen)
     except RuntimeError:
         raise CannotStart(f"Cannot listen on {settings.listen}: is the port in use?") from None
     await server.start()
