@@ -8,8 +8,7 @@ from backstay.shared.process import run_service
 from backstay.shared.rpc.channel import connect
 from backstay.shared.rpc.server import serve_grpc
 from backstay.shared.settings import StorageSettings, StoreClientSettings
-from backstay.shared.storage.database import open_database
-from backstay.shared.storage.setup import prepare_schema
+from backstay.shared.storage.setup import open_storage
 from memory_service.memories import MemoryServicer
 
 
@@ -19,9 +18,8 @@ class Settings(StoreClientSettings, StorageSettings):
 
 @asynccontextmanager
 async def serving(settings: Settings) -> AsyncIterator[None]:
-    keyring = await prepare_schema(settings, "memory_service")
     async with (
-        open_database(settings.database_url.get_secret_value(), "memory-service") as database,
+        open_storage(settings, "memory_service") as (database, keyring),
         connect(settings.session_store_address, settings) as store,
     ):
         directory = Directory(RemoteDirectory(store))

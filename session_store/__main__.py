@@ -2,26 +2,28 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from pydantic import SecretStr
+
 from backstay.internal.store.v1 import directory_pb2, store_pb2
 from backstay.shared.directory import Directory
 from backstay.shared.process import run_service
 from backstay.shared.rpc.channel import MAX_INTERNAL_MESSAGE_BYTES
 from backstay.shared.rpc.server import serve_grpc
 from backstay.shared.settings import Secret, ServiceSettings, StorageSettings
-from backstay.shared.storage.database import open_database
-from backstay.shared.storage.setup import prepare_schema
+from backstay.shared.storage.setup import open_storage
 from session_store.directory import DirectoryServicer
 from session_store.store import StoreServicer
 
 
 class Settings(ServiceSettings, StorageSettings):
     admin_token: Secret
+    direct_database_url: SecretStr | None = None
 
 
 @asynccontextmanager
 async def serving(settings: Settings) -> AsyncIterator[None]:
-    keyring = await prepare_schema(settings, "session_store")
-    async with open_database(settings.database_url.get_secret_value(), "session-store") as database:
+    storage = open_storage(settings, "session_store", settings.direct_database_url)
+    async with storage as (database, keyring):
         actors_and_releases = DirectoryServicer(database, keyring)
         await actors_and_releases.set_admin_token(settings.admin_token.get_secret_value())
         directory = Directory(actors_and_releases)

@@ -1,23 +1,28 @@
 """Tells the other store replicas of commits, with NOTIFY outside the write.
 
 A NOTIFY inside the write would take a lock that all commits share. A notice that is lost costs only
-time, since feeds poll and workers beat.
+time, since feeds poll and workers beat. So does having no way round a pooler to listen on.
 """
 
 import asyncio
 import time
 from collections.abc import Callable, Iterable
 
-import asyncpg
 import msgspec
 
+from backstay.errors import BackstayError
 from backstay.shared.ids import new_id
-from backstay.shared.storage.database import OUTAGES, Database
+from backstay.shared.logs import log
+from backstay.shared.secret_names import DIRECT_DATABASE_URL
+from backstay.shared.settings import CannotStart
+from backstay.shared.storage.connections import CONNECT_SECONDS, one_connection
+from backstay.shared.storage.database import Database
 from backstay.shared.tasks import Batcher
 
 _CHANNEL = "backstay_commits"
 _RUNS_PER_NOTICE = 180  # A payload must be under 8,000 bytes.
 _GREETING_SECONDS = 1.0
+_DIRECT_MEND = f"With several replicas, set {DIRECT_DATABASE_URL}: a pooler carries no LISTEN."
 
 _NOTIFY = f"SELECT pg_notify('{_CHANNEL}', payload) FROM unnest($1::text[]) AS payload"
 
@@ -34,6 +39,7 @@ class Notices:
         self._on_notice = on_notice
         self._replica = new_id()
         self._company_until = 0.0
+        self._deaf = False
         self._batcher = Batcher(self._send)
 
     def announce(self, run_ids: Iterable[str], *, for_workers: bool) -> None:
@@ -43,20 +49,25 @@ class Notices:
 
     async def listen(self) -> None:
         """One connection's life."""
-        try:
-            connection = await asyncpg.connect(self._database.url, timeout=3, command_timeout=3)
-        except (*OUTAGES, asyncpg.PostgresError):
+        url = self._database.listen_url
+        if url is None:
+            log.info("replicas learn of commits by polling", extra={"mend": _DIRECT_MEND})
+            await asyncio.Event().wait()
             return
         try:
-            await connection.add_listener(_CHANNEL, self._receive)
-            while True:
-                await connection.execute("SELECT")  # A dead connection is silent until it is used.
-                await self._batcher.submit(Notice(self._replica))
-                await asyncio.sleep(_GREETING_SECONDS)
-        except OUTAGES:
-            return
-        finally:
-            connection.terminate()
+            async with one_connection(url, "the address for notices", patience=0) as connection:
+                async with asyncio.timeout(CONNECT_SECONDS):
+                    await connection.add_listener(_CHANNEL, self._receive)
+                self._deaf = False
+                while True:
+                    # A dead connection is silent until it is used.
+                    await connection.execute("SELECT", timeout=CONNECT_SECONDS)
+                    self._batcher.submit(Notice(self._replica)).cancel()
+                    await asyncio.sleep(_GREETING_SECONDS)
+        except (BackstayError, CannotStart) as problem:
+            if not self._deaf:
+                log.warning("notices have stopped", extra={"cause": problem.args[-1]})
+            self._deaf = True
 
     def _receive(self, _connection: object, _pid: int, _channel: str, payload: object) -> None:
         notice = msgspec.json.decode(str(payload), type=Notice)

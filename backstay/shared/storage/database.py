@@ -1,107 +1,121 @@
 """A pool of connections, whose failures to reach PostgreSQL become one retryable error."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any
 
 import asyncpg
 
 from backstay.errors import BackstayError, Code
 from backstay.shared.logs import log
-from backstay.shared.settings import CannotStart
-
-T = TypeVar("T")
-
-QUERY_SECONDS = 8.0
-
-OUTAGES = (
-    OSError,  # Timeouts too.
-    asyncpg.InterfaceError,
-    asyncpg.InternalClientError,
-    asyncpg.PostgresConnectionError,
-    asyncpg.OperatorInterventionError,
-    asyncpg.InsufficientResourcesError,
-    asyncpg.ReadOnlySQLTransactionError,
+from backstay.shared.storage import pooler
+from backstay.shared.storage.connections import (
+    CLIENT_ERRORS,
+    CONNECT_SECONDS,
+    OUTAGES,
+    cause_of,
+    one_connection,
 )
+from backstay.shared.tasks import spawn
 
-# Every statement is written for one index. Left alone, PostgreSQL either plans each execution
-# anew, or keeps a plan made for an empty table and scans it as it grows.
-_PLANNING = {
-    "plan_cache_mode": "force_generic_plan",
-    "enable_seqscan": "off",
-    "enable_bitmapscan": "off",
-    "jit": "off",
-}
+if TYPE_CHECKING:
+    from asyncpg.pool import PoolConnectionProxy
+
+    Pooled = PoolConnectionProxy[asyncpg.Record]
+
+POOL_SIZE = 8
+# For the whole of a query: the wait for a connection, its opening, and the statement.
+QUERY_SECONDS = 8.0
+_CANCEL_SECONDS = 1.0
 
 
 class Database:
-    def __init__(self, url: str, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
-        self.url = url
+    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", listen_url: str | None) -> None:
+        self.listen_url = listen_url  # None if there is no way round a pooler.
         self._pool = pool
         self._reachable = True
 
     async def fetch(self, sql: str, *arguments: Any) -> list[asyncpg.Record]:
-        return await self._guarded(self._pool.fetch(sql, *arguments))
-
-    async def fetch_row(self, sql: str, *arguments: Any) -> asyncpg.Record | None:
-        return await self._guarded(self._pool.fetchrow(sql, *arguments))
-
-    async def _guarded(self, query: Awaitable[T]) -> T:
+        connection = None
         try:
-            result = await query
-        except OUTAGES as error:
+            async with asyncio.timeout(QUERY_SECONDS):
+                connection = await self._pool.acquire()
+                rows = await connection.fetch(sql, *arguments)
+                used, connection = connection, None  # It must be given back only once.
+                await self._pool.release(used)
+        except BaseException as error:
+            outage = _is_outage(error, connection)
+            if connection is not None:
+                if outage:
+                    # After a failover, the others would still point at the old primary.
+                    await self._pool.expire_connections()
+                spawn(self._give_back(connection, error))
+            if not outage:
+                raise
             if self._reachable:
-                log.warning("PostgreSQL is away", extra={"cause": type(error).__name__})
+                log.warning("PostgreSQL is away", extra={"cause": cause_of(error)})
             self._reachable = False
-            # After a failover, the others would still point at the old primary.
-            await self._pool.expire_connections()
             raise BackstayError(Code.RUNTIME_UNAVAILABLE, "The database did not answer.") from None
         if not self._reachable:
             log.info("PostgreSQL is back")
         self._reachable = True
-        return result
+        return rows
+
+    async def fetch_row(self, sql: str, *arguments: Any) -> asyncpg.Record | None:
+        rows = await self.fetch(sql, *arguments)
+        return rows[0] if rows else None
+
+    async def _give_back(self, connection: "Pooled", error: BaseException) -> None:
+        """Apart from the caller, who must not wait for a frozen server to confirm a cancel."""
+        cancelling = isinstance(error, TimeoutError | asyncio.CancelledError)
+        with suppress(*OUTAGES, *CLIENT_ERRORS):  # The pool has then closed the connection.
+            if not (cancelling or getattr(error, "severity", None)):
+                # The server knows nothing of this error, and may be left inside a transaction,
+                # whose start would be the next statement's `now()`.
+                connection.terminate()
+            await self._pool.release(connection, timeout=_CANCEL_SECONDS)
+
+
+def _is_outage(error: BaseException, connection: "Pooled | None") -> bool:
+    """Callers retry an outage for ever, so a mistake in a statement must never pass for one."""
+    if connection is None:  # A changed password, too, is no fault of the work that waits.
+        return isinstance(error, Exception)
+    if not isinstance(error, CLIENT_ERRORS):
+        return isinstance(error, OUTAGES)
+    try:
+        return connection.is_closed()
+    except asyncpg.InterfaceError:  # The pool has already taken a lost connection back.
+        return True
 
 
 @asynccontextmanager
-async def open_database(url: str, service: str) -> AsyncIterator[Database]:
+async def open_database(
+    url: str, service: str, direct_url: str | None = None
+) -> AsyncIterator[Database]:
+    async with one_connection(url) as connection:
+        pooled = await pooler.is_pooled(connection)
+        if pooled:
+            await pooler.require_planning(connection)
+        prepares = not pooled or await pooler.keeps_prepared_statements(connection)
+    if pooled:
+        log.info("behind a pooler", extra={"prepared_statements": prepares})
+    planning = {} if pooled else pooler.PLANNING
     pool = await asyncpg.create_pool(
         url,
         min_size=0,
-        max_size=8,
-        timeout=3,
-        command_timeout=QUERY_SECONDS,
-        server_settings={"application_name": f"backstay {service}", **_PLANNING},
+        max_size=POOL_SIZE,
+        timeout=CONNECT_SECONDS,
+        command_timeout=QUERY_SECONDS,  # For the pool's own closing of connections.
+        statement_cache_size=100 if prepares else 0,
+        server_settings={"application_name": f"backstay {service}", **planning},
         reset=_keep_as_it_is,
     )
     try:
-        yield Database(url, pool)
+        yield Database(pool, direct_url or (None if pooled else url))
     finally:
         pool.terminate()
 
 
 async def _keep_as_it_is(connection: object) -> None:
     """No statement leaves state behind, so a connection needs no round trip to reset it."""
-
-
-@asynccontextmanager
-async def one_connection(url: str) -> AsyncIterator["asyncpg.Connection[asyncpg.Record]"]:
-    """For start-up: waits a while for a server that is starting too, then says what is wrong."""
-    deadline = asyncio.get_running_loop().time() + 15
-    while True:
-        try:
-            connection = await asyncpg.connect(url, timeout=5, statement_cache_size=0)
-            break
-        except ValueError:
-            raise CannotStart("DATABASE_URL is not a PostgreSQL URL.") from None
-        except OUTAGES as error:
-            if asyncio.get_running_loop().time() > deadline:
-                problem = f"Cannot reach PostgreSQL at DATABASE_URL: {error or 'it timed out'}"
-                raise BackstayError(Code.RUNTIME_UNAVAILABLE, problem) from None
-            await asyncio.sleep(0.25)
-        except asyncpg.PostgresError as error:
-            raise CannotStart(f"PostgreSQL refused DATABASE_URL: {error}") from None
-    try:
-        yield connection
-    finally:
-        connection.terminate()

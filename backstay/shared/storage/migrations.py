@@ -1,21 +1,41 @@
 """Numbered migrations: `<service>/migrations/0001_name.sql`, applied once each, in order."""
 
 from importlib.resources import files
-
-import asyncpg
+from importlib.resources.abc import Traversable
 
 from backstay.shared.logs import log
+from backstay.shared.storage.connections import Connection
 
 
-async def migrate(connection: "asyncpg.Connection[asyncpg.Record]", schema: str) -> None:
-    """Bring a service's schema, named like its package, up to date. Call it in a transaction.
+async def lock_schema(connection: Connection, schema: str) -> None:
+    """Until the transaction ends. It holds up other migrations and rotations, and no query."""
+    await connection.execute("SELECT pg_advisory_xact_lock(hashtext($1))", f"backstay {schema}")
+
+
+async def is_set_up(connection: Connection, schema: str) -> bool:
+    return await connection.fetchval("SELECT to_regclass($1)", f"{schema}.migrations") is not None
+
+
+async def pending_migrations(connection: Connection, schema: str) -> dict[int, Traversable]:
+    """By version, in order.
 
     Versions that this code does not know are left alone, so that an old replica can restart in
     the middle of an upgrade.
     """
+    known = {
+        int(file.name.partition("_")[0]): file for file in (files(schema) / "migrations").iterdir()
+    }
+    applied = {row[0] for row in await connection.fetch(f"SELECT version FROM {schema}.migrations")}
+    return {version: known[version] for version in sorted(known.keys() - applied)}
+
+
+async def migrate(connection: Connection, schema: str) -> None:
+    """Bring a service's schema, named like its package, up to date. Call it in a transaction."""
     # Replicas that start together take turns, and the later ones find nothing to do.
-    await connection.execute("SELECT pg_advisory_xact_lock(hashtext($1))", f"backstay {schema}")
-    if await connection.fetchval("SELECT to_regclass($1)", f"{schema}.migrations") is None:
+    await lock_schema(connection, schema)
+    # Behind a pooler the role has these off, and a migration may well read a whole table.
+    await connection.execute("SET LOCAL enable_seqscan = on; SET LOCAL enable_bitmapscan = on")
+    if not await is_set_up(connection, schema):
         await connection.execute(
             f"""
             CREATE SCHEMA IF NOT EXISTS {schema};
@@ -25,10 +45,7 @@ async def migrate(connection: "asyncpg.Connection[asyncpg.Record]", schema: str)
             )
             """
         )
-    applied = {row[0] for row in await connection.fetch(f"SELECT version FROM {schema}.migrations")}
-    for file in sorted((files(schema) / "migrations").iterdir(), key=lambda file: file.name):
-        version = int(file.name.partition("_")[0])
-        if version not in applied:
-            await connection.execute(file.read_text(encoding="utf-8"))
-            await connection.execute(f"INSERT INTO {schema}.migrations VALUES ($1)", version)
-            log.info("migrated", extra={"schema": schema, "migration": file.name})
+    for version, file in (await pending_migrations(connection, schema)).items():
+        await connection.execute(file.read_text(encoding="utf-8"))
+        await connection.execute(f"INSERT INTO {schema}.migrations VALUES ($1)", version)
+        log.info("migrated", extra={"schema": schema, "migration": file.name})
