@@ -1,0 +1,27 @@
+# One image for every service. From the repository's root:
+#   docker build -f deploy/Dockerfile -t backstay .
+ARG PYTHON_IMAGE=python:3.11-slim
+
+FROM ${PYTHON_IMAGE} AS build
+WORKDIR /source
+COPY . .
+RUN python -m venv /opt/backstay \
+ && /opt/backstay/bin/pip install --no-cache-dir -c constraints.txt . \
+ && install -m 644 constraints.txt /opt/backstay/
+
+FROM ${PYTHON_IMAGE}
+# As process 1, a service would ignore SIGTERM while it starts, and reap no orphan of a tool.
+RUN apt-get update \
+ && apt-get install -y --no-install-recommends tini \
+ && rm -rf /var/lib/apt/lists/* \
+ && useradd --uid 10001 --user-group --no-create-home --home-dir /tmp backstay
+COPY --from=build /opt/backstay /opt/backstay
+ENV PATH=/opt/backstay/bin:$PATH PYTHONUNBUFFERED=1
+# A smoke test. It also leaves the standard library's bytecode, which a service cannot write.
+RUN backstay init /tmp/starter && backstay check /tmp/starter && rm -r /tmp/starter
+# /tmp is the one writable place, whichever uid the platform assigns.
+ENV HOME=/tmp
+# A number, so that Kubernetes can tell that it is not root.
+USER 10001:10001
+ENTRYPOINT ["tini", "--", "backstay"]
+CMD ["--help"]

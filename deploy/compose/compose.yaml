@@ -1,0 +1,148 @@
+# Backstay and PostgreSQL on one host. docs/deploy.md says how to write the three files beside it:
+#   .env           Backstay's secrets and PROJECT_IMAGE
+#   providers.env  provider keys, for the agent server alone
+#   project.env    the project's variables, for the tool host alone
+name: backstay
+
+x-container: &container
+  image: ${IMAGE:-backstay}
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  logging: &logging
+    driver: local # It rotates, which the default does not.
+
+x-service: &service
+  <<: *container
+  restart: unless-stopped
+  stop_grace_period: 35s # Longer than a drain, which takes up to 20 seconds.
+  healthcheck:
+    test:
+      - CMD
+      - python
+      - -ISc
+      - |
+        import http.client, os, sys
+        monitor = http.client.HTTPConnection(os.environ["BACKSTAY_MONITOR_LISTEN"], timeout=4)
+        monitor.request("GET", "/health/ready")
+        sys.exit(monitor.getresponse().status != 200)
+    interval: 10s
+    timeout: 5s
+    start_period: 2m
+
+# A variable without a value is passed on only if .env or the shell sets it.
+x-settings: &settings
+  BACKSTAY_LISTEN: 0.0.0.0:9000
+  BACKSTAY_MONITOR_LISTEN: 0.0.0.0:9090
+  BACKSTAY_SERVICE_TOKEN: ${BACKSTAY_SERVICE_TOKEN:?Set it in .env, to 32 or more random characters.}
+  BACKSTAY_LOG_LEVEL:
+  OTEL_EXPORTER_OTLP_ENDPOINT:
+
+x-store-client: &store-client
+  <<: *settings
+  BACKSTAY_SESSION_STORE_ADDRESS: dns:///session-store:9000
+
+x-storage: &storage
+  DATABASE_URL: postgresql://backstay:${POSTGRES_PASSWORD:?Set it in .env, to random letters and digits.}@postgres:5432/backstay
+  BACKSTAY_ENCRYPTION_KEY: ${BACKSTAY_ENCRYPTION_KEY:?Set it in .env, to 32 or more random characters.}
+  BACKSTAY_PREVIOUS_ENCRYPTION_KEY:
+
+services:
+  gateway:
+    <<: *service
+    command: [start, gateway]
+    environment:
+      <<: *store-client
+      BACKSTAY_LISTEN: 0.0.0.0:8080
+      BACKSTAY_AGENT_SERVER_ADDRESS: dns:///agent-server:9000
+      BACKSTAY_MEMORY_SERVICE_ADDRESS: dns:///memory-service:9000
+    ports: ["${GATEWAY_ADDRESS:-127.0.0.1:8080}:8080"]
+    depends_on:
+      agent-server: {condition: service_healthy}
+      memory-service: {condition: service_started}
+      session-store: {condition: service_healthy}
+
+  agent-server:
+    <<: *service
+    command: [start, agent-server]
+    env_file: [{path: providers.env, required: false}]
+    extra_hosts: ["host.docker.internal:host-gateway"] # For a model server on this host.
+    environment:
+      <<: *store-client
+      BACKSTAY_TOOL_HOST_ADDRESS: dns:///tool-host:9000
+    depends_on:
+      session-store: {condition: service_healthy}
+      tool-host: {condition: service_healthy}
+
+  tool-host:
+    <<: *service
+    image: ${PROJECT_IMAGE:?Set it in .env, to the image built from deploy/project.Dockerfile.}
+    command: [start, tool-host]
+    env_file: [{path: project.env, required: false}]
+    environment:
+      <<: *store-client
+      BACKSTAY_PROJECT: /project
+    # It waits for running commands. One that is killed may end as "outcome unknown".
+    stop_grace_period: ${COMMAND_GRACE_SECONDS:-600}s
+    depends_on:
+      session-store: {condition: service_healthy}
+
+  memory-service:
+    <<: *service
+    command: [start, memory-service]
+    environment:
+      <<: [*store-client, *storage]
+    networks: [default, database]
+    depends_on:
+      postgres: {condition: service_healthy}
+      session-store: {condition: service_healthy}
+
+  session-store:
+    <<: *service
+    command: [start, session-store]
+    environment:
+      <<: [*settings, *storage]
+      BACKSTAY_ADMIN_TOKEN: ${BACKSTAY_ADMIN_TOKEN:?Set it in .env, to 32 or more random characters.}
+    networks: [default, database]
+    depends_on:
+      migrate: {condition: service_completed_successfully}
+      postgres: {condition: service_healthy}
+
+  migrate:
+    <<: *container
+    command: [migrate]
+    environment: *storage
+    networks: [database]
+    depends_on:
+      postgres: {condition: service_healthy}
+
+  postgres:
+    image: pgvector/pgvector:pg18
+    command:
+      - postgres
+      - --max_connections=200
+      # Statements and the details of errors can quote stored values.
+      - --log_min_error_statement=panic
+      - --log_error_verbosity=terse
+    environment:
+      POSTGRES_USER: backstay
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD}
+    volumes: ["postgres:/var/lib/postgresql"]
+    networks: [database]
+    shm_size: 256m
+    restart: unless-stopped
+    stop_grace_period: 1m
+    logging: *logging
+    healthcheck:
+      # Over TCP, since the server that first creates the database answers on the socket too.
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=backstay]
+      interval: 5s
+      start_period: 2m
+
+networks:
+  database:
+    internal: true
+
+volumes:
+  postgres:
