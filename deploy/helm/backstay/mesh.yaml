@@ -1,0 +1,37 @@
+# What each workload calls and holds. These are facts about Backstay, so they are not values.
+#   calls    the services that it is given an address for, and a network path to
+#   secrets  its keys of the Secret `secrets.backstay`
+#   egress   its lists in `networkPolicy.egress`, besides dns and tracing
+#   public   whether platform services may call it over gRPC
+
+gateway:
+  calls: [agent-server, memory-service, session-store]
+  secrets: [BACKSTAY_SERVICE_TOKEN]
+
+agent-server:
+  calls: [session-store, tool-host]
+  secrets: [BACKSTAY_SERVICE_TOKEN]
+  egress: [models]
+  public: true
+
+tool-host:
+  calls: [session-store]
+  secrets: [BACKSTAY_SERVICE_TOKEN]
+  egress: [tools]
+
+memory-service:
+  calls: [session-store]
+  secrets: [BACKSTAY_SERVICE_TOKEN, DATABASE_URL, BACKSTAY_ENCRYPTION_KEY]
+  optionalSecrets: [BACKSTAY_PREVIOUS_ENCRYPTION_KEY]
+  egress: [database]
+  public: true
+
+session-store:
+  secrets: [BACKSTAY_SERVICE_TOKEN, DATABASE_URL, BACKSTAY_ENCRYPTION_KEY, BACKSTAY_ADMIN_TOKEN]
+  optionalSecrets: [BACKSTAY_PREVIOUS_ENCRYPTION_KEY, BACKSTAY_DIRECT_DATABASE_URL]
+  egress: [database]
+
+migrate:
+  secrets: [DATABASE_URL, BACKSTAY_ENCRYPTION_KEY]
+  optionalSecrets: [BACKSTAY_PREVIOUS_ENCRYPTION_KEY]
+  egress: [database]
