@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo install test test-full check stubs baseline constraints
+.PHONY: demo install test test-full check bundle stubs baseline constraints
 
 demo: $(VENV)/.demo
 	$(VENV)/bin/backstay demo $(ARGS)
@@ -19,8 +19,13 @@ check: install
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
+	$(VENV)/bin/mypy scripts/bundle
 	$(VENV)/bin/lint-imports
 	scripts/check-protos
+
+bundle: install
+	rm -rf dist/bundle
+	scripts/bundle dist/bundle
 
 stubs: install
 	scripts/generate-stubs .

@@ -7,8 +7,7 @@ from backstay.shared.directory import Directory
 from backstay.shared.process import run_service
 from backstay.shared.rpc.channel import MAX_INTERNAL_MESSAGE_BYTES
 from backstay.shared.rpc.server import serve_grpc
-from backstay.shared.storage.database import open_database
-from backstay.shared.storage.setup import prepare_schema
+from backstay.shared.storage.setup import open_storage
 from session_store.directory import DirectoryServicer
 from session_store.settings import Settings
 from session_store.store import StoreServicer
@@ -16,8 +15,8 @@ from session_store.store import StoreServicer
 
 @asynccontextmanager
 async def serving(settings: Settings) -> AsyncIterator[None]:
-    keyring = await prepare_schema(settings, "session_store")
-    async with open_database(settings.database_url.get_secret_value(), "session-store") as database:
+    storage = open_storage(settings, "session_store", settings.direct_database_url)
+    async with storage as (database, keyring):
         actors_and_releases = DirectoryServicer(database, keyring)
         await actors_and_releases.set_admin_token(settings.admin_token.get_secret_value())
         directory = Directory(actors_and_releases)
