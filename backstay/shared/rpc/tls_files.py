@@ -80,6 +80,7 @@ def _shake_hands(certificate: Path, key: Path, ca: Path) -> None:
     def end(protocol: ssl._SSLMethod, incoming: ssl.MemoryBIO, out: ssl.MemoryBIO) -> ssl.SSLObject:
         context = ssl.SSLContext(protocol)
         context.check_hostname, context.verify_mode = False, ssl.CERT_REQUIRED
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # gRPC trusts an intermediate too.
         context.load_cert_chain(certificate, key)
         context.load_verify_locations(ca)
         return context.wrap_bio(incoming, out, server_side=incoming is to_server)
