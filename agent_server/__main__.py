@@ -2,8 +2,6 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from pydantic import PositiveInt
-
 from agent_server.api.actors import ActorServicer
 from agent_server.api.runs import RunServicer
 from agent_server.api.work_items import WorkItemServicer
@@ -20,18 +18,13 @@ from backstay.shared.process import run_service
 from backstay.shared.rpc.channel import connect
 from backstay.shared.rpc.server import serve_grpc
 from backstay.shared.runner.runner import Runner
-from backstay.shared.settings import StreamingSettings
+from backstay.shared.settings import AgentServerSettings
 from backstay.shared.store.commits import CommitStream
 from backstay.shared.store.feed import EventFeed
 
 
-class Settings(StreamingSettings):
-    tool_host_address: str
-    max_active_runs: PositiveInt = 1000
-
-
 @asynccontextmanager
-async def serving(settings: Settings) -> AsyncIterator[None]:
+async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
         store = await enter(connect(settings.session_store_address, settings))
@@ -68,4 +61,4 @@ async def serving(settings: Settings) -> AsyncIterator[None]:
         yield
 
 
-sys.exit(run_service("agent-server", Settings, serving))
+sys.exit(run_service("agent-server", AgentServerSettings, serving))

@@ -7,20 +7,15 @@ from backstay.shared.http import serve_http
 from backstay.shared.monitor import serve_monitor
 from backstay.shared.process import run_service
 from backstay.shared.rpc.channel import connect
-from backstay.shared.settings import StreamingSettings
+from backstay.shared.settings import GatewaySettings
 from backstay.shared.store.feed import EventFeed
 from gateway.app import build_app
 from gateway.health import require_ready
 from gateway.sse import EventStreams
 
 
-class Settings(StreamingSettings):
-    agent_server_address: str
-    memory_service_address: str
-
-
 @asynccontextmanager
-async def serving(settings: Settings) -> AsyncIterator[None]:
+async def serving(settings: GatewaySettings) -> AsyncIterator[None]:
     async with (
         connect(settings.session_store_address, settings) as store,
         connect(settings.agent_server_address, settings) as agents,
@@ -37,4 +32,4 @@ async def serving(settings: Settings) -> AsyncIterator[None]:
             streams.close_all()
 
 
-sys.exit(run_service("gateway", Settings, serving))
+sys.exit(run_service("gateway", GatewaySettings, serving))

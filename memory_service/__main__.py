@@ -7,17 +7,13 @@ from backstay.shared.directory import Directory, RemoteDirectory
 from backstay.shared.process import run_service
 from backstay.shared.rpc.channel import connect
 from backstay.shared.rpc.server import serve_grpc
-from backstay.shared.settings import StorageSettings, StoreClientSettings
+from backstay.shared.settings import MemoryServiceSettings
 from backstay.shared.storage.setup import open_storage
 from memory_service.memories import MemoryServicer
 
 
-class Settings(StoreClientSettings, StorageSettings):
-    pass
-
-
 @asynccontextmanager
-async def serving(settings: Settings) -> AsyncIterator[None]:
+async def serving(settings: MemoryServiceSettings) -> AsyncIterator[None]:
     async with (
         open_storage(settings, "memory_service") as (database, keyring),
         connect(settings.session_store_address, settings) as store,
@@ -35,4 +31,4 @@ async def serving(settings: Settings) -> AsyncIterator[None]:
             yield
 
 
-sys.exit(run_service("memory-service", Settings, serving))
+sys.exit(run_service("memory-service", MemoryServiceSettings, serving))

@@ -7,14 +7,14 @@ from backstay.shared.directory import Directory
 from backstay.shared.process import run_service
 from backstay.shared.rpc.channel import MAX_INTERNAL_MESSAGE_BYTES
 from backstay.shared.rpc.server import serve_grpc
+from backstay.shared.settings import SessionStoreSettings
 from backstay.shared.storage.setup import open_storage
 from session_store.directory import DirectoryServicer
-from session_store.settings import Settings
 from session_store.store import StoreServicer
 
 
 @asynccontextmanager
-async def serving(settings: Settings) -> AsyncIterator[None]:
+async def serving(settings: SessionStoreSettings) -> AsyncIterator[None]:
     storage = open_storage(settings, "session_store", settings.direct_database_url)
     async with storage as (database, keyring):
         actors_and_releases = DirectoryServicer(database, keyring)
@@ -34,4 +34,4 @@ async def serving(settings: Settings) -> AsyncIterator[None]:
             yield
 
 
-sys.exit(run_service("session-store", Settings, serving))
+sys.exit(run_service("session-store", SessionStoreSettings, serving))

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from backstay.internal.store.v1 import store_pb2 as messages
 from backstay.shared.directory import Directory
+from backstay.shared.settings import SessionStoreSettings
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from backstay.shared.tasks import repeating
@@ -19,7 +20,6 @@ from session_store.notices import Notice, Notices
 from session_store.retention import Retention
 from session_store.rows import Rows
 from session_store.runs import read_result, read_run
-from session_store.settings import Settings
 from session_store.sweep import overdue_changes
 from session_store.tables import Codec
 from session_store.work_items import find_work_items, read_work_item
@@ -29,7 +29,11 @@ from session_store.writer import Writer
 
 class StoreServicer:
     def __init__(
-        self, settings: Settings, database: Database, keyring: Keyring, directory: Directory
+        self,
+        settings: SessionStoreSettings,
+        database: Database,
+        keyring: Keyring,
+        directory: Directory,
     ) -> None:
         self._database = database
         self._codec = Codec(keyring)

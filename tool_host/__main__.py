@@ -2,7 +2,6 @@ import os
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from pathlib import Path
 
 import msgspec
 
@@ -16,7 +15,7 @@ from backstay.shared.project import Project, ProjectError
 from backstay.shared.project.loading import load_without_secrets
 from backstay.shared.rpc.channel import connect
 from backstay.shared.rpc.server import serve_grpc
-from backstay.shared.settings import CannotStart, StoreClientSettings
+from backstay.shared.settings import CannotStart, ToolHostSettings
 from backstay.shared.store.commits import CommitStream
 from backstay.shared.store.heartbeat import Heartbeat
 from backstay.shared.tasks import patiently
@@ -24,11 +23,7 @@ from tool_host.commands import Commands
 from tool_host.tools import ToolServicer
 
 
-class Settings(StoreClientSettings):
-    project: Path
-
-
-def load_and_serve(settings: Settings) -> AbstractAsyncContextManager[None]:
+def load_and_serve(settings: ToolHostSettings) -> AbstractAsyncContextManager[None]:
     """Modules load before the event loop starts, as they do under `backstay check`."""
     try:
         return serving(settings, load_without_secrets(settings.project, require_keys=False))
@@ -37,7 +32,7 @@ def load_and_serve(settings: Settings) -> AbstractAsyncContextManager[None]:
 
 
 @asynccontextmanager
-async def serving(settings: Settings, project: Project) -> AsyncIterator[None]:
+async def serving(settings: ToolHostSettings, project: Project) -> AsyncIterator[None]:
     async with (
         connect(settings.session_store_address, settings) as store,
         CommitStream(store).running() as commits,
@@ -58,7 +53,7 @@ async def serving(settings: Settings, project: Project) -> AsyncIterator[None]:
         await commands.let_finish()
 
 
-status = run_service("tool-host", Settings, load_and_serve)
+status = run_service("tool-host", ToolHostSettings, load_and_serve)
 sys.stdout.flush()
 # A blocking query that nobody waits for any more would otherwise hold the exit up.
 os._exit(status)

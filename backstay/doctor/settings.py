@@ -4,9 +4,9 @@ import difflib
 import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
+from typing import Any
 
-from pydantic import Field, PositiveInt, SecretStr
+from pydantic import Field, create_model
 
 from backstay.doctor.findings import Finding, fault, ok, warning
 from backstay.shared.rpc.tls import Tls, load_tls
@@ -19,10 +19,8 @@ from backstay.shared.secret_names import (
 )
 from backstay.shared.settings import (
     PREFIX,
+    SETTINGS_BY_SERVICE,
     CannotStart,
-    Secret,
-    StorageSettings,
-    StreamingSettings,
     TlsSettings,
     read_settings,
 )
@@ -35,27 +33,17 @@ _RENEW_WITHIN = timedelta(days=14)
 _SERVICE_LINK = re.compile(r"_SERVICE_HOST$|_PORT(_|$)")
 
 
-class AnySettings(StreamingSettings, StorageSettings):
-    """The settings of all the services, with none required."""
-
-    listen: str = ""
-    service_token: Secret | None = None  # type: ignore[assignment]
-    session_store_address: str = ""
-    database_url: SecretStr = Field(SecretStr(""), validation_alias=DATABASE_URL)
-    encryption_key: Secret | None = None  # type: ignore[assignment]
-
-    # What one service or command declares for itself.
-    admin_token: Secret | None = None
-    agent_server_address: str = ""
-    cache_dir: Path | None = None
-    direct_database_url: SecretStr | None = None
-    max_active_runs: PositiveInt | None = None
-    memory_service_address: str = ""
-    project: Path | None = None
-    tool_host_address: str = ""
-
-
-_KNOWN = AnySettings.model_fields.keys() - {"database_url"}
+_FIELDS = {
+    name: field
+    for kind in SETTINGS_BY_SERVICE.values()
+    for name, field in kind.model_fields.items()
+}
+_KNOWN = {*_FIELDS, "cache_dir"} - {"database_url"}
+_NONE_REQUIRED: dict[str, Any] = {
+    name: (field.rebuild_annotation() | None, Field(None, validation_alias=field.validation_alias))
+    for name, field in _FIELDS.items()
+}
+_AnySettings = create_model("AnySettings", __base__=TlsSettings, **_NONE_REQUIRED)
 
 
 def any_given(environ: Mapping[str, str]) -> bool:
@@ -69,7 +57,7 @@ def check_settings(environ: Mapping[str, str], *, deployed: bool) -> list[Findin
     if deployed or _LISTEN in environ:
         findings += _missing(environ)
     try:
-        read_settings(AnySettings)
+        read_settings(_AnySettings)
     except CannotStart as problem:
         findings.append(fault("settings", str(problem)))
     previous = environ.get(PREVIOUS_ENCRYPTION_KEY)

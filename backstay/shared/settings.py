@@ -1,14 +1,15 @@
-"""Settings that several services read from the environment. `docs/settings.md` lists them all."""
+"""What each service reads from the environment. `docs/settings.md` lists them all."""
 
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import Field, PositiveFloat, SecretStr, ValidationError
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 PREFIX = "BACKSTAY_"
 
 Secret = Annotated[SecretStr, Field(min_length=32)]
+Days = Annotated[float, Field(gt=0, le=10_000)]
 
 
 class TlsSettings(BaseSettings):
@@ -43,6 +44,45 @@ class StorageSettings(BaseSettings):
     previous_encryption_key: Secret | None = None
 
 
+class GatewaySettings(StreamingSettings):
+    agent_server_address: str
+    memory_service_address: str
+
+
+class AgentServerSettings(StreamingSettings):
+    tool_host_address: str
+    max_active_runs: PositiveInt = 1000
+
+
+class ToolHostSettings(StoreClientSettings):
+    project: Path
+
+
+class MemoryServiceSettings(StoreClientSettings, StorageSettings):
+    pass
+
+
+class SessionStoreSettings(ServiceSettings, StorageSettings):
+    admin_token: Secret
+    direct_database_url: SecretStr | None = None
+    max_queued_runs: NonNegativeInt = 1000
+    keep_deltas_days: Days = 7
+    keep_runs_days: Days = 90
+
+
+SETTINGS_BY_SERVICE: dict[str, type[ServiceSettings]] = {
+    "gateway": GatewaySettings,
+    "agent-server": AgentServerSettings,
+    "tool-host": ToolHostSettings,
+    "memory-service": MemoryServiceSettings,
+    "session-store": SessionStoreSettings,
+}
+
+
+def variable_of(setting: str) -> str:
+    return "DATABASE_URL" if setting.lower() == "database_url" else PREFIX + setting.upper()
+
+
 class CannotStart(Exception):
     """The operator has something to mend, which the message names."""
 
@@ -56,8 +96,7 @@ def read_settings(kind: type[SettingsT]) -> SettingsT:
     except ValidationError as invalid:
         problems = []
         for error in invalid.errors():
-            name = str(error["loc"][0])
-            variable = name if name.isupper() else PREFIX + name.upper()
+            variable = variable_of(str(error["loc"][0]))
             problem = "is not set" if error["type"] == "missing" else f"is invalid: {error['msg']}"
             problems.append(f"{variable} {problem}.")
         # The cause would print the values.

@@ -1,14 +1,9 @@
 """What each container is told, under Compose and Kubernetes alike."""
 
-import json
-import subprocess
-import sys
-from functools import cache
-
 import pytest
 
 from backstay.local.services import Service, environment_for
-from backstay.shared.settings import PREFIX
+from backstay.shared.settings import PREFIX, SETTINGS_BY_SERVICE, StorageSettings, variable_of
 from tests.deploy.chart import EVERYTHING, SECRETS, Release
 from tests.deploy.compose import Composition
 from tests.deploy.workloads import (
@@ -17,7 +12,6 @@ from tests.deploy.workloads import (
     POSTGRES_PASSWORD,
     PROJECT_SECRETS,
     PROVIDER_KEYS,
-    ROOT,
     STORING,
     port_of,
 )
@@ -38,10 +32,9 @@ def workloads(request, tmp_path_factory):
     return Composition(tmp_path_factory.mktemp("compose"), settings=settings).workloads()
 
 
-@cache
 def settings_of(name):
-    command = [sys.executable, "-m", "tests.deploy.print_settings", name]
-    return json.loads(subprocess.check_output(command, cwd=ROOT))
+    kind = StorageSettings if name == "migrate" else SETTINGS_BY_SERVICE[name]
+    return {variable_of(name): field.is_required() for name, field in kind.model_fields.items()}
 
 
 def holders_of(workloads, text):

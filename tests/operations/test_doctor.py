@@ -1,4 +1,3 @@
-import ast
 import asyncio
 import json
 import os
@@ -6,12 +5,11 @@ import re
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
 
 from backstay.doctor.database import check_database
-from backstay.doctor.settings import AnySettings, check_settings, check_tls
+from backstay.doctor.settings import check_settings, check_tls
 from backstay.local.services import Service
 from backstay.shared.settings import StorageSettings
 from backstay.shared.storage.setup import migrate_all, rotate_all
@@ -191,17 +189,6 @@ def test_settings(set_environment, variables, expected):
     said = "\n".join(map(str, check_settings(set_environment(**variables), deployed=False)))
     assert_says(said, expected)
     assert "hush" not in said
-
-
-@pytest.mark.parametrize("service", Service)
-def test_the_doctor_knows_every_setting_of_every_service(service):
-    """A service's own are declared where they cannot be imported."""
-    source = Path(__file__).parents[2] / service.replace("-", "_") / "__main__.py"
-    (declared,) = [
-        node for node in ast.parse(source.read_text()).body if isinstance(node, ast.ClassDef)
-    ]
-    names = {node.target.id for node in declared.body if isinstance(node, ast.AnnAssign)}
-    assert names <= AnySettings.model_fields.keys()
 
 
 @pytest.mark.parametrize(("last_day", "verdict"), [(90, "ok"), (3, "warning"), (-1, "fault")])
