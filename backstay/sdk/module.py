@@ -117,6 +117,7 @@ class Module:
         max_tool_rounds: int = 16,
         timeout_seconds: float = 900,
         on_rejection: Literal["fail", "continue"] = "fail",
+        classification: Literal["public", "internal", "sensitive"] = "internal",
     ) -> None:
         """Declare something that callers can run.
 
@@ -132,6 +133,7 @@ class Module:
             max_tool_rounds: How many times in one run the model may ask for tools.
             timeout_seconds: How long a run may take, not counting its waits for people.
             on_rejection: Whether a rejected approval fails the run, or the model is told of it.
+            classification: A sensitive operation is sent only to loopback and private addresses.
         """
         fields = {
             "instructions": instructions,
@@ -144,6 +146,7 @@ class Module:
             "max_tool_rounds": max_tool_rounds,
             "timeout_seconds": timeout_seconds,
             "on_rejection": on_rejection,
+            "classification": classification,
         }
         self.declared.operations.append(DeclaredOperation(Origin.of_caller(), name, fields))
 

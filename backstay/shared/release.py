@@ -30,6 +30,7 @@ class Deployment(Struct, frozen=True, kw_only=True):
     total_seconds: float = 600
     max_concurrent_requests: int | None = None  # Over all agent servers. None is no limit.
     max_queued_runs: int = 100
+    capabilities: tuple[str, ...] = ("tools",)  # What it can do beyond text, such as `vision`.
 
 
 class ApprovalRule(Struct, frozen=True, kw_only=True):
@@ -63,6 +64,7 @@ class Operation(Struct, frozen=True, kw_only=True):
     max_tool_rounds: int = 16
     timeout_seconds: float = 900
     on_rejection: Literal["fail", "continue"] = "fail"
+    classification: Literal["public", "internal", "sensitive"] = "internal"
 
 
 class Release(Struct, frozen=True, kw_only=True):
