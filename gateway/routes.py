@@ -33,7 +33,7 @@ class Route:
 
     @property
     def has_body(self) -> bool:
-        return self.verb in ("POST", "PATCH")
+        return self.verb in ("POST", "PUT", "PATCH")
 
     @property
     def given_fields(self) -> list[FieldDescriptor]:

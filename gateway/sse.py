@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 from backstay.agent.v1.events_pb2 import RunEvent
 from backstay.errors import BackstayError, Code
 from backstay.shared import metrics
-from backstay.shared.ids import token_hash
+from backstay.shared.credential import Credential
 from backstay.shared.rpc.handlers import bearer_token
 from backstay.shared.store.feed import EventFeed
 from gateway.shapes import to_json
@@ -61,8 +61,8 @@ class EventStreams:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
-        hashed = token_hash(bearer_token(request.headers.get("authorization", "")))
-        pages = self._feed.pages(hashed, request.path_params["run_id"], _cursor(request))
+        credential = Credential.of(bearer_token(request.headers.get("authorization", "")))
+        pages = self._feed.pages(credential, request.path_params["run_id"], _cursor(request))
         async with aclosing(pages):
             events, last = await anext(pages)
             await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})

@@ -11,6 +11,7 @@ from cachetools import LRUCache
 from backstay.agent.v1.events_pb2 import RunEvent
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.store_pb2 import Page, Read
+from backstay.shared.credential import Credential
 from backstay.shared.directory import Directory
 from backstay.shared.guard import READ_RUNS, Guard
 from backstay.shared.limits import MIB
@@ -56,15 +57,16 @@ class Feed:
         self._news: WeakValueDictionary[str, _News] = WeakValueDictionary()
 
     async def answer(self, read: Read) -> Page:
+        credential = Credential(read.token_hash)
         while True:
             # Taken before looking, so that a commit in between is not missed.
             news = self._news.setdefault(read.run_id, _News())
             tail = self._tails.get(read.run_id)
             if tail is None or not tail.after <= read.after <= tail.through:
-                await self._directory.judge(lambda guard: guard.authenticate(read.token_hash))
+                await self._directory.authenticate(credential)
                 tail = await self._read_tail(read.run_id, read.after)
             run = tail.run
-            await self._directory.judge(partial(_require_reader, read.token_hash, run))
+            await self._directory.judge(partial(_require_reader, credential, run))
             if read.after > run.last_sequence:
                 raise BackstayError(Code.INVALID_INPUT, "The cursor is past the run's last event.")
             if tail.expired:
@@ -131,5 +133,5 @@ class Feed:
         return _Tail(run, after, through, as_callers_see(events), expired=not (kept and kept[0]))
 
 
-def _require_reader(token_hash: bytes, run: Run, guard: Guard) -> None:
-    guard.require_run(guard.authenticate(token_hash), run.tenant, run.actor_id, READ_RUNS)
+def _require_reader(credential: Credential, run: Run, guard: Guard) -> None:
+    guard.require_run(guard.authenticate(credential), run.tenant, run.actor_id, READ_RUNS)

@@ -70,6 +70,7 @@ class RunServicer:
         request_digest = hashlib.sha256(msgspec.json.encode(identity, order="sorted")).digest()
 
         def admission(guard: Guard) -> Change:
+            guard.confirm(caller)
             operation = guard.operation(caller.id, request.operation_key)
             admit = Admit(
                 tenant=caller.tenant,
@@ -105,7 +106,7 @@ class RunServicer:
     async def watch_run(
         self, request: runs_pb2.WatchRunRequest, caller: Actor
     ) -> AsyncIterator[runs_pb2.WatchRunResponse]:
-        pages = self._feed.pages(caller.token_hash, request.run_id, request.after)
+        pages = self._feed.pages(caller.credential, request.run_id, request.after)
         async with aclosing(pages):
             with metrics.OPEN_STREAMS.labels("grpc").track_inprogress():
                 async for events, _ in pages:

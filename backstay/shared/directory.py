@@ -9,6 +9,7 @@ from cachetools import LRUCache
 
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import directory_pb2, directory_pb2_grpc
+from backstay.shared.credential import Credential
 from backstay.shared.guard import Actor, Guard
 from backstay.shared.release import Release
 from backstay.shared.rpc.channel import Peer
@@ -87,6 +88,9 @@ class Directory:
                     raise
                 at_least = judged_under + 1
 
+    async def authenticate(self, credential: Credential) -> Actor:
+        return await self.judge(lambda guard: guard.authenticate(credential))
+
     async def refresh(self) -> Guard:
         """The directory with every write that returned before this call."""
         await self._refreshes.submit(None)
@@ -109,7 +113,10 @@ class Directory:
             )
             actors += (
                 Actor(
-                    each.actor.id, each.actor.tenant, frozenset(each.actor.roles), each.token_hash
+                    each.actor.id,
+                    each.actor.tenant,
+                    frozenset(each.actor.roles),
+                    Credential(each.token_hash),
                 )
                 for each in page.actors
             )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from backstay.agent.v1.work_items_pb2 import WORK_ITEM_KIND_UNKNOWN_OUTCOME, WorkItem
 from backstay.errors import BackstayError, Code
+from backstay.shared.credential import Credential
 from backstay.shared.ids import not_found
 from backstay.shared.release import ADMIN_ROLE, SYSTEM_MODULE, Operation, Release
 
@@ -23,7 +24,7 @@ class Actor:
     id: str
     tenant: str
     roles: frozenset[str]
-    token_hash: bytes
+    credential: Credential
 
 
 class Guard:
@@ -39,17 +40,21 @@ class Guard:
         self.revision = revision
         for actor in actors:
             if earlier := self._actors.get(actor.id):
-                del self._actors_by_token[earlier.token_hash]
-            self._actors[actor.id] = self._actors_by_token[actor.token_hash] = actor
+                del self._actors_by_token[earlier.credential.token_hash]
+            self._actors[actor.id] = self._actors_by_token[actor.credential.token_hash] = actor
         if digest != self.release_digest:
             self.release_digest, self.release = digest, release
             self._grants = {role: _compile(patterns) for role, patterns in release.roles.items()}
 
-    def authenticate(self, token_hash: bytes) -> Actor:
-        actor = self._actors_by_token.get(token_hash)
+    def authenticate(self, credential: Credential) -> Actor:
+        actor = self._actors_by_token.get(credential.token_hash)
         if actor is None:
             raise BackstayError(Code.UNAUTHENTICATED, "The bearer token is not valid.")
         return actor
+
+    def confirm(self, caller: Actor) -> Actor:
+        """The caller under this revision. Their call was let in under an earlier one."""
+        return self.authenticate(caller.credential)
 
     def actor(self, actor_id: str) -> Actor:
         actor = self._actors.get(actor_id)
@@ -119,8 +124,10 @@ class Guard:
         roles = ", ".join(item.roles) or ADMIN_ROLE
         raise BackstayError(Code.FORBIDDEN, f"This needs one of the roles: {roles}.")
 
-    def manages(self, caller: Actor, tenant: str) -> bool:
-        return caller.tenant in (tenant, DEFAULT_TENANT) and self.allows(caller.id, MANAGE_ACTORS)
+    def manages(self, caller: Actor, tenant: str, permission: str = MANAGE_ACTORS) -> bool:
+        """A `system.` permission covers its holder's tenant, or all if that is the default."""
+        self.confirm(caller)
+        return caller.tenant in (tenant, DEFAULT_TENANT) and self.allows(caller.id, permission)
 
 
 def _compile(patterns: Iterable[str]) -> re.Pattern[str]:

@@ -15,6 +15,7 @@ from backstay.agent.v1.events_pb2 import RunEvent
 from backstay.errors import Code
 from backstay.internal.store.v1 import store_pb2_grpc
 from backstay.internal.store.v1.store_pb2 import FollowRequest, Page, Read
+from backstay.shared.credential import Credential
 from backstay.shared.ids import checked_id
 from backstay.shared.rpc.channel import CALL_SECONDS, Peer, converted_errors
 from backstay.shared.tasks import is_outage, repeating
@@ -45,7 +46,7 @@ class EventFeed:
             yield self
 
     async def pages(
-        self, token_hash: bytes, run_id: str, after: int
+        self, credential: Credential, run_id: str, after: int
     ) -> AsyncGenerator[tuple[Sequence[RunEvent], bool]]:
         """Pages of events, each with whether it is the last. An empty one is a heartbeat.
 
@@ -55,7 +56,7 @@ class EventFeed:
         wait = False
         while True:
             page = await self._ask(
-                Read(token_hash=token_hash, run_id=run_id, after=after, wait=wait)
+                Read(token_hash=credential.token_hash, run_id=run_id, after=after, wait=wait)
             )
             if page.HasField("error"):
                 error = from_message(page.error)

@@ -1,0 +1,101 @@
+"""How a command reaches a running Backstay, and prints what it answers."""
+
+import dataclasses
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from backstay.cli.common import DATA_DIR
+from backstay.errors import BackstayError
+
+if TYPE_CHECKING:
+    from backstay.client import Client
+
+ADDRESS = "BACKSTAY_ADDRESS"
+TOKEN = "BACKSTAY_TOKEN"
+
+MeshDir = Annotated[
+    Path | None,
+    typer.Option("--data-dir", help=f"That of a local mesh. Default: ${ADDRESS}, or {DATA_DIR}."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")]
+
+
+@contextmanager
+def connected(data_dir: Path | None) -> Iterator["Client"]:
+    """A refusal ends the command with status 1, and its code and message."""
+    try:
+        with _client(data_dir) as client:
+            yield client
+    except BackstayError as refusal:
+        sys.exit(str(refusal))
+
+
+def _client(data_dir: Path | None) -> "Client":
+    from backstay.client import Client
+
+    address, token = os.environ.get(ADDRESS), os.environ.get(TOKEN) or None
+    if data_dir or not address:
+        return Client.local(data_dir or DATA_DIR, token, retry_for=5)
+    if token is None:
+        sys.exit(f"{ADDRESS} is set, so {TOKEN} has to be too.")
+    return Client(address, token, credentials=_tls(), retry_for=5)
+
+
+def _tls() -> Any:
+    """The variables are those that the services read."""
+    import grpc
+
+    paths = [os.environ.get(f"BACKSTAY_TLS_{part}") for part in ("CA", "KEY", "CERTIFICATE")]
+    try:
+        files = [Path(path).read_bytes() if path else None for path in paths]
+    except OSError as error:
+        sys.exit(f"Cannot read {error.filename}: {error.strerror}.")
+    return grpc.ssl_channel_credentials(*files) if any(files) else None
+
+
+def show(records: Any, *columns: str, as_json: bool = False) -> None:
+    """Print one of the client's records, or an iterable of them. The default is every column."""
+    single = dataclasses.is_dataclass(records)
+    rows: list[Any] = [records] if single else list(records)
+    if as_json:
+        import msgspec
+
+        plain = _camel_case(msgspec.to_builtins(rows[0] if single else rows))
+        print(msgspec.json.format(msgspec.json.encode(plain)).decode())
+    elif rows:
+        names = columns or [field.name for field in dataclasses.fields(rows[0])]
+        header = [name.replace("_", " ").upper() for name in names]
+        _print_table([header, *([_cell(getattr(row, name)) for name in names] for row in rows)])
+
+
+def _print_table(lines: list[list[str]]) -> None:
+    """Nothing is wrapped or cut, so that an id or a token can be copied."""
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="seconds")
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        value = ",".join(map(_cell, value))
+    return "-" if value in (None, "") else str(value)
+
+
+def _camel_case(value: Any) -> Any:
+    """As the REST API spells it, which leaves an absent field out."""
+    from pydantic.alias_generators import to_camel
+
+    if isinstance(value, dict):
+        return {to_camel(key): _camel_case(each) for key, each in value.items() if each is not None}
+    return list(map(_camel_case, value)) if isinstance(value, list | tuple) else value
