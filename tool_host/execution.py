@@ -15,6 +15,7 @@ from backstay.sdk import ToolError
 from backstay.shared.limits import MAX_TOOL_RESULT_BYTES
 from backstay.shared.logs import log
 from backstay.shared.release import Tool
+from backstay.shared.tasks import spawn
 
 # Threads are made as they are needed. A small pool would let slow tools hold up the others.
 _threads = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="tool")
@@ -27,34 +28,49 @@ def failed(code: Code, text: str) -> ToolResult:
 async def execute(
     tool: Tool, call: Callable[[], Any], *, is_async: bool, run_id: str
 ) -> ToolResult:
-    limit = asyncio.timeout(tool.timeout_seconds)
+    work: asyncio.Future[ToolResult]
+    if is_async:
+        # In a task of its own, nothing that it does with cancellation can be taken for ours.
+        work = spawn(_run_async(tool, call, run_id))
+    else:
+        loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+        work = loop.run_in_executor(_threads, context.run, _run_blocking, tool, call, run_id)
     try:
-        async with limit:
-            if is_async:
-                value = await call()
-            else:
-                loop, context = asyncio.get_running_loop(), contextvars.copy_context()
-                value = await loop.run_in_executor(_threads, context.run, _blocking, call)
-    except ToolError as error:
-        return failed(Code.TOOL_FAILED, str(error))
-    except BaseException as error:  # Even `sys.exit` in a tool must not end the other runs.
-        task = asyncio.current_task()
-        if task and task.cancelling():
-            raise asyncio.CancelledError from None
-        if limit.expired():
+        await asyncio.wait([work], timeout=tool.timeout_seconds)
+        if not work.done():
             return failed(Code.TOOL_TIMEOUT, f"No result within {tool.timeout_seconds:g} seconds.")
-        log.error("a tool raised", extra={"tool": tool.key, "run_id": run_id}, exc_info=error)
-        # The exception's text may hold anything, such as a connection string.
-        caution = " It may have taken effect, so do not repeat it." * (tool.kind == "command")
-        return failed(Code.TOOL_FAILED, f"The tool raised {type(error).__name__}.{caution}")
-    return _as_result(tool, value)
-
-
-def _blocking(call: Callable[[], Any]) -> Any:
+    finally:
+        work.cancel()
     try:
-        return call()
-    except StopIteration as error:  # A future cannot carry this one, and would never finish.
-        raise RuntimeError from error
+        return work.result()
+    except asyncio.CancelledError as error:  # The tool's own: we had not asked it to stop.
+        return _as_failure(tool, error, run_id)
+
+
+async def _run_async(tool: Tool, call: Callable[[], Any], run_id: str) -> ToolResult:
+    try:
+        return _as_result(tool, await call())
+    except asyncio.CancelledError:
+        raise
+    except BaseException as error:  # Even `sys.exit` in a tool must not end the other runs.
+        return _as_failure(tool, error, run_id)
+
+
+def _run_blocking(tool: Tool, call: Callable[[], Any], run_id: str) -> ToolResult:
+    """The result is read in the thread too, since a generator does its work only then."""
+    try:
+        return _as_result(tool, call())
+    except BaseException as error:
+        return _as_failure(tool, error, run_id)
+
+
+def _as_failure(tool: Tool, error: BaseException, run_id: str) -> ToolResult:
+    if isinstance(error, ToolError):
+        return failed(Code.TOOL_FAILED, str(error))
+    log.error("a tool raised", extra={"tool": tool.key, "run_id": run_id}, exc_info=error)
+    # The exception's text may hold anything, such as a connection string.
+    caution = " It may have taken effect, so do not repeat it." * (tool.kind == "command")
+    return failed(Code.TOOL_FAILED, f"The tool raised {type(error).__name__}.{caution}")
 
 
 def _as_result(tool: Tool, value: Any) -> ToolResult:
