@@ -17,6 +17,13 @@ _MOST_BYTES_PER_TOKEN = 10
 _ANSWER_TOKENS = 4096
 
 
+class TurnTooLong(BackstayError):
+    def __init__(self, deployment: str) -> None:
+        message = f"This turn alone is too long for the deployment {deployment!r}."
+        super().__init__(Code.CONTEXT_OVERFLOW, message)
+        self.deployment = deployment
+
+
 @dataclass(frozen=True, slots=True)
 class ModelRequest:
     deployment: Deployment
@@ -45,8 +52,7 @@ def build_request(
 
     needed = len(head) + len(turn)
     if needed > deployment.context_tokens * _MOST_BYTES_PER_TOKEN:
-        message = f"This turn alone is too long for the deployment {deployment.name!r}."
-        raise BackstayError(Code.CONTEXT_OVERFLOW, message)
+        raise TurnTooLong(deployment.name)
     room = _prompt_tokens(deployment) * _FEWEST_BYTES_PER_TOKEN - needed
     window = conversation.history.window(min(room, most_history_bytes))
     body = b"".join((head, b",".join([*window.turns, turn]), REQUEST_TAIL))
@@ -73,5 +79,8 @@ def _prompt_tokens(deployment: Deployment) -> int:
     asked = deployment.parameters.get("max_completion_tokens") or deployment.parameters.get(
         "max_tokens"
     )
-    usual = min(_ANSWER_TOKENS, deployment.context_tokens // 4)
-    return deployment.context_tokens - (asked if isinstance(asked, int) else usual)
+    window = deployment.context_tokens
+    if isinstance(asked, int) and asked > 0:
+        # A limit as large as the window means "no limit", and must not cost all the history.
+        return window - min(asked, window // 2)
+    return window - min(_ANSWER_TOKENS, window // 4)

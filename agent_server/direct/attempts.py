@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agent_server.context.conversations import Conversation
-from agent_server.context.request import ModelRequest, build_request
+from agent_server.context.request import ModelRequest, TurnTooLong, build_request
 from backstay.agent.v1.events_pb2 import OutputReset, Usage, UsageReported
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event
@@ -22,7 +22,7 @@ from backstay.shared.tasks import backoff
 ATTEMPTS_PER_DEPLOYMENT = 3
 _LONGEST_RETRY_AFTER_SECONDS = 60
 # These speak of the deployment and not of the request, so another one may do better.
-_DEPLOYMENT_FAULTS = {Code.PROVIDER_REJECTED, Code.MODEL_ROUTE_UNAVAILABLE}
+_DEPLOYMENT_FAULTS = {Code.PROVIDER_REJECTED, Code.MODEL_ROUTE_UNAVAILABLE, Code.CONTEXT_OVERFLOW}
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +38,7 @@ class Step:
         self._run = run
         self._conversation = conversation
         self._id = f"step-{conversation.turn.steps + 1}"
-        self._most_history_bytes = sys.maxsize
+        self._most_history_bytes: dict[str, int] = {}
         self._failures: Counter[str] = Counter()
         self._ready_at: dict[str, float] = {}
         # Once callers have seen a deployment's text, no other may answer in its place.
@@ -48,7 +48,7 @@ class Step:
 
     async def answer(self) -> Answer:
         while True:
-            request = await self._run.commit_authorized(self._prepare)
+            request = await self._record_request()
             name, shown = request.deployment.name, False
 
             def show(text: str) -> None:
@@ -74,6 +74,17 @@ class Step:
                 self._report(reply.usage)
                 return Answer(self._id, name, reply)
 
+    async def _record_request(self) -> ModelRequest:
+        """Deployments that cannot hold the turn are passed over, without an attempt."""
+        while True:
+            try:
+                return await self._run.commit_authorized(self._prepare)
+            except TurnTooLong as overflow:
+                self._failures[overflow.deployment] = ATTEMPTS_PER_DEPLOYMENT
+                if (pause := self._pause_for_next()) is None:
+                    raise
+                await asyncio.sleep(pause)
+
     def _prepare(self, guard: Guard) -> tuple[Sequence[Event], ModelRequest]:
         # The run pins its route's name, but goes only where the current release says.
         route, release = self._run.operation.route, guard.release
@@ -83,9 +94,8 @@ class Step:
         if deployment is None:
             message = f"The route {route!r} has no deployment with an endpoint. See backstay.yaml."
             raise BackstayError(Code.MODEL_ROUTE_UNAVAILABLE, message)
-        request = build_request(
-            self._run, self._conversation, guard, deployment, self._id, self._most_history_bytes
-        )
+        most = self._most_history_bytes.get(deployment.name, sys.maxsize)
+        request = build_request(self._run, self._conversation, guard, deployment, self._id, most)
         return [Event(model_requested=request.record)], request
 
     def _next_deployment(self) -> Deployment | None:
@@ -99,9 +109,9 @@ class Step:
 
     def _plan_retry(self, request: ModelRequest, failure: AttemptFailed) -> float | None:
         """How long to wait before another attempt, or None if there is to be none."""
-        name, now = request.deployment.name, time.monotonic()
+        name = request.deployment.name
         if failure.code == Code.CONTEXT_OVERFLOW and request.history_bytes:
-            self._most_history_bytes = request.history_bytes // 2
+            self._most_history_bytes[name] = request.history_bytes // 2
             return 0
         if not (failure.retryable or failure.code in _DEPLOYMENT_FAULTS):
             return None
@@ -110,9 +120,13 @@ class Step:
         self._failures[name] += (
             1 if failure.retryable and worth_waiting else ATTEMPTS_PER_DEPLOYMENT
         )
-        self._ready_at[name] = now + pause
-        following = self._next_deployment()
-        return max(0, self._ready_at.get(following.name, 0) - now) if following else None
+        self._ready_at[name] = time.monotonic() + pause
+        return self._pause_for_next()
+
+    def _pause_for_next(self) -> float | None:
+        if following := self._next_deployment():
+            return max(0, self._ready_at.get(following.name, 0) - time.monotonic())
+        return None
 
     def _report(self, usage: Usage) -> None:
         self._run.log.add(Event(usage_reported=UsageReported(step_id=self._id, usage=usage)))
