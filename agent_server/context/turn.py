@@ -10,6 +10,8 @@ _NO_ANSWER = assistant_message("(That turn ended before I had answered.)")
 # A turn that failed so may hold what the provider refused, and would fail every later one.
 _REFUSALS = {Code.CONTEXT_OVERFLOW, Code.CONTENT_FILTERED, Code.PROVIDER_REJECTED}
 _ABRIDGED_CHARACTERS = 1000
+_RESULT_WITHHELD = "(The call succeeded. Its result is left out.)"
+_REASON_WITHHELD = "(The reason is left out.)"
 
 
 class Turn:
@@ -67,6 +69,8 @@ class Turn:
             # What its tools did is kept.
             abridged = Turn(self.run_id, self.first_sequence, longest_text=_ABRIDGED_CHARACTERS)
             abridged.apply(*self._events)
+            if error_code != Code.CONTEXT_OVERFLOW:
+                abridged._withhold_last_results()
             return abridged.encode_ended()
         return b",".join(self._messages if self._answered else [*self._messages, _NO_ANSWER])
 
@@ -96,6 +100,13 @@ class Turn:
             self._messages.append(tool_message(call.provider_id, self._fit(text)))
         invalid = all(each.error_code == Code.TOOL_ARGUMENTS_INVALID for each in results)
         self.invalid_rounds_in_a_row = self.invalid_rounds_in_a_row + 1 if invalid else 0
+
+    def _withhold_last_results(self) -> None:
+        """The provider had taken all that came before them, so they are what it refused."""
+        for place, call in enumerate(self._calls, -len(self._calls)):
+            code = self._results[call.tool_call_id].error_code
+            text = f"{code}: {_REASON_WITHHELD}" if code else _RESULT_WITHHELD
+            self._messages[place] = tool_message(call.provider_id, text)
 
     def _fit(self, text: str) -> str:
         if self._longest_text is None or len(text) <= self._longest_text:
