@@ -1,6 +1,5 @@
 """From a caller's input to the message that the model gets."""
 
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -48,9 +47,14 @@ def _only(value: Any, paths: list[list[str]]) -> Any:
     """The parts of a value that some path names, in the shape that they had."""
     if [] in paths:
         return value
+    if isinstance(value, list):
+        items = {str(index): item for index, item in enumerate(value)}
+        kept = _only(items, paths)
+        return [kept[index] for index in items if index in kept]
+    fields = value if isinstance(value, dict) else {}
     kept = {}
-    for name in dict.fromkeys(path[0] for path in paths):
-        with suppress(LookupError, TypeError, ValueError):  # An optional part that was left out.
-            part = value[int(name) if isinstance(value, list) else name]
-            kept[name] = _only(part, [path[1:] for path in paths if path[0] == name])
-    return list(kept.values()) if isinstance(value, list) else kept
+    for name in dict.fromkeys(path[0] for path in paths if path[0] in fields):
+        onward = [path[1:] for path in paths if path[0] == name]
+        if [] in onward or isinstance(fields[name], dict | list):
+            kept[name] = _only(fields[name], onward)
+    return kept
