@@ -1,0 +1,59 @@
+import json
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from agent_server.context.conversations import Conversation
+from agent_server.context.request import TurnTooLong, build_request
+from backstay.internal.store.v1.changes_pb2 import Lease
+from backstay.shared.guard import Guard
+from backstay.shared.release import Deployment, Operation, Release
+from tests.agent.events import history_of, started, turn_of
+
+OPERATION = Operation(key="shop.chat", permission="shop.chat", instructions="Help.", route="fast")
+RELEASE = Release(operations={OPERATION.key: OPERATION})
+
+
+def build(message="Hi", most_history_bytes=sys.maxsize, **parameters):
+    """A request for a window of 10,000 tokens, in a session that is far longer."""
+    guard = Guard()
+    guard.learn(1, [], "digest", RELEASE)
+    run = SimpleNamespace(operation=OPERATION, release=RELEASE, lease=Lease())
+    conversation = Conversation(history_of(["x" * 100] * 400)[0], turn_of(started(message)))
+    deployment = Deployment(
+        name="main", endpoint="", model="small", context_tokens=10_000, parameters=parameters
+    )
+    return build_request(run, conversation, guard, deployment, "step-1", most_history_bytes)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "prompt_tokens"),
+    [
+        ({}, 7500),
+        ({"max_tokens": 100}, 9900),
+        ({"max_completion_tokens": 4500}, 5500),
+        ({"max_tokens": 10_000}, 5000),
+        ({"max_tokens": -1}, 7500),
+    ],
+)
+def test_history_fills_what_the_answer_leaves(parameters, prompt_tokens):
+    request = build(**parameters)
+
+    assert 0.74 < len(request.body) / (3 * prompt_tokens) < 1.01
+    assert request.record.egress.request_bytes == len(request.body)
+
+
+def test_history_bytes_is_what_leaving_history_out_saves():
+    whole, bare = build(), build(most_history_bytes=0)
+
+    assert (whole.history_bytes, bare.history_bytes) == (len(whole.body) - len(bare.body), 0)
+    assert bare.record.context.turns_left_out == 400
+
+
+def test_a_turn_that_may_fit_is_sent_alone_and_one_that_cannot_is_not():
+    messages = json.loads(build("x" * 90_000).body)["messages"]
+    assert [message["role"] for message in messages] == ["system", "user"]
+
+    with pytest.raises(TurnTooLong, match="'main'"):
+        build("x" * 100_000)
