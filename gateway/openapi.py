@@ -49,7 +49,8 @@ def document() -> Json:
         operation["responses"]["default"] = refusal
         paths.setdefault(camel_path, {})[verb.lower()] = operation
     for probe in ("live", "ready"):
-        answers = {"200": {"description": "Yes."}, "503": {"description": "No."}}
+        state = _object({"status": _TEXT}) | {"additionalProperties": True}
+        answers = {"200": _answer("Yes.", state), "503": _answer("No.", state)}
         summary = f"Whether the gateway is {probe}."
         operation = {"operationId": probe, "summary": summary, "security": [], "responses": answers}
         paths[f"/health/{probe}"] = {"get": operation}

@@ -7,6 +7,7 @@ import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Match
 
 from backstay.errors import BackstayError, Code
 from backstay.shared.ids import new_id
@@ -45,7 +46,7 @@ async def error_response(request: Request, failure: Exception) -> Response:
         error = failure
     elif isinstance(failure, HTTPException) and failure.status_code == 405:
         error = BackstayError(Code.METHOD_NOT_ALLOWED, f"This route takes no {request.method}.")
-        headers = failure.headers or {}
+        headers = {"allow": ", ".join(_verbs_of_path(request))}
     elif isinstance(failure, HTTPException):
         error = BackstayError(Code.NOT_FOUND, "There is no such route. See /openapi.json.")
     else:
@@ -59,3 +60,9 @@ async def error_response(request: Request, failure: Exception) -> Response:
         log.debug("refused", extra=facts)
     body = {"error": to_json(to_message(error, request_id))}
     return json_response(body, status, {**headers, **_HEADERS_BY_STATUS.get(status, {})})
+
+
+def _verbs_of_path(request: Request) -> list[str]:
+    """Starlette names only those of the first route that has the path."""
+    routes = (each for each in request.app.routes if each.matches(request.scope)[0] != Match.NONE)
+    return sorted({verb for route in routes for verb in route.methods})

@@ -9,6 +9,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from backstay.shared.settings import CannotStart
+from gateway.connection import Connection
 
 
 class _Server(uvicorn.Server):
@@ -28,7 +29,7 @@ async def serve_http(app: ASGIApp, listen: str, grace_seconds: float) -> AsyncIt
         raise CannotStart(f"Cannot listen on {listen}: {error}") from None
     config = uvicorn.Config(
         app,
-        http="httptools",
+        http=Connection,
         ws="none",
         lifespan="off",
         log_config=None,

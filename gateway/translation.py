@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -20,6 +21,8 @@ from gateway.routes import Route
 from gateway.shapes import proto_fields, struct_for, to_json
 
 _BODY_SECONDS = 30
+# What JavaScript sends for text cut inside an emoji. msgspec may call it a truncated body.
+_UNPAIRED_ESCAPE = re.compile(rb"\\ud[89ab][0-9a-f]{2}(?!\\ud[c-f])", re.IGNORECASE)
 
 
 def request_struct(route: Route) -> type[msgspec.Struct]:
@@ -69,7 +72,8 @@ async def _body(request: Request, shape: type[msgspec.Struct]) -> msgspec.Struct
     except msgspec.ValidationError as error:
         raise _invalid("The body", error) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        message = f"The body is not valid JSON in UTF-8: {error}."
+        cause = "it holds a lone surrogate" if _UNPAIRED_ESCAPE.search(data) else error
+        message = f"The body is not valid JSON in UTF-8: {cause}."
         raise BackstayError(Code.INVALID_INPUT, message) from None
     except RecursionError:
         raise too_deep("The body") from None
