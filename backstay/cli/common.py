@@ -1,5 +1,7 @@
 """What several commands share."""
 
+import io
+import shlex
 import signal
 import sys
 from collections.abc import Iterator
@@ -18,12 +20,31 @@ ProjectDir = Annotated[Path, typer.Argument(metavar="DIR", help="The project's d
 
 def load_dotenv(project: Path) -> None:
     """The project's `.env` fills in what the environment does not set."""
-    import dotenv
+    import dotenv.parser
 
+    path = project / ".env"
+    if not path.is_file():  # Some call their virtual environment that.
+        return
     try:
-        dotenv.load_dotenv(project / ".env", encoding="utf-8-sig")
-    except ValueError:
-        sys.exit(f"{project / '.env'} is not UTF-8 text. Save it as UTF-8.")
+        text = path.read_text(encoding="utf-8-sig")
+        # The library would skip such a line, and with it perhaps DATABASE_URL.
+        for statement in dotenv.parser.parse_stream(io.StringIO(text)):
+            if statement.error:
+                source, line = statement.original  # It starts with any blank lines before it.
+                line += source.removesuffix(source.lstrip()).count("\n")
+                sys.exit(f"{path}:{line}: Write NAME=value, and close quotes.")
+        dotenv.load_dotenv(stream=io.StringIO(text))
+    except UnicodeDecodeError:
+        sys.exit(f"{path} is not UTF-8 text. Save it as UTF-8.")
+    except (OSError, ValueError) as error:
+        sys.exit(f"Cannot load {path} into the environment: {error}")
+
+
+def own_command() -> str:
+    """How to run this program from any shell, which may not have it on its PATH."""
+    called = Path(sys.argv[0]).absolute()
+    as_module = called.suffix == ".py"
+    return shlex.join([sys.executable, "-m", "backstay"] if as_module else [str(called)])
 
 
 class _Stop(BaseException):

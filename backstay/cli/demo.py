@@ -9,9 +9,10 @@ from typing import Annotated
 
 import typer
 
-from backstay.cli.common import DATA_DIR, until_signalled
+from backstay.cli.common import DATA_DIR, own_command, until_signalled
 from backstay.cli.serving import DataDir
 from backstay.local import LocalError
+from backstay.shared.secret_names import DATABASE_URL, DIRECT_DATABASE_URL
 
 _QUESTION = "Where is order A-1001?"
 _USUAL_PORT = 8080
@@ -20,9 +21,11 @@ _NEXT_STEPS = """
 Backstay is serving on {url} until you press Ctrl-C. In another terminal:
 
   TOKEN=$({backstay} token --data-dir {data_dir})
-  curl {url}/api/agent/runs -H "Authorization: Bearer $TOKEN" -H "Idempotency-Key: $RANDOM" \\
-    --json '{{"operationKey": "shop.chat", "input": {{"message": "Where is order A-1002?"}}}}'
-  curl -N {url}/api/agent/runs/RUN_ID/events -H "Authorization: Bearer $TOKEN"
+  RUN=$(curl -sS {url}/api/agent/runs \\
+    -H "Authorization: Bearer $TOKEN" -H "Idempotency-Key: demo-$RANDOM" \\
+    -d '{{"operationKey": "shop.chat", "input": {{"message": "Where is order A-1002?"}}}}' \\
+    | cut -d '"' -f 4)
+  curl -N {url}/api/agent/runs/$RUN/events -H "Authorization: Bearer $TOKEN"
 
 For a project of your own: {backstay} init my-agents"""
 
@@ -43,7 +46,8 @@ def demo(
     completed = False
     with until_signalled(), ExitStack() as stack:
         # A demo must not write to a database that the shell happens to name.
-        environ = {name: value for name, value in os.environ.items() if name != "DATABASE_URL"}
+        databases = (DATABASE_URL, DIRECT_DATABASE_URL)
+        environ = {name: value for name, value in os.environ.items() if name not in databases}
         if model_url:
             environ["MODEL_URL"] = model_url
         else:
@@ -56,8 +60,9 @@ def demo(
         mesh = stack.enter_context(running_mesh(options, environ))
         completed = _show_run(data_dir)
         if not once:
-            words = {"backstay": sys.argv[0], "data_dir": str(data_dir.resolve()), "url": mesh.url}
-            print(_NEXT_STEPS.format_map({k: shlex.quote(v) for k, v in words.items()}), flush=True)
+            where = shlex.quote(str(data_dir.resolve()))
+            steps = _NEXT_STEPS.format(backstay=own_command(), data_dir=where, url=mesh.url)
+            print(steps, flush=True)
             mesh.supervise()
     if once and not completed:
         raise typer.Exit(1)

@@ -4,7 +4,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from backstay.cli.common import ProjectDir, load_dotenv
+from backstay.cli.common import ProjectDir, load_dotenv, own_command
 
 
 def init(directory: ProjectDir) -> None:
@@ -20,7 +20,7 @@ def init(directory: ProjectDir) -> None:
     for path in written:
         print(f"Wrote {path}")
     print("\nServe it on any OpenAI-compatible model server:\n")
-    print(f"  MODEL_URL=... MODEL_NAME=... backstay serve {shlex.quote(str(directory))}")
+    print(f"  MODEL_URL=... MODEL_NAME=... {own_command()} serve {shlex.quote(str(directory))}")
 
 
 def check(directory: ProjectDir = Path()) -> None:

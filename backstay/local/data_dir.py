@@ -22,7 +22,9 @@ _GENERATED = (ADMIN_TOKEN, ENCRYPTION_KEY, SERVICE_TOKEN, POSTGRES_PASSWORD)
 @contextmanager
 def exclusive_use(data_dir: Path) -> Iterator[None]:
     try:
-        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not data_dir.is_dir():
+            data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (data_dir / ".gitignore").write_text("*\n")  # It may be inside any repository.
         lock = (data_dir / "serve.lock").open("w")
     except OSError as error:
         raise LocalError(f"Cannot use {data_dir} as the data directory: {error}") from None

@@ -1,5 +1,6 @@
 """The whole mesh on one machine: PostgreSQL, and each service as its own process on loopback."""
 
+import errno
 import os
 import signal
 import socket
@@ -7,7 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -37,7 +38,7 @@ _STOP_ORDER = (
     [Service.SESSION_STORE],
     [_POSTGRES],
 )
-_STOP_SECONDS = 60
+_STOP_SECONDS = 60  # Beyond any time that the operator gives runs to drain.
 
 
 @dataclass(frozen=True)
@@ -102,8 +103,11 @@ class Mesh:
                     self._describe()
 
     def stop(self) -> None:
+        seconds = float(_STOP_SECONDS)
+        with suppress(KeyError, ValueError):  # The services themselves refuse a bad value.
+            seconds += float(self._environ["BACKSTAY_DRAIN_SECONDS"])
         for names in _STOP_ORDER:
-            stop_together((each for each in self._members if each.name in names), _STOP_SECONDS)
+            stop_together((each for each in self._members if each.name in names), seconds)
 
     def _launch(self, service: Service, env: Mapping[str, str]) -> subprocess.Popen[bytes]:
         log = self._options.log
@@ -145,8 +149,9 @@ def require_free(host: str, port: int) -> None:
         try:
             probe.bind((host, port))
         except OSError as error:
-            place = _joined((host, port))
-            raise LocalError(f"Cannot listen on {place}: {error}. Give another --port.") from None
+            option = "--port" if error.errno in (errno.EADDRINUSE, errno.EACCES) else "--host"
+            problem = f"Cannot listen on {_joined((host, port))}: {error.strerror}."
+            raise LocalError(f"{problem} Give another {option}.") from None
 
 
 def _check_project(project: Path, environ: Mapping[str, str]) -> None:
