@@ -10,6 +10,7 @@ from backstay.shared.rpc.channel import connect
 from backstay.shared.settings import GatewaySettings
 from backstay.shared.store.feed import EventFeed
 from gateway.app import build_app
+from gateway.connection import Connection
 from gateway.health import require_ready
 from gateway.sse import EventStreams
 
@@ -26,7 +27,9 @@ async def serving(settings: GatewaySettings) -> AsyncIterator[None]:
         services = {"session-store": store, "agent-server": agents, "memory-service": memory}
         async with (
             serve_monitor(settings.monitor_listen, partial(require_ready, services)),
-            serve_http(build_app(services, streams), settings.listen, settings.drain_seconds),
+            serve_http(
+                build_app(services, streams), settings.listen, settings.drain_seconds, Connection
+            ),
         ):
             yield
             streams.close_all()

@@ -10,7 +10,7 @@ from functools import partial
 
 from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversation
-from agent_server.context.request import ModelRequest, build_request
+from agent_server.context.request import ModelRequest, TurnTooLong, build_request
 from backstay.agent.v1.events_pb2 import OutputReset, Usage, UsageReported
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event
@@ -25,7 +25,7 @@ from backstay.shared.tasks import backoff, patiently
 ATTEMPTS_PER_DEPLOYMENT = 3
 _LONGEST_RETRY_AFTER_SECONDS = 60
 # These speak of the deployment and not of the request, so another one may do better.
-_DEPLOYMENT_FAULTS = {Code.PROVIDER_REJECTED, Code.MODEL_ROUTE_UNAVAILABLE}
+_DEPLOYMENT_FAULTS = {Code.PROVIDER_REJECTED, Code.MODEL_ROUTE_UNAVAILABLE, Code.CONTEXT_OVERFLOW}
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +44,7 @@ class Step:
         self._run = run
         self._conversation = conversation
         self._id = f"step-{conversation.turn.steps + 1}"
-        self._most_history_bytes = sys.maxsize
+        self._most_history_bytes: dict[str, int] = {}
         self._failures: Counter[str] = Counter()
         self._ready_at: dict[str, float] = {}
         # Once callers have seen a deployment's text, no other may answer in its place.
@@ -58,15 +58,18 @@ class Step:
             deployment = await patiently(lambda: self._run.directory.judge(self._choose))
             # The wait for room comes first, so that authority is judged just before sending.
             async with self._capacity.one_request(deployment):
-                request = await self._run.commit_authorized(partial(self._prepare, deployment))
                 try:
+                    request = await self._run.commit_authorized(partial(self._prepare, deployment))
                     return Answer(self._id, request.deployment.name, await self._attempt(request))
-                except AttemptFailed as failure:
-                    pause = self._plan_retry(request, failure)
-                    if pause is None:
+                except TurnTooLong as overflow:  # That deployment is passed over, with no attempt.
+                    self._failures[overflow.deployment] = ATTEMPTS_PER_DEPLOYMENT
+                    if (pause := self._pause_for_next()) is None:
                         raise
-            if self._shown:
-                self._run.log.add(Event(output_reset=OutputReset(step_id=self._id)))
+                except AttemptFailed as failure:
+                    if (pause := self._plan_retry(request, failure)) is None:
+                        raise
+                    if self._shown:
+                        self._run.log.add(Event(output_reset=OutputReset(step_id=self._id)))
             await asyncio.sleep(pause)
 
     async def _attempt(self, request: ModelRequest) -> Reply:
@@ -105,9 +108,8 @@ class Step:
     def _prepare(self, chosen: Deployment, guard: Guard) -> tuple[Sequence[Event], ModelRequest]:
         otherwise = self._choose(guard)  # In case a release has dropped it since.
         deployment = chosen if chosen in self._route else otherwise
-        request = build_request(
-            self._run, self._conversation, guard, deployment, self._id, self._most_history_bytes
-        )
+        most = self._most_history_bytes.get(deployment.name, sys.maxsize)
+        request = build_request(self._run, self._conversation, guard, deployment, self._id, most)
         return [Event(model_requested=request.record)], request
 
     def _next_deployment(self) -> Deployment | None:
@@ -125,9 +127,9 @@ class Step:
 
     def _plan_retry(self, request: ModelRequest, failure: AttemptFailed) -> float | None:
         """How long to wait before another attempt, or None if there is to be none."""
-        name, now = request.deployment.name, time.monotonic()
+        name = request.deployment.name
         if failure.code == Code.CONTEXT_OVERFLOW and request.history_bytes:
-            self._most_history_bytes = request.history_bytes // 2
+            self._most_history_bytes[name] = request.history_bytes // 2
             return 0
         if not (failure.retryable or failure.code in _DEPLOYMENT_FAULTS):
             return None
@@ -136,9 +138,13 @@ class Step:
         self._failures[name] += (
             1 if failure.retryable and worth_waiting else ATTEMPTS_PER_DEPLOYMENT
         )
-        self._ready_at[name] = now + pause
-        following = self._next_deployment()
-        return max(0, self._ready_at.get(following.name, 0) - now) if following else None
+        self._ready_at[name] = time.monotonic() + pause
+        return self._pause_for_next()
+
+    def _pause_for_next(self) -> float | None:
+        if following := self._next_deployment():
+            return max(0, self._ready_at.get(following.name, 0) - time.monotonic())
+        return None
 
     def _report(self, usage: Usage) -> None:
         self._run.log.add(Event(usage_reported=UsageReported(step_id=self._id, usage=usage)))

@@ -16,7 +16,7 @@ from backstay.shared.settings import CannotStart, ServiceSettings, read_settings
 
 SettingsT = TypeVar("SettingsT", bound=ServiceSettings)
 
-# A supervisor does not restart on this status: it is sysexits' EX_CONFIG.
+# sysexits' EX_CONFIG: restarting will not help until the operator has mended something.
 EXIT_CANNOT_START = 78
 
 
