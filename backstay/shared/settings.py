@@ -20,9 +20,9 @@ PREFIX = "BACKSTAY_"
 
 
 def _fit_for_a_header(secret: SecretStr) -> SecretStr:
-    if not re.fullmatch(r"[!-~]{32,1024}", secret.get_secret_value()):
+    if not re.fullmatch(r"[!-~]{32,}", secret.get_secret_value()):
         raise PydanticCustomError(
-            "secret", "it needs 32 to 1,024 ASCII characters, with no space or line break"
+            "secret", "it needs at least 32 ASCII characters, and no space or line break"
         )
     return secret
 
