@@ -4,6 +4,7 @@ import asyncio
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from typing import Literal
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -19,7 +20,12 @@ class _Server(uvicorn.Server):
 
 
 @asynccontextmanager
-async def serve_http(app: ASGIApp, listen: str, grace_seconds: float) -> AsyncIterator[int]:
+async def serve_http(
+    app: ASGIApp,
+    listen: str,
+    grace_seconds: float,
+    protocol: type[asyncio.Protocol] | Literal["httptools"] = "httptools",
+) -> AsyncIterator[int]:
     """Gives the port, which the system chooses if `listen` says 0."""
     host, _, port = listen.rpartition(":")
     try:
@@ -29,7 +35,7 @@ async def serve_http(app: ASGIApp, listen: str, grace_seconds: float) -> AsyncIt
         raise CannotStart(f"Cannot listen on {listen}: {error}") from None
     config = uvicorn.Config(
         app,
-        http="httptools",
+        http=protocol,
         ws="none",
         lifespan="off",
         log_config=None,

@@ -1,14 +1,33 @@
 """What each service reads from the environment. `docs/settings.md` lists them all."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+)
+from pydantic_core import PydanticCustomError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 PREFIX = "BACKSTAY_"
 
-Secret = Annotated[SecretStr, Field(min_length=32)]
+
+def _fit_for_a_header(secret: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]{32,}", secret.get_secret_value()):
+        raise PydanticCustomError(
+            "secret", "it needs at least 32 ASCII characters, and no space or line break"
+        )
+    return secret
+
+
+Secret = Annotated[SecretStr, AfterValidator(_fit_for_a_header)]
 Days = Annotated[float, Field(gt=0, le=10_000)]
 
 
