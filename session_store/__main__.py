@@ -2,13 +2,15 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from backstay.internal.store.v1 import directory_pb2, store_pb2
+from backstay.internal.store.v1 import audit_pb2, directory_pb2, store_pb2
 from backstay.shared.directory import Directory
 from backstay.shared.process import run_service
 from backstay.shared.rpc.channel import MAX_INTERNAL_MESSAGE_BYTES
 from backstay.shared.rpc.server import serve_grpc
 from backstay.shared.settings import SessionStoreSettings
 from backstay.shared.storage.setup import open_storage
+from session_store.audit.log import AuditLog
+from session_store.audit.servicer import AuditServicer
 from session_store.directory import DirectoryServicer
 from session_store.store import StoreServicer
 
@@ -17,15 +19,20 @@ from session_store.store import StoreServicer
 async def serving(settings: SessionStoreSettings) -> AsyncIterator[None]:
     storage = open_storage(settings, "session_store", settings.direct_database_url)
     async with storage as (database, keyring):
-        actors_and_releases = DirectoryServicer(database, keyring)
+        audit_log = AuditLog(database, keyring)
+        actors_and_releases = DirectoryServicer(database, keyring, audit_log)
         await actors_and_releases.set_admin_token(settings.admin_token.get_secret_value())
         directory = Directory(actors_and_releases)
         async with (
-            StoreServicer(settings, database, keyring, directory).running() as store,
+            StoreServicer(settings, database, keyring, directory, audit_log).running() as store,
             serve_grpc(
                 settings,
                 directory,
-                {store_pb2.DESCRIPTOR: store, directory_pb2.DESCRIPTOR: actors_and_releases},
+                {
+                    store_pb2.DESCRIPTOR: store,
+                    directory_pb2.DESCRIPTOR: actors_and_releases,
+                    audit_pb2.DESCRIPTOR: AuditServicer(audit_log),
+                },
                 # Its streams never end by themselves, and its callers send again what was cut off.
                 grace_seconds=0.2,
                 max_message_bytes=MAX_INTERNAL_MESSAGE_BYTES,

@@ -10,6 +10,7 @@ from backstay.shared.ids import not_found, token_hash
 from backstay.shared.release import ADMIN_ROLE
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
+from session_store.audit.log import AuditLog
 
 _PAGE_ACTORS = 2000
 
@@ -32,9 +33,10 @@ ON CONFLICT (id) DO UPDATE SET token_hash = $4, revision = excluded.revision
 WHERE stored.token_hash = $4 OR $5
 RETURNING id
 """
-_SET_ROLES = f"""{_NEXT_REVISION}
-UPDATE session_store.actors SET roles = $2, revision = next.revision FROM next WHERE id = $1
-RETURNING id
+_SET_ROLES = f"""{_NEXT_REVISION}, done AS (
+    UPDATE session_store.actors SET roles = $2, revision = next.revision FROM next WHERE id = $1
+    RETURNING id
+)
 """
 
 _PUBLISH = """
@@ -49,7 +51,8 @@ _READ_RELEASE = "SELECT sealed FROM session_store.releases WHERE digest = $1"
 
 
 class DirectoryServicer:
-    def __init__(self, database: Database, keyring: Keyring) -> None:
+    def __init__(self, database: Database, keyring: Keyring, audit_log: AuditLog) -> None:
+        self._audit_log = audit_log
         self._database = database
         self._keyring = keyring
 
@@ -89,7 +92,8 @@ class DirectoryServicer:
         return messages.AddActorResponse()
 
     async def set_roles(self, request: messages.SetRolesRequest) -> messages.SetRolesResponse:
-        if not await self._database.fetch(_SET_ROLES, request.actor_id, [*request.roles]):
+        fields = (request.actor_id, [*request.roles])
+        if not await self._audit_log.fetch(request.action, _SET_ROLES, *fields):
             raise not_found("actor")
         return messages.SetRolesResponse()
 

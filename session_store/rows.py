@@ -13,6 +13,7 @@ import asyncpg
 from backstay.internal.store.v1.changes_pb2 import Change
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
+from session_store.audit.chain import ChainWriter
 from session_store.ledger.state import Ledger, Session, idempotency_digest
 from session_store.log import event_row
 from session_store.tables import (
@@ -122,7 +123,10 @@ def _write_statement(tables: tuple[Table, ...], erases_reasoning: bool) -> str:
 
 
 class Rows:
-    def __init__(self, database: Database, keyring: Keyring, max_queued_runs: int) -> None:
+    def __init__(
+        self, database: Database, keyring: Keyring, audit: ChainWriter, max_queued_runs: int
+    ) -> None:
+        self._audit = audit
         self._database = database
         self._keyring = keyring
         self._codec = Codec(keyring)
@@ -202,8 +206,8 @@ class Rows:
             for column in zip(*part, strict=True)
         ]
         try:
-            await self._database.fetch(
-                _write_statement(tables, bool(ended_with_reasoning)), *arrays
+            await self._audit.append(
+                ledger.audit, _write_statement(tables, bool(ended_with_reasoning)), arrays
             )
         except (
             asyncpg.NotNullViolationError,

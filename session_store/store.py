@@ -11,6 +11,7 @@ from backstay.shared.settings import SessionStoreSettings
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from backstay.shared.tasks import repeating
+from session_store.audit.log import AuditLog
 from session_store.feed import Feed
 from session_store.follow import follow
 from session_store.ledger.state import Ledger
@@ -34,6 +35,7 @@ class StoreServicer:
         database: Database,
         keyring: Keyring,
         directory: Directory,
+        audit_log: AuditLog,
     ) -> None:
         self._database = database
         self._codec = Codec(keyring)
@@ -41,7 +43,7 @@ class StoreServicer:
         self._feed = Feed(database, self._codec, self._log, directory)
         self._workers = Workers(database)
         self._notices = Notices(database, self._on_notice)
-        rows = Rows(database, keyring, settings.max_queued_runs)
+        rows = Rows(database, keyring, audit_log.commits, settings.max_queued_runs)
         self._writer = Writer(rows, self._workers.trust_lapses, self._on_commit)
         self._retention = Retention(
             database,

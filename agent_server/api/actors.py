@@ -6,6 +6,7 @@ from collections.abc import Collection
 from backstay.admin.v1 import actors_pb2
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import directory_pb2, directory_pb2_grpc
+from backstay.shared.audit import action
 from backstay.shared.directory import Directory
 from backstay.shared.guard import FIRST_ADMIN, MANAGE_ACTORS, Actor, Guard
 from backstay.shared.ids import new_token, not_found, token_hash
@@ -55,7 +56,8 @@ class ActorServicer:
             message = f"The actor {FIRST_ADMIN!r} keeps its role, so that nobody is locked out."
             raise BackstayError(Code.INVALID_INPUT, message)
 
-        setting = directory_pb2.SetRolesRequest(actor_id=actor.id, roles=roles)
+        update = action(caller, "actor.update", actor.id, tenant=actor.tenant, roles=roles)
+        setting = directory_pb2.SetRolesRequest(actor_id=actor.id, roles=roles, action=update)
         await self._store.call(self._stub.SetRoles, setting, timeout=5, repeatable=True)
         updated = actors_pb2.Actor(id=actor.id, tenant=actor.tenant, roles=roles)
         return actors_pb2.UpdateActorResponse(actor=updated)

@@ -128,7 +128,7 @@ class RunServicer:
             raise BackstayError(Code.INVALID_INPUT, message)
         await self._directory.refresh()  # It is a write, so a revocation binds it at once.
         run = (await self._read(request.run_id, caller, CANCEL_RUNS)).run
-        cancel = Cancel(reason=request.reason)
+        cancel = Cancel(reason=request.reason, actor_id=caller.id)
         outcome = await self._commits.commit(
             Change(session_id=run.session_id, run_id=run.run_id, cancel=cancel)
         )

@@ -7,6 +7,7 @@ from backstay.internal.store.v1.changes_pb2 import Change, Outcome
 from backstay.internal.store.v1.log_pb2 import Event
 from backstay.shared.ids import not_found
 from backstay.shared.limits import MAX_QUEUED_RUNS_PER_SESSION
+from session_store.ledger.audit import run_action
 from session_store.ledger.events import end_over_its_holder
 from session_store.ledger.leases import lease_of, start
 from session_store.ledger.state import Ledger, Run, Session, idempotency_digest
@@ -61,6 +62,7 @@ def admit(ledger: Ledger, change: Change) -> Outcome:
     )
     ledger.put_run(run)
     ledger.mark_changed(run)
+    ledger.audit.append(run_action(run, "run.create", run.operation_key))
     if run.blocked_by or not request.worker_id:
         ledger.has_news_for_workers |= not run.blocked_by
         ledger.queue_room -= not run.blocked_by
@@ -72,7 +74,7 @@ def admit(ledger: Ledger, change: Change) -> Outcome:
 def cancel(ledger: Ledger, change: Change) -> Outcome:
     run = ledger.run_of(change)
     if not run.ended_at:
-        _cancel(ledger, run, change.cancel.reason or None)
+        _cancel(ledger, run, change.cancel.reason or None, change.cancel.actor_id)
     return Outcome(run=run.describe())
 
 
@@ -91,7 +93,7 @@ def _make_way(ledger: Ledger, session: Session, if_busy: int) -> str | None:
         raise BackstayError(Code.RUN_CONFLICT, "The session has an active run.", retryable=True)
     if if_busy == runs_pb2.IF_BUSY_INTERRUPT:
         for run in ahead:
-            _cancel(ledger, run, "interrupted")
+            _cancel(ledger, run, "interrupted", run.actor_id)
         return None
     if len(ahead) > MAX_QUEUED_RUNS_PER_SESSION:
         message = f"The session has {MAX_QUEUED_RUNS_PER_SESSION} runs queued already."
@@ -100,5 +102,6 @@ def _make_way(ledger: Ledger, session: Session, if_busy: int) -> str | None:
     return last
 
 
-def _cancel(ledger: Ledger, run: Run, reason: str | None) -> None:
+def _cancel(ledger: Ledger, run: Run, reason: str | None, by: str) -> None:
+    ledger.audit.append(run_action(run, "run.cancel", run.operation_key, by=by))
     end_over_its_holder(ledger, run, Event(run_cancelled=RunCancelled(reason=reason)))

@@ -4,6 +4,7 @@ from backstay.agent.v1.events_pb2 import WORK_ITEM_OUTCOME_HAPPENED
 from backstay.internal.store.v1 import changes_pb2
 from backstay.internal.store.v1.changes_pb2 import Change, Outcome
 from backstay.internal.store.v1.log_pb2 import CommandCall
+from session_store.ledger.audit import run_action
 from session_store.ledger.events import close_work_item, rejection_of
 from session_store.ledger.leases import lease_lost, wake_if_settled
 from session_store.ledger.state import Command, Kind, Ledger, Run, WorkItem
@@ -31,6 +32,7 @@ def start(ledger: Ledger, change: Change) -> Outcome:
         return Outcome(verdict=changes_pb2.COMMAND_VERDICT_WAITING)
 
     run.open_work.has_commands = True
+    ledger.audit.append(run_action(run, "command.start", call.tool_key, toolCallId=call_id))
     ledger.save_command(Command(run.id, call_id, request.worker_id, request.start_id, False, call))
     return Outcome(verdict=changes_pb2.COMMAND_VERDICT_START)
 

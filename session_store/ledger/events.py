@@ -4,6 +4,7 @@ from backstay.agent.v1 import events_pb2
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event, ToolCompleted, ToolResult
 from backstay.statuses import to_message
+from session_store.ledger.audit import audit_decision, audit_event
 from session_store.ledger.state import Addition, Kind, Ledger, Run, Status, WorkItem, outcome_name
 
 ENDINGS = {
@@ -24,6 +25,7 @@ _UNFINISHED = ToolResult(
 
 def record(ledger: Ledger, run: Run, event: Event) -> None:
     kind = event.WhichOneof("kind")
+    audit_event(ledger, run, event, kind)
     if kind in ENDINGS:
         _end(ledger, run, event, ENDINGS[kind])
         return
@@ -81,6 +83,7 @@ def close_work_item(
     run = ledger.runs[item.run_id]
     item.outcome, item.decided_by, item.decided_at = outcome_name(outcome), decided_by, ledger.now
     run.open_work.awaited.pop(item.id, None)
+    audit_decision(ledger, run, item)
     ledger.changed_work_items.add(item.id)
     ledger.mark_changed(run)
     if item.kind == Kind.APPROVAL:

@@ -11,6 +11,7 @@ from msgspec import Struct
 from backstay.agent.v1 import runs_pb2, work_items_pb2
 from backstay.agent.v1.events_pb2 import WorkItemOutcome
 from backstay.errors import BackstayError, Code
+from backstay.internal.store.v1.audit_pb2 import Action
 from backstay.internal.store.v1.changes_pb2 import Change
 from backstay.internal.store.v1.log_pb2 import CommandCall, Event, RunStarted, ToolResult
 from backstay.shared.ids import not_found
@@ -173,6 +174,7 @@ class Ledger:
     changed_commands: set[str] = field(default_factory=set)
     changed_work_items: set[str] = field(default_factory=set)
     additions: dict[str, Addition] = field(default_factory=dict)
+    audit: list[Action] = field(default_factory=list)
     # Some worker has a run to stop, or there is one to claim.
     has_news_for_workers: bool = False
 

@@ -33,9 +33,10 @@ class Keyring:
             raise BackstayError(Code.RUNTIME_UNAVAILABLE, message)
         return self._cipher(key_id, owner).decrypt(sealed[2:14], sealed[14:], place.encode())
 
-    def digest(self, content: bytes) -> bytes:
+    def digest(self, content: bytes, purpose: bytes = b"") -> bytes:
         """Keyed, so that a guess at the content cannot be checked against a database dump."""
-        return hashlib.blake2b(content, key=self._keys[DIGEST_KEY_ID], digest_size=16).digest()
+        key = self._keys[DIGEST_KEY_ID]
+        return hashlib.blake2b(content, key=key, person=purpose, digest_size=16).digest()
 
     def update(self, keys: dict[int, bytes]) -> None:
         """Take in one poll. A new key seals from the next, when the other replicas have it too."""

@@ -23,37 +23,38 @@ _sym_db = _symbol_database.Default()
 
 
 from backstay.admin.v1 import actors_pb2 as backstay_dot_admin_dot_v1_dot_actors__pb2
+from backstay.internal.store.v1 import audit_pb2 as backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n*backstay/internal/store/v1/directory.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a\x1e\x62\x61\x63kstay/admin/v1/actors.proto\"J\n\x0b\x41\x63torRecord\x12\'\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x18.backstay.admin.v1.Actor\x12\x12\n\ntoken_hash\x18\x02 \x01(\x0c\".\n\x14ReadDirectoryRequest\x12\x16\n\x0e\x61\x66ter_revision\x18\x01 \x01(\x04\"\x88\x01\n\x15ReadDirectoryResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12\x37\n\x06\x61\x63tors\x18\x02 \x03(\x0b\x32\'.backstay.internal.store.v1.ActorRecord\x12\x16\n\x0erelease_digest\x18\x03 \x01(\t\x12\x0c\n\x04last\x18\x04 \x01(\x08\"J\n\x0f\x41\x64\x64\x41\x63torRequest\x12\x37\n\x06record\x18\x01 \x01(\x0b\x32\'.backstay.internal.store.v1.ActorRecord\"\x12\n\x10\x41\x64\x64\x41\x63torResponse\"2\n\x0fSetRolesRequest\x12\x10\n\x08\x61\x63tor_id\x18\x01 \x01(\t\x12\r\n\x05roles\x18\x02 \x03(\t\"\x12\n\x10SetRolesResponse\"-\n\x15PublishReleaseRequest\x12\x14\n\x0crelease_json\x18\x01 \x01(\x0c\"\x18\n\x16PublishReleaseResponse\"$\n\x12ReadReleaseRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\"+\n\x13ReadReleaseResponse\x12\x14\n\x0crelease_json\x18\x01 \x01(\x0c\x32\xbf\x04\n\x10\x44irectoryService\x12t\n\rReadDirectory\x12\x30.backstay.internal.store.v1.ReadDirectoryRequest\x1a\x31.backstay.internal.store.v1.ReadDirectoryResponse\x12\x65\n\x08\x41\x64\x64\x41\x63tor\x12+.backstay.internal.store.v1.AddActorRequest\x1a,.backstay.internal.store.v1.AddActorResponse\x12\x65\n\x08SetRoles\x12+.backstay.internal.store.v1.SetRolesRequest\x1a,.backstay.internal.store.v1.SetRolesResponse\x12w\n\x0ePublishRelease\x12\x31.backstay.internal.store.v1.PublishReleaseRequest\x1a\x32.backstay.internal.store.v1.PublishReleaseResponse\x12n\n\x0bReadRelease\x12..backstay.internal.store.v1.ReadReleaseRequest\x1a/.backstay.internal.store.v1.ReadReleaseResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n*backstay/internal/store/v1/directory.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a\x1e\x62\x61\x63kstay/admin/v1/actors.proto\x1a&backstay/internal/store/v1/audit.proto\"J\n\x0b\x41\x63torRecord\x12\'\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x18.backstay.admin.v1.Actor\x12\x12\n\ntoken_hash\x18\x02 \x01(\x0c\".\n\x14ReadDirectoryRequest\x12\x16\n\x0e\x61\x66ter_revision\x18\x01 \x01(\x04\"\x88\x01\n\x15ReadDirectoryResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12\x37\n\x06\x61\x63tors\x18\x02 \x03(\x0b\x32\'.backstay.internal.store.v1.ActorRecord\x12\x16\n\x0erelease_digest\x18\x03 \x01(\t\x12\x0c\n\x04last\x18\x04 \x01(\x08\"J\n\x0f\x41\x64\x64\x41\x63torRequest\x12\x37\n\x06record\x18\x01 \x01(\x0b\x32\'.backstay.internal.store.v1.ActorRecord\"\x12\n\x10\x41\x64\x64\x41\x63torResponse\"f\n\x0fSetRolesRequest\x12\x10\n\x08\x61\x63tor_id\x18\x01 \x01(\t\x12\r\n\x05roles\x18\x02 \x03(\t\x12\x32\n\x06\x61\x63tion\x18\x03 \x01(\x0b\x32\".backstay.internal.store.v1.Action\"\x12\n\x10SetRolesResponse\"-\n\x15PublishReleaseRequest\x12\x14\n\x0crelease_json\x18\x01 \x01(\x0c\"\x18\n\x16PublishReleaseResponse\"$\n\x12ReadReleaseRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\"+\n\x13ReadReleaseResponse\x12\x14\n\x0crelease_json\x18\x01 \x01(\x0c\x32\xbf\x04\n\x10\x44irectoryService\x12t\n\rReadDirectory\x12\x30.backstay.internal.store.v1.ReadDirectoryRequest\x1a\x31.backstay.internal.store.v1.ReadDirectoryResponse\x12\x65\n\x08\x41\x64\x64\x41\x63tor\x12+.backstay.internal.store.v1.AddActorRequest\x1a,.backstay.internal.store.v1.AddActorResponse\x12\x65\n\x08SetRoles\x12+.backstay.internal.store.v1.SetRolesRequest\x1a,.backstay.internal.store.v1.SetRolesResponse\x12w\n\x0ePublishRelease\x12\x31.backstay.internal.store.v1.PublishReleaseRequest\x1a\x32.backstay.internal.store.v1.PublishReleaseResponse\x12n\n\x0bReadRelease\x12..backstay.internal.store.v1.ReadReleaseRequest\x1a/.backstay.internal.store.v1.ReadReleaseResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.internal.store.v1.directory_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ACTORRECORD']._serialized_start=106
-  _globals['_ACTORRECORD']._serialized_end=180
-  _globals['_READDIRECTORYREQUEST']._serialized_start=182
-  _globals['_READDIRECTORYREQUEST']._serialized_end=228
-  _globals['_READDIRECTORYRESPONSE']._serialized_start=231
-  _globals['_READDIRECTORYRESPONSE']._serialized_end=367
-  _globals['_ADDACTORREQUEST']._serialized_start=369
-  _globals['_ADDACTORREQUEST']._serialized_end=443
-  _globals['_ADDACTORRESPONSE']._serialized_start=445
-  _globals['_ADDACTORRESPONSE']._serialized_end=463
-  _globals['_SETROLESREQUEST']._serialized_start=465
-  _globals['_SETROLESREQUEST']._serialized_end=515
-  _globals['_SETROLESRESPONSE']._serialized_start=517
-  _globals['_SETROLESRESPONSE']._serialized_end=535
-  _globals['_PUBLISHRELEASEREQUEST']._serialized_start=537
-  _globals['_PUBLISHRELEASEREQUEST']._serialized_end=582
-  _globals['_PUBLISHRELEASERESPONSE']._serialized_start=584
-  _globals['_PUBLISHRELEASERESPONSE']._serialized_end=608
-  _globals['_READRELEASEREQUEST']._serialized_start=610
-  _globals['_READRELEASEREQUEST']._serialized_end=646
-  _globals['_READRELEASERESPONSE']._serialized_start=648
-  _globals['_READRELEASERESPONSE']._serialized_end=691
-  _globals['_DIRECTORYSERVICE']._serialized_start=694
-  _globals['_DIRECTORYSERVICE']._serialized_end=1269
+  _globals['_ACTORRECORD']._serialized_start=146
+  _globals['_ACTORRECORD']._serialized_end=220
+  _globals['_READDIRECTORYREQUEST']._serialized_start=222
+  _globals['_READDIRECTORYREQUEST']._serialized_end=268
+  _globals['_READDIRECTORYRESPONSE']._serialized_start=271
+  _globals['_READDIRECTORYRESPONSE']._serialized_end=407
+  _globals['_ADDACTORREQUEST']._serialized_start=409
+  _globals['_ADDACTORREQUEST']._serialized_end=483
+  _globals['_ADDACTORRESPONSE']._serialized_start=485
+  _globals['_ADDACTORRESPONSE']._serialized_end=503
+  _globals['_SETROLESREQUEST']._serialized_start=505
+  _globals['_SETROLESREQUEST']._serialized_end=607
+  _globals['_SETROLESRESPONSE']._serialized_start=609
+  _globals['_SETROLESRESPONSE']._serialized_end=627
+  _globals['_PUBLISHRELEASEREQUEST']._serialized_start=629
+  _globals['_PUBLISHRELEASEREQUEST']._serialized_end=674
+  _globals['_PUBLISHRELEASERESPONSE']._serialized_start=676
+  _globals['_PUBLISHRELEASERESPONSE']._serialized_end=700
+  _globals['_READRELEASEREQUEST']._serialized_start=702
+  _globals['_READRELEASEREQUEST']._serialized_end=738
+  _globals['_READRELEASERESPONSE']._serialized_start=740
+  _globals['_READRELEASERESPONSE']._serialized_end=783
+  _globals['_DIRECTORYSERVICE']._serialized_start=786
+  _globals['_DIRECTORYSERVICE']._serialized_end=1361
 # @@protoc_insertion_point(module_scope)
