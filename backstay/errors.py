@@ -18,6 +18,7 @@ class Code(StrEnum):
     RUN_CONFLICT = "RUN_CONFLICT"
     CURSOR_EXPIRED = "CURSOR_EXPIRED"
     RATE_LIMITED = "RATE_LIMITED"
+    BUDGET_EXCEEDED = "BUDGET_EXCEEDED"
     RUNTIME_UNAVAILABLE = "RUNTIME_UNAVAILABLE"
     INTERNAL = "INTERNAL"
 
@@ -28,6 +29,7 @@ class Code(StrEnum):
     PROVIDER_REJECTED = "PROVIDER_REJECTED"
     STREAM_INTERRUPTED = "STREAM_INTERRUPTED"
     CONTEXT_OVERFLOW = "CONTEXT_OVERFLOW"
+    BUDGET_UNMEASURABLE = "BUDGET_UNMEASURABLE"
     CONTENT_FILTERED = "CONTENT_FILTERED"
     OUTPUT_TRUNCATED = "OUTPUT_TRUNCATED"
     OUTPUT_EMPTY = "OUTPUT_EMPTY"
@@ -50,6 +52,7 @@ class Code(StrEnum):
 
     # Only services see these.
     LEASE_LOST = "LEASE_LOST"
+    BUDGET_RESERVED = "BUDGET_RESERVED"
     DIRECTORY_STALE = "DIRECTORY_STALE"
 
 
@@ -66,16 +69,24 @@ class BackstayError(Exception):
     """A failure that a caller may see. Its message quotes no prompt, argument or provider body.
 
     `code` is a plain string, since a newer server may send one that `Code` does not list.
+    `retry_after` is the seconds until a limit that refused the call resets, if one did.
     """
 
     def __init__(
-        self, code: str, message: str, *, retryable: bool | None = None, request_id: str = ""
+        self,
+        code: str,
+        message: str,
+        *,
+        retryable: bool | None = None,
+        request_id: str = "",
+        retry_after: float | None = None,
     ) -> None:
         super().__init__(code, message)
         self.code = str(code)
         self.message = message
         self.retryable = code in _RETRYABLE if retryable is None else retryable
         self.request_id = request_id
+        self.retry_after = retry_after
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"

@@ -1,6 +1,7 @@
 """Errors on the gRPC wire: a standard status, and a `google.rpc.ErrorInfo` with the stable code."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import cast
 
 import grpc
@@ -22,6 +23,7 @@ _STATUS_BY_CODE: dict[str, grpc.StatusCode] = {
     Code.ALREADY_EXISTS: grpc.StatusCode.ALREADY_EXISTS,
     Code.CURSOR_EXPIRED: grpc.StatusCode.OUT_OF_RANGE,
     Code.RATE_LIMITED: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    Code.BUDGET_EXCEEDED: grpc.StatusCode.RESOURCE_EXHAUSTED,
     Code.RUNTIME_UNAVAILABLE: grpc.StatusCode.UNAVAILABLE,
     Code.INTERNAL: grpc.StatusCode.INTERNAL,
 }
@@ -43,6 +45,9 @@ def to_status(
     status.details.add().Pack(
         error_details_pb2.ErrorInfo(reason=error.code, domain=DOMAIN, metadata=facts)
     )
+    if error.retry_after is not None:
+        delay = timedelta(seconds=error.retry_after)
+        status.details.add().Pack(error_details_pb2.RetryInfo(retry_delay=delay))
     return code, error.message, ((_DETAILS_KEY, status.SerializeToString()),)
 
 
@@ -50,7 +55,10 @@ def from_rpc_error(failure: grpc.RpcError) -> BackstayError:
     """What a failed call means, whether a service refused it or gRPC itself did."""
     metadata = cast("Iterable[tuple[str, bytes]]", failure.trailing_metadata() or ())
     details = next((value for key, value in metadata if key == _DETAILS_KEY), None)
-    for detail in status_pb2.Status.FromString(details).details if details else ():
+    packed = status_pb2.Status.FromString(details).details if details else ()
+    retry = error_details_pb2.RetryInfo()
+    has_delay = any(detail.Unpack(retry) for detail in packed)
+    for detail in packed:
         info = error_details_pb2.ErrorInfo()
         if detail.Unpack(info) and info.domain == DOMAIN:
             return BackstayError(
@@ -58,6 +66,7 @@ def from_rpc_error(failure: grpc.RpcError) -> BackstayError:
                 failure.details() or "",
                 retryable=info.metadata["retryable"] == "true",
                 request_id=info.metadata["requestId"],
+                retry_after=retry.retry_delay.ToTimedelta().total_seconds() if has_delay else None,
             )
     status = failure.code()
     if status in _UNREACHABLE:

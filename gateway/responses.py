@@ -1,5 +1,6 @@
 """JSON responses, and the one place where an error becomes HTTP."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,13 +29,10 @@ _STATUS_BY_CODE: dict[str, int] = {
     Code.CURSOR_EXPIRED: 410,
     Code.PAYLOAD_TOO_LARGE: 413,
     Code.RATE_LIMITED: 429,
+    Code.BUDGET_EXCEEDED: 429,
     Code.RUNTIME_UNAVAILABLE: 503,
 }
-_HEADERS_BY_STATUS = {
-    401: {"www-authenticate": "Bearer"},
-    429: {"retry-after": "1"},
-    503: {"retry-after": "1"},
-}
+_HEADERS_BY_STATUS = {401: {"www-authenticate": "Bearer"}}
 _PRIVATE = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 
@@ -62,6 +60,8 @@ async def error_response(request: Request, failure: Exception) -> Response:
         log.debug("refused", extra=facts)
     metrics.HTTP_ERRORS.labels(error.code).inc()
     body = {"error": to_json(to_message(error, request_id))}
+    if error.retry_after or (error.retryable and status in (429, 503)):
+        headers = {"retry-after": str(math.ceil(error.retry_after or 1))}
     return json_response(body, status, {**headers, **_HEADERS_BY_STATUS.get(status, {})})
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from google.protobuf.descriptor import Descriptor, FieldDescriptor, MethodDescriptor
 
 from backstay.admin.v1 import actors_pb2
-from backstay.agent.v1 import runs_pb2, sessions_pb2, work_items_pb2
+from backstay.agent.v1 import runs_pb2, sessions_pb2, usage_pb2, work_items_pb2
 from backstay.memory.v1 import memories_pb2
 
 EVENTS_PATH = "/api/agent/runs/{run_id}/events"
@@ -52,6 +52,7 @@ class Route:
 
 _RUNS = runs_pb2.DESCRIPTOR.services_by_name["RunService"].methods_by_name
 _SESSIONS = sessions_pb2.DESCRIPTOR.services_by_name["SessionService"].methods_by_name
+_USAGE = usage_pb2.DESCRIPTOR.services_by_name["UsageService"].methods_by_name
 _WORK_ITEMS = work_items_pb2.DESCRIPTOR.services_by_name["WorkItemService"].methods_by_name
 _ACTORS = actors_pb2.DESCRIPTOR.services_by_name["ActorService"].methods_by_name
 _MEMORIES = memories_pb2.DESCRIPTOR.services_by_name["MemoryService"].methods_by_name
@@ -83,6 +84,24 @@ ROUTES = [
         body_field="run",
     ),
     Route("POST", "/api/agent/sessions", _SESSIONS["CreateSession"], "Make a session.", status=201),
+    Route("GET", "/api/agent/usage", _USAGE["ReportUsage"], "Total what model attempts used."),
+    Route("GET", "/api/agent/usage/attempts", _USAGE["ListAttempts"], "List model attempts."),
+    Route("GET", "/api/agent/limits", _USAGE["ListLimits"], "List limits, and what is left."),
+    Route(
+        "POST",
+        "/api/admin/limits",
+        _USAGE["SetLimit"],
+        "Make or change a rate limit or a budget.",
+        required=("measure", "period", "amount"),
+        body_field="limit",
+    ),
+    Route(
+        "DELETE",
+        "/api/admin/limits/{limit_id}",
+        _USAGE["DeleteLimit"],
+        "Remove a limit.",
+        repeatable=False,
+    ),
     Route(
         "GET",
         "/api/agent/work-items",

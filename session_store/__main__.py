@@ -2,7 +2,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from backstay.internal.store.v1 import audit_pb2, directory_pb2, store_pb2
+from backstay.internal.store.v1 import audit_pb2, directory_pb2, metering_pb2, store_pb2
 from backstay.shared.directory import Directory
 from backstay.shared.process import run_service
 from backstay.shared.rpc.channel import MAX_INTERNAL_MESSAGE_BYTES
@@ -13,6 +13,7 @@ from session_store.audit.log import AuditLog
 from session_store.audit.servicer import AuditServicer
 from session_store.directory import DirectoryServicer
 from session_store.store import StoreServicer
+from session_store.usage.service import MeteringServicer
 
 
 @asynccontextmanager
@@ -32,6 +33,7 @@ async def serving(settings: SessionStoreSettings) -> AsyncIterator[None]:
                     store_pb2.DESCRIPTOR: store,
                     directory_pb2.DESCRIPTOR: actors_and_releases,
                     audit_pb2.DESCRIPTOR: AuditServicer(audit_log),
+                    metering_pb2.DESCRIPTOR: MeteringServicer(database, audit_log),
                 },
                 # Its streams never end by themselves, and its callers send again what was cut off.
                 grace_seconds=0.2,

@@ -28,6 +28,7 @@ from session_store.tables import (
     Row,
     Table,
 )
+from session_store.usage import rows as usage
 
 
 class Overtaken(Exception):
@@ -70,7 +71,8 @@ SELECT
             SELECT ({WORK_ITEM_COLUMNS}) AS work_item
             FROM session_store.work_items {_OF_OPEN_OR_NAMED_CALLS}
         ) AS found WHERE open_work ? 'has_work_items'
-    )
+    ),
+    {usage.select_limits(9)}
 """
 
 
@@ -91,6 +93,7 @@ _ON_CONFLICT = {
         sealed_start = CASE WHEN excluded.status = 'accepted' THEN stored.sealed_start END
     """,
     EVENTS: "",
+    **usage.ON_CONFLICT,
     COMMANDS: f"""
         ON CONFLICT (run_id, tool_call_id) DO UPDATE SET
         {_take_new("worker_id start_id reported_lost sealed_call sealed_receipt")}
@@ -135,7 +138,8 @@ class Rows:
     async def read(self, changes: Sequence[Change], *, trust_lapses: bool) -> Ledger:
         row = await self._database.fetch_row(_READ, *self._what_is_concerned(changes))
         assert row is not None
-        now, release_revision, actors, workers, queue_room, sessions, runs, commands, items = row
+        *core, limits = row
+        now, release_revision, actors, workers, queue_room, sessions, runs, commands, items = core
         ledger = Ledger(
             now=now,
             digest=self._keyring.digest,
@@ -145,6 +149,7 @@ class Rows:
             workers={worker_id: alive or not trust_lapses for worker_id, alive in workers},
             release_revision=release_revision,
             actor_revisions=dict(actors),
+            limits=usage.limits_by_subject(limits),
         )
         # A run that is concerned for two reasons comes twice.
         for run in {run[0]: run for run in runs}.values():
@@ -175,6 +180,7 @@ class Rows:
             bool(claimed or calls),
             calls,
             self._max_queued_runs if overflowing else 0,
+            usage.newcomers(changes),
         )
 
     async def write(self, ledger: Ledger) -> None:
@@ -193,6 +199,7 @@ class Rows:
             WORK_ITEMS: [
                 codec.work_item_row(ledger.work_items[i]) for i in ledger.changed_work_items
             ],
+            **usage.usage_rows(ledger),
         }
         ended_with_reasoning: list[Row] = [
             (addition.run.session_id, addition.run.first_sequence)

@@ -31,11 +31,14 @@ class Table:
 
     def insert(self, first_parameter: int) -> str:
         """Many rows at once, from one array parameter for each column."""
-        arrays = (f"${n}::{kind}[]" for n, kind in enumerate(self._types.values(), first_parameter))
         return (
             f"INSERT INTO {self.name} AS stored ({', '.join(self._types)}) "
-            f"SELECT * FROM unnest({', '.join(arrays)})"
+            f"SELECT * FROM {self.unnest(first_parameter)}"
         )
+
+    def unnest(self, first_parameter: int) -> str:
+        arrays = (f"${n}::{kind}[]" for n, kind in enumerate(self._types.values(), first_parameter))
+        return f"unnest({', '.join(arrays)})"
 
 
 SESSIONS = Table(

@@ -24,7 +24,11 @@ def test_every_setting_is_listed():
 
 
 def test_every_code_that_a_caller_can_get_is_listed():
-    assert set(Code) - quoted_in("errors.md") == {Code.LEASE_LOST, Code.DIRECTORY_STALE}
+    assert set(Code) - quoted_in("errors.md") == {
+        Code.LEASE_LOST,
+        Code.BUDGET_RESERVED,
+        Code.DIRECTORY_STALE,
+    }
 
 
 def test_every_metric_is_listed():

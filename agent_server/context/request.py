@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass
 
 from agent_server.context.conversations import Conversation
+from agent_server.context.quotes import quote
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import ContextVersion, Egress, ModelRequested
 from backstay.shared.guard import Guard
@@ -72,6 +73,8 @@ def build_request(
         request_bytes=len(body),
     )
     record = ModelRequested(step_id=step_id, context=context, egress=egress)
+    answer_tokens = deployment.context_tokens - _prompt_tokens(deployment)
+    record.quote.CopyFrom(quote(deployment, len(body) // _FEWEST_BYTES_PER_TOKEN, answer_tokens))
     return ModelRequest(deployment, body, len(body) - needed - len(REQUEST_TAIL), record)
 
 

@@ -13,7 +13,7 @@ from agent_server.context.conversations import Conversation
 from agent_server.context.request import ModelRequest, TurnTooLong, build_request
 from backstay.agent.v1.events_pb2 import OutputReset, Usage, UsageReported
 from backstay.errors import BackstayError, Code
-from backstay.internal.store.v1.log_pb2 import Event
+from backstay.internal.store.v1.log_pb2 import AttemptFacts, Event
 from backstay.shared import metrics, tracing
 from backstay.shared.guard import Guard
 from backstay.shared.logs import log
@@ -52,6 +52,7 @@ class Step:
         self._shown = False
         self._route: list[Deployment] = []
         self._pauses = backoff(0.25, 4)
+        self._budget_pauses = backoff(0.05, 1)
 
     async def answer(self) -> Answer:
         while True:
@@ -70,10 +71,13 @@ class Step:
                         raise
                     if self._shown:
                         self._run.log.add(Event(output_reset=OutputReset(step_id=self._id)))
+                except BackstayError as refusal:
+                    if (pause := self._plan_around_budget(deployment, refusal)) is None:
+                        raise
             await asyncio.sleep(pause)
 
     async def _attempt(self, request: ModelRequest) -> Reply:
-        name, self._shown = request.deployment.name, False
+        name, self._shown, attempt = request.deployment.name, False, AttemptFacts()
 
         def show(text: str) -> None:
             self._shown, self._bound_to = True, name
@@ -84,14 +88,14 @@ class Step:
                 tracing.span("model attempt", deployment=name, step_id=self._id),
                 metrics.MODEL_SECONDS.labels(name).time(),
             ):
-                reply = await self._models.stream(request.deployment, request.body, show)
+                reply = await self._models.stream(request.deployment, request.body, show, attempt)
         except AttemptFailed as failure:
-            self._report(failure.usage)
+            self._report(failure.usage, attempt)
             metrics.MODEL_ERRORS.labels(name, failure.code).inc()
             facts = {"run_id": self._run.lease.run_id, "deployment": name, "code": failure.code}
             log.warning("a model attempt failed", extra=facts)
             raise
-        self._report(reply.usage)
+        self._report(reply.usage, attempt)
         return reply
 
     def _choose(self, guard: Guard) -> Deployment:
@@ -146,5 +150,14 @@ class Step:
             return max(0, self._ready_at.get(following.name, 0) - time.monotonic())
         return None
 
-    def _report(self, usage: Usage) -> None:
-        self._run.log.add(Event(usage_reported=UsageReported(step_id=self._id, usage=usage)))
+    def _plan_around_budget(self, deployment: Deployment, refusal: BackstayError) -> float | None:
+        if refusal.code == Code.BUDGET_RESERVED:  # Others' usage will soon say what is left.
+            return next(self._budget_pauses)
+        if refusal.code == Code.BUDGET_UNMEASURABLE:
+            self._failures[deployment.name] = ATTEMPTS_PER_DEPLOYMENT
+            return self._pause_for_next()
+        return None
+
+    def _report(self, usage: Usage, attempt: AttemptFacts) -> None:
+        reported = UsageReported(step_id=self._id, usage=usage)
+        self._run.log.add(Event(usage_reported=reported, attempt=attempt))

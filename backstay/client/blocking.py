@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, overloa
 import grpc
 from pydantic import BaseModel
 
-from backstay.client import calls
+from backstay.client import calls, usage
 from backstay.client.base import BaseClient, BaseRun, named_after
 from backstay.client.calls import Call, Page
 from backstay.client.connection import Connection
@@ -110,6 +110,11 @@ class Client(BaseClient[grpc.Channel]):
     _api: ClassVar[Any] = grpc
 
     create_session = _unary(calls.create_session)
+    report_usage = _paged(usage.report_usage)
+    list_attempts = _paged(usage.list_attempts)
+    list_limits = _paged(usage.list_limits)
+    set_limit = _unary(usage.set_limit)
+    delete_limit = _unary(usage.delete_limit)
     list_work_items = _paged(calls.list_work_items)
     get_work_item = _unary(calls.get_work_item)
     decide_work_item = _unary(calls.decide_work_item)

@@ -35,7 +35,16 @@ from backstay.shared.rpc.channel import Peer
 
 # A call, a tool call or a run that ends with one of these was refused by a policy, and is recorded
 # without further ado. Add the code of any new policy.
-REFUSALS = frozenset({Code.FORBIDDEN, Code.RATE_LIMITED, Code.TOOL_DENIED, Code.EGRESS_REFUSED})
+REFUSALS = frozenset(
+    {
+        Code.FORBIDDEN,
+        Code.RATE_LIMITED,
+        Code.BUDGET_EXCEEDED,
+        Code.BUDGET_UNMEASURABLE,
+        Code.TOOL_DENIED,
+        Code.EGRESS_REFUSED,
+    }
+)
 
 
 def action(

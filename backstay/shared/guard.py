@@ -15,6 +15,8 @@ FIRST_ADMIN = "admin"
 
 READ_RUNS = "system.runs.read"
 CANCEL_RUNS = "system.runs.cancel"
+READ_USAGE = "system.usage.read"
+MANAGE_LIMITS = "system.limits.manage"
 SETTLE_OUTCOMES = "system.outcomes.settle"
 MANAGE_ACTORS = "system.actors.manage"
 

@@ -6,7 +6,7 @@ from backstay.errors import BackstayError, Code
 from backstay.shared.ids import is_id
 
 _MAX_LIMIT = 100
-_AFTER_EVERY_ID = "ffffffff-ffff-ffff-ffff-ffffffffffff"
+AFTER_EVERY_ID = "ffffffff-ffff-ffff-ffff-ffffffffffff"
 
 
 def checked_limit(request: Any, *, default: int) -> int:
@@ -17,7 +17,11 @@ def checked_limit(request: Any, *, default: int) -> int:
 
 
 def checked_cursor(request: Any) -> str:
-    cursor: str = request.cursor or _AFTER_EVERY_ID
+    cursor: str = request.cursor or AFTER_EVERY_ID
     if not is_id(cursor):
-        raise BackstayError(Code.INVALID_INPUT, "The cursor is not one that a page gave.")
+        raise bad_cursor()
     return cursor
+
+
+def bad_cursor() -> BackstayError:
+    return BackstayError(Code.INVALID_INPUT, "The cursor is not one that a page gave.")

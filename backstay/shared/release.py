@@ -13,6 +13,14 @@ ADMIN_ROLE = "admin"
 SYSTEM_MODULE = "system"
 
 
+class Price(Struct, frozen=True, kw_only=True):
+    """For one token, in the units of `backstay.shared.money`."""
+
+    input: int
+    cached: int
+    output: int
+
+
 class Deployment(Struct, frozen=True, kw_only=True):
     """One model on one OpenAI-compatible server."""
 
@@ -22,6 +30,7 @@ class Deployment(Struct, frozen=True, kw_only=True):
     api_key_variable: str | None = None  # Only the agent server reads its value.
     api_key_required: bool = True  # If false, an unset or empty variable means no key.
     context_tokens: int = 128_000
+    price: Price | None = None
     parameters: dict[str, Any] = {}  # Sent as they are, such as `temperature`.
     stream_options: bool = True
     response_format: Literal["none", "json_object", "json_schema"] = "none"

@@ -7,6 +7,7 @@ from backstay.internal.store.v1.changes_pb2 import Change, Outcome
 from backstay.internal.store.v1.log_pb2 import Event
 from backstay.shared.ids import not_found
 from backstay.shared.limits import MAX_QUEUED_RUNS_PER_SESSION
+from session_store.ledger import metering
 from session_store.ledger.audit import run_action
 from session_store.ledger.events import end_over_its_holder
 from session_store.ledger.leases import lease_of, start
@@ -34,6 +35,7 @@ def admit(ledger: Ledger, change: Change) -> Outcome:
         return Outcome(run=earlier.describe(), lease=lease_of(ledger, earlier) if leased else None)
 
     ledger.require_current_authority(change, request.actor_id)
+    metering.require_allowance(ledger, request.tenant, request.actor_id)
     if request.no_room:
         raise BackstayError(Code.RATE_LIMITED, request.no_room)
     if not request.worker_id and ledger.queue_room <= 0:
@@ -61,6 +63,7 @@ def admit(ledger: Ledger, change: Change) -> Outcome:
         start=request.started,
     )
     ledger.put_run(run)
+    metering.count_run(ledger, run)
     ledger.mark_changed(run)
     ledger.audit.append(run_action(run, "run.create", run.operation_key))
     if run.blocked_by or not request.worker_id:

@@ -4,6 +4,7 @@ from backstay.agent.v1 import events_pb2
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event, ToolCompleted, ToolResult
 from backstay.statuses import to_message
+from session_store.ledger import metering
 from session_store.ledger.audit import audit_decision, audit_event
 from session_store.ledger.state import Addition, Kind, Ledger, Run, Status, WorkItem, outcome_name
 
@@ -37,8 +38,11 @@ def record(ledger: Ledger, run: Run, event: Event) -> None:
         case "output_reset":
             work.shown = ""
         case "model_requested":
+            metering.settle(ledger, run, event)  # Lest one that was left open stay reserved.
+            metering.reserve(ledger, run, event.model_requested)
             work.attempt = event.model_requested.step_id
         case "usage_reported":
+            metering.settle(ledger, run, event)
             work.attempt = ""
         case "model_responded":
             work.shown, run.answer_sequence, run.crashes = "", event.sequence, 0

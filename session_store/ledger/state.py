@@ -15,6 +15,7 @@ from backstay.internal.store.v1.audit_pb2 import Action
 from backstay.internal.store.v1.changes_pb2 import Change
 from backstay.internal.store.v1.log_pb2 import CommandCall, Event, RunStarted, ToolResult
 from backstay.shared.ids import not_found
+from session_store.ledger.meters import Attempt, Limit, Reservation
 
 
 class Status(StrEnum):
@@ -48,6 +49,7 @@ class OpenWork(Struct, omit_defaults=True):
     """What an ending or a resumption has to close, so that neither reads the log."""
 
     attempt: str = ""  # The step whose attempt has no usage yet.
+    reservation: Reservation | None = None  # That attempt's.
     shown: str = ""  # The step with text that callers have seen, and no answer yet.
     calls: dict[str, str] = {}  # Tool keys by tool call id.
     awaited: dict[str, str] = {}  # The kinds of its undecided work items, by their ids.
@@ -162,6 +164,8 @@ class Ledger:
     runs: dict[str, Run] = field(default_factory=dict)
     commands: dict[str, Command] = field(default_factory=dict)
     work_items: dict[str, WorkItem] = field(default_factory=dict)
+    # By tenant and actor id, which is empty for the tenant's own.
+    limits: dict[tuple[str, str], list[Limit]] = field(default_factory=dict)
     # How many more runs may wait for a worker.
     queue_room: int = 0
     # Whether each worker that has not left still counts as alive.
@@ -173,6 +177,7 @@ class Ledger:
     changed_runs: set[str] = field(default_factory=set)
     changed_commands: set[str] = field(default_factory=set)
     changed_work_items: set[str] = field(default_factory=set)
+    attempts: list[Attempt] = field(default_factory=list)
     additions: dict[str, Addition] = field(default_factory=dict)
     audit: list[Action] = field(default_factory=list)
     # Some worker has a run to stop, or there is one to claim.

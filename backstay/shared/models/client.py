@@ -3,6 +3,7 @@
 import asyncio
 import os
 import ssl
+import time
 from collections.abc import AsyncIterator, Callable
 from functools import lru_cache
 from typing import Self
@@ -11,6 +12,7 @@ import httpx
 from httpx_aiohttp import AiohttpTransport
 
 from backstay.errors import Code
+from backstay.internal.store.v1.log_pb2 import AttemptFacts
 from backstay.shared.models import faults
 from backstay.shared.models.deadlines import Deadlines
 from backstay.shared.models.faults import Fault
@@ -47,15 +49,22 @@ class ModelClient:
         await self._transport.aclose()
 
     async def stream(
-        self, deployment: Deployment, body: bytes, on_text: Callable[[str], None]
+        self,
+        deployment: Deployment,
+        body: bytes,
+        on_text: Callable[[str], None],
+        facts: AttemptFacts | None = None,
     ) -> Reply:
         """Send `body` once. Raises AttemptFailed, or whatever `on_text` raises.
 
         `on_text` gets the visible text of each read. Cancelling closes the connection.
+        `facts` is filled in on the way, however the attempt ends.
         """
         reader = ReplyReader(on_text)
         try:
-            return await _Attempt(deployment, reader).run(self._transport, body)
+            return await _Attempt(deployment, reader, facts or AttemptFacts()).run(
+                self._transport, body
+            )
         except Fault as fault:
             # The cause is left out, since it may quote the endpoint or the body.
             raise AttemptFailed(
@@ -67,9 +76,12 @@ class ModelClient:
 
 
 class _Attempt:
-    def __init__(self, deployment: Deployment, reader: ReplyReader) -> None:
+    def __init__(self, deployment: Deployment, reader: ReplyReader, facts: AttemptFacts) -> None:
         self._deployment = deployment
         self._reader = reader
+        self._facts = facts
+        self._began = time.monotonic()
+        facts.unserved = True
         self._error_body = bytearray()
         self._broken_by: Fault | None = None
 
@@ -80,6 +92,7 @@ class _Attempt:
             async with asyncio.timeout(None) as timeout:
                 deadlines = Deadlines(self._deployment, timeout)
                 response = await _send(transport, request)
+                self._facts.unserved = not response.is_success
                 read = self._read_reply if response.is_success else self._read_error
                 assert isinstance(response.stream, httpx.AsyncByteStream)
                 await read(aiter(response.stream), deadlines)
@@ -87,6 +100,7 @@ class _Attempt:
             if not timeout.expired():
                 raise
             self._broken_by = deadlines.fault()
+            self._facts.unserved &= response is not None  # Silence may well be work.
         finally:
             deadlines.close()
             if response is not None:
@@ -108,6 +122,8 @@ class _Attempt:
             reader.feed(received)
             if reader.size != size:
                 deadlines.note_content()
+                if not size:
+                    self._facts.first_token_seconds = time.monotonic() - self._began
         deadlines.cut_off_after(_DRAIN_SECONDS)
         while await self._receive(reads):
             pass

@@ -10,6 +10,14 @@ from backstay.shared import tracing
 from backstay.shared.store.commits import CommitStream
 from backstay.statuses import from_message
 
+# These refuse only the events that are waited for, and leave the lease as it is.
+_PASSING = {
+    Code.DIRECTORY_STALE,
+    Code.BUDGET_EXCEEDED,
+    Code.BUDGET_RESERVED,
+    Code.BUDGET_UNMEASURABLE,
+}
+
 
 class RunLog:
     """Events commit in the order given. One task at a time may wait in `commit`.
@@ -55,8 +63,8 @@ class RunLog:
     ) -> None:
         """Wait until these, and all before them, have committed.
 
-        Raises DIRECTORY_STALE when the revision is out of date: these are dropped, and the
-        events before them still commit.
+        Raises DIRECTORY_STALE when the revision is out of date, or a budget's refusal: these are
+        dropped, and the events before them still commit.
         """
         if self._refusal:
             raise self._refusal
@@ -91,7 +99,7 @@ class RunLog:
         if error is None:
             self._version += 1
             self.last_sequence = outcome.last_sequence
-        elif error.code == Code.DIRECTORY_STALE:
+        elif error.code in _PASSING:
             self._events[:0] = events
             self._propose(hurry=True)
         else:

@@ -83,7 +83,9 @@ class CommitStream:
         self.hurry()
         outcome = await single.outcome
         if outcome.HasField("error"):
-            raise from_message(outcome.error)
+            refusal = from_message(outcome.error)
+            refusal.retry_after = outcome.retry_after_seconds or None
+            raise refusal
         return outcome
 
     def propose(self, proposal: Proposal) -> None:

@@ -430,19 +430,22 @@ class Outcome(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ERROR_FIELD_NUMBER: _builtins.int
+    RETRY_AFTER_SECONDS_FIELD_NUMBER: _builtins.int
     RUN_FIELD_NUMBER: _builtins.int
     LEASE_FIELD_NUMBER: _builtins.int
     LAST_SEQUENCE_FIELD_NUMBER: _builtins.int
     VERDICT_FIELD_NUMBER: _builtins.int
     RECEIPT_FIELD_NUMBER: _builtins.int
     WORK_ITEM_FIELD_NUMBER: _builtins.int
+    retry_after_seconds: _builtins.float
+    """With an error: how long until the limit that refused the change resets."""
     last_sequence: _builtins.int
     """For Append: the sequence of the run's last event."""
     verdict: Global___CommandVerdict.ValueType
     """For StartCommand."""
     @_builtins.property
     def error(self) -> _events_pb2.Error:
-        """When it is set nothing else is, and the change had no effect."""
+        """When it is set there is no result, and the change had no effect."""
 
     @_builtins.property
     def run(self) -> _runs_pb2.Run:
@@ -462,6 +465,7 @@ class Outcome(_message.Message):
         self,
         *,
         error: _events_pb2.Error | None = ...,
+        retry_after_seconds: _builtins.float | None = ...,
         run: _runs_pb2.Run | None = ...,
         lease: Global___Lease | None = ...,
         last_sequence: _builtins.int = ...,
@@ -469,11 +473,13 @@ class Outcome(_message.Message):
         receipt: _log_pb2.ToolResult | None = ...,
         work_item: _work_items_pb2.WorkItem | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "lease", b"lease", "receipt", b"receipt", "run", b"run", "work_item", b"work_item"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_retry_after_seconds", b"_retry_after_seconds", "error", b"error", "lease", b"lease", "receipt", b"receipt", "retry_after_seconds", b"retry_after_seconds", "run", b"run", "work_item", b"work_item"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "last_sequence", b"last_sequence", "lease", b"lease", "receipt", b"receipt", "run", b"run", "verdict", b"verdict", "work_item", b"work_item"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_retry_after_seconds", b"_retry_after_seconds", "error", b"error", "last_sequence", b"last_sequence", "lease", b"lease", "receipt", b"receipt", "retry_after_seconds", b"retry_after_seconds", "run", b"run", "verdict", b"verdict", "work_item", b"work_item"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__retry_after_seconds: _TypeAlias = _typing.Literal["retry_after_seconds"]  # noqa: Y015
+    _WhichOneofArgType__retry_after_seconds: _TypeAlias = _typing.Literal["_retry_after_seconds", b"_retry_after_seconds"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__retry_after_seconds) -> _WhichOneofReturnType__retry_after_seconds | None: ...
 
 Global___Outcome: _TypeAlias = Outcome  # noqa: Y015
 
