@@ -46,6 +46,8 @@ def test_deltas_go_first_then_the_run_and_its_receipts_but_never_history(
     eventually(lambda: api.get(run.path).status_code == 404)
 
     assert count(forgetful, "commands", run) == count(forgetful, "work_items", run) == 0
+    usage = answer(api.get("/api/agent/usage/attempts", params={"runId": run.id}))
+    assert [attempt["usage"]["outputTokens"] for attempt in usage["attempts"]] == [5, 5]
     assert waiting.wait_for("output.delta")["text"] == "Wait. "
     forgetful.restart("agent-server")  # Or the history would come from its memory.
     following = model.script(says("Next."))
