@@ -3,14 +3,16 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from agent_server.api.actors import ActorServicer
+from agent_server.api.administration import Administration
 from agent_server.api.runs import RunServicer
+from agent_server.api.tenants import TenantServicer
 from agent_server.api.usage import UsageServicer
 from agent_server.api.work_items import WorkItemServicer
 from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversations
 from agent_server.direct.loop import DirectEngine
 from agent_server.direct.tool_calls import ToolCaller
-from backstay.admin.v1 import actors_pb2
+from backstay.admin.v1 import actors_pb2, tenants_pb2
 from backstay.agent.v1 import runs_pb2, sessions_pb2, usage_pb2, work_items_pb2
 from backstay.shared.directory import Directory, RemoteDirectory
 from backstay.shared.guard import Guard
@@ -42,12 +44,14 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
             store, commits, directory, {"direct": direct}, settings.max_active_runs
         )
         runs = RunServicer(store, commits, feed, directory, runner, capacity)
+        administration = Administration(store, directory)
         servicers = {
             runs_pb2.DESCRIPTOR: runs,
             sessions_pb2.DESCRIPTOR: runs,
             usage_pb2.DESCRIPTOR: UsageServicer(store, directory),
             work_items_pb2.DESCRIPTOR: WorkItemServicer(store, commits, directory),
-            actors_pb2.DESCRIPTOR: ActorServicer(store, directory),
+            actors_pb2.DESCRIPTOR: ActorServicer(administration),
+            tenants_pb2.DESCRIPTOR: TenantServicer(administration),
         }
         await enter(
             serve_grpc(

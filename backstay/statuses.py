@@ -18,6 +18,8 @@ _STATUS_BY_CODE: dict[str, grpc.StatusCode] = {
     Code.PAYLOAD_TOO_LARGE: grpc.StatusCode.INVALID_ARGUMENT,
     Code.UNAUTHENTICATED: grpc.StatusCode.UNAUTHENTICATED,
     Code.FORBIDDEN: grpc.StatusCode.PERMISSION_DENIED,
+    Code.OPERATION_DISABLED: grpc.StatusCode.PERMISSION_DENIED,
+    Code.LICENSE_NOT_ALLOWED: grpc.StatusCode.PERMISSION_DENIED,
     Code.NOT_FOUND: grpc.StatusCode.NOT_FOUND,
     Code.OPERATION_NOT_FOUND: grpc.StatusCode.NOT_FOUND,
     Code.ALREADY_EXISTS: grpc.StatusCode.ALREADY_EXISTS,

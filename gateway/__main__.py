@@ -11,6 +11,7 @@ from backstay.shared.settings import GatewaySettings
 from backstay.shared.store.feed import EventFeed
 from gateway.app import build_app
 from gateway.connection import Connection
+from gateway.cors import allowing
 from gateway.health import require_ready
 from gateway.sse import EventStreams
 
@@ -25,11 +26,10 @@ async def serving(settings: GatewaySettings) -> AsyncIterator[None]:
     ):
         streams = EventStreams(feed)
         services = {"session-store": store, "agent-server": agents, "memory-service": memory}
+        app = allowing(settings.cors_origins, build_app(services, streams))
         async with (
             serve_monitor(settings.monitor_listen, partial(require_ready, services)),
-            serve_http(
-                build_app(services, streams), settings.listen, settings.drain_seconds, Connection
-            ),
+            serve_http(app, settings.listen, settings.drain_seconds, Connection),
         ):
             yield
             streams.close_all()

@@ -6,11 +6,13 @@ from typing import Any
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor, MethodDescriptor
 
-from backstay.admin.v1 import actors_pb2
+from backstay.admin.v1 import actors_pb2, tenants_pb2
 from backstay.agent.v1 import runs_pb2, sessions_pb2, usage_pb2, work_items_pb2
 from backstay.memory.v1 import memories_pb2
 
 EVENTS_PATH = "/api/agent/runs/{run_id}/events"
+# A request's field that HTTP does not show: it lists the fields that the body names.
+UPDATE_MASK = "update_mask"
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Route:
         return [
             each
             for each in self.rpc.input_type.fields
-            if f"{{{each.name}}}" not in self.path and each.name not in self.headers
+            if f"{{{each.name}}}" not in self.path and each.name not in (*self.headers, UPDATE_MASK)
         ]
 
     @property
@@ -55,6 +57,7 @@ _SESSIONS = sessions_pb2.DESCRIPTOR.services_by_name["SessionService"].methods_b
 _USAGE = usage_pb2.DESCRIPTOR.services_by_name["UsageService"].methods_by_name
 _WORK_ITEMS = work_items_pb2.DESCRIPTOR.services_by_name["WorkItemService"].methods_by_name
 _ACTORS = actors_pb2.DESCRIPTOR.services_by_name["ActorService"].methods_by_name
+_TENANTS = tenants_pb2.DESCRIPTOR.services_by_name["TenantService"].methods_by_name
 _MEMORIES = memories_pb2.DESCRIPTOR.services_by_name["MemoryService"].methods_by_name
 
 ROUTES = [
@@ -136,9 +139,101 @@ ROUTES = [
         "PATCH",
         "/api/admin/actors/{id}",
         _ACTORS["UpdateActor"],
-        "Replace an actor's roles.",
-        required=("roles",),
+        "Replace the fields that the body names.",
         body_field="actor",
+    ),
+    Route("GET", "/api/admin/actors", _ACTORS["ListActors"], "List actors."),
+    Route(
+        "GET", "/api/admin/actors/{id}", _ACTORS["GetActor"], "Read an actor.", body_field="actor"
+    ),
+    Route(
+        "POST",
+        "/api/admin/actors/{actor_id}/keys",
+        _ACTORS["CreateApiKey"],
+        "Make an API key. Its token is shown this once.",
+        status=201,
+        repeatable=False,
+    ),
+    Route(
+        "GET", "/api/admin/actors/{actor_id}/keys", _ACTORS["ListApiKeys"], "List an actor's keys."
+    ),
+    Route(
+        "DELETE",
+        "/api/admin/actors/{actor_id}/keys/{key_id}",
+        _ACTORS["RevokeApiKey"],
+        "Revoke a key.",
+        repeatable=False,
+    ),
+    Route(
+        "POST",
+        "/api/admin/tenants",
+        _TENANTS["CreateTenant"],
+        "Make a tenant.",
+        status=201,
+        required=("id",),
+        body_field="tenant",
+        repeatable=False,
+    ),
+    Route("GET", "/api/admin/tenants", _TENANTS["ListTenants"], "List tenants."),
+    Route(
+        "GET",
+        "/api/admin/tenants/{id}",
+        _TENANTS["GetTenant"],
+        "Read a tenant.",
+        body_field="tenant",
+    ),
+    Route(
+        "PATCH",
+        "/api/admin/tenants/{id}",
+        _TENANTS["UpdateTenant"],
+        "Disable or enable a tenant.",
+        required=("disabled",),
+        body_field="tenant",
+    ),
+    Route("GET", "/api/admin/tenants/{tenant}/roles", _TENANTS["ListRoles"], "List roles."),
+    Route(
+        "PUT",
+        "/api/admin/tenants/{tenant}/roles/{name}",
+        _TENANTS["SetRole"],
+        "Define a role of the tenant's own.",
+        required=("permissions",),
+        body_field="role",
+    ),
+    Route(
+        "DELETE",
+        "/api/admin/tenants/{tenant}/roles/{name}",
+        _TENANTS["DeleteRole"],
+        "Remove a role of the tenant's own.",
+        repeatable=False,
+    ),
+    Route("GET", "/api/admin/features", _TENANTS["ListFeatures"], "List features."),
+    Route(
+        "PUT",
+        "/api/admin/features/{key}",
+        _TENANTS["SetFeature"],
+        "Switch a feature, for one tenant or for all.",
+        required=("enabled",),
+        body_field="feature",
+    ),
+    Route(
+        "GET",
+        "/api/admin/tenants/{tenant}/entitlements",
+        _TENANTS["ListEntitlements"],
+        "List a tenant's entitlements.",
+    ),
+    Route(
+        "PUT",
+        "/api/admin/tenants/{tenant}/entitlements/{key}",
+        _TENANTS["SetEntitlement"],
+        "Grant an entitlement.",
+        body_field="entitlement",
+    ),
+    Route(
+        "DELETE",
+        "/api/admin/tenants/{tenant}/entitlements/{key}",
+        _TENANTS["DeleteEntitlement"],
+        "Take an entitlement away.",
+        repeatable=False,
     ),
     Route(
         "POST",

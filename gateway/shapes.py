@@ -6,7 +6,7 @@ Names are camelCase, and enum values kebab-case without their prefix. A `bytes` 
 
 import re
 from collections.abc import Callable, Collection
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Annotated, Any, Literal
 
@@ -15,6 +15,7 @@ from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescript
 from google.protobuf.message import Message
 
 _TIMESTAMP = "google.protobuf.Timestamp"
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _SCALARS: dict[int, Any] = {
     FieldDescriptor.TYPE_STRING: str,
     FieldDescriptor.TYPE_BOOL: bool,
@@ -88,6 +89,14 @@ def proto_fields(request: Descriptor, given: msgspec.Struct) -> dict[str, Any]:
     for name, value in fields.items():
         if isinstance(value, msgspec.Raw):
             fields[name] = bytes(value) or None
+        elif isinstance(
+            value, datetime
+        ):  # protobuf's own conversion fails near the years 1 and 9999.
+            since = value.replace(tzinfo=value.tzinfo or UTC) - _EPOCH
+            fields[name] = {
+                "seconds": since // timedelta(seconds=1),
+                "nanos": since.microseconds * 1000,
+            }
         elif value is not None and (enum := request.fields_by_name[name].enum_type):
             fields[name] = next(n for n, word in enum_words(enum).items() if word == value)
     return fields

@@ -17,7 +17,7 @@ from backstay.shared.limits import MAX_REQUEST_BYTES
 from backstay.shared.rpc.channel import Peer, bearer
 from backstay.shared.rpc.handlers import bearer_token
 from gateway.responses import json_response
-from gateway.routes import Route
+from gateway.routes import UPDATE_MASK, Route
 from gateway.shapes import proto_fields, struct_for, to_json
 
 _BODY_SECONDS = 30
@@ -32,6 +32,7 @@ def request_struct(route: Route) -> type[msgspec.Struct]:
 def endpoint(route: Route, service: Peer) -> Callable[[Request], Awaitable[Response]]:
     rpc, shape = route.rpc, request_struct(route)
     request_class = GetMessageClass(rpc.input_type)
+    masked = UPDATE_MASK in rpc.input_type.fields_by_name
     method: Any = service.channel.unary_unary(
         f"/{rpc.containing_service.full_name}/{rpc.name}",
         request_class.SerializeToString,
@@ -41,7 +42,10 @@ def endpoint(route: Route, service: Peer) -> Callable[[Request], Awaitable[Respo
     async def translate(request: Request) -> Response:
         token = bearer_token(request.headers.get("authorization", ""))
         given = await _body(request, shape) if route.has_body else query(request, shape)
-        fields = proto_fields(rpc.input_type, given) | request.path_params
+        fields = proto_fields(rpc.input_type, given)
+        if masked:
+            fields[UPDATE_MASK] = {"paths": [name for name in fields if fields[name] is not None]}
+        fields |= request.path_params
         for name, header in route.headers.items():
             if header not in request.headers:
                 raise BackstayError(Code.INVALID_INPUT, f"The {header} header is required.")

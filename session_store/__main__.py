@@ -12,6 +12,8 @@ from backstay.shared.storage.setup import open_storage
 from session_store.audit.log import AuditLog
 from session_store.audit.servicer import AuditServicer
 from session_store.directory import DirectoryServicer
+from session_store.grants import Grants
+from session_store.identities import set_admin_token
 from session_store.store import StoreServicer
 from session_store.usage.service import MeteringServicer
 
@@ -20,12 +22,16 @@ from session_store.usage.service import MeteringServicer
 async def serving(settings: SessionStoreSettings) -> AsyncIterator[None]:
     storage = open_storage(settings, "session_store", settings.direct_database_url)
     async with storage as (database, keyring):
-        audit_log = AuditLog(database, keyring)
-        actors_and_releases = DirectoryServicer(database, keyring, audit_log)
-        await actors_and_releases.set_admin_token(settings.admin_token.get_secret_value())
+        audit_log, grants = AuditLog(database, keyring), Grants(keyring, settings.grant_seconds)
+        actors_and_releases = DirectoryServicer(
+            settings, database, keyring, audit_log, grants.public_key
+        )
+        await set_admin_token(audit_log, settings.admin_token.get_secret_value())
         directory = Directory(actors_and_releases)
         async with (
-            StoreServicer(settings, database, keyring, directory, audit_log).running() as store,
+            StoreServicer(
+                settings, database, keyring, directory, audit_log, grants
+            ).running() as store,
             serve_grpc(
                 settings,
                 directory,

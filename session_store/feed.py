@@ -1,7 +1,7 @@
 """Answers subscribers' reads: from memory when they keep up, and from the log when they do not."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from weakref import WeakValueDictionary
@@ -55,9 +55,11 @@ class Feed:
         self._directory = directory
         self._tails: LRUCache[str, _Tail] = LRUCache(_ALL_TAILS_BYTES, lambda tail: tail.size)
         self._news: WeakValueDictionary[str, _News] = WeakValueDictionary()
+        self._waiting: dict[Callable[[Guard], None], str] = {}
 
     async def answer(self, read: Read) -> Page:
-        credential = Credential(read.token_hash)
+        credential = Credential(read.token_hash, read.oidc_token)
+        await self._directory.verify(credential)
         while True:
             # Taken before looking, so that a commit in between is not missed.
             news = self._news.setdefault(read.run_id, _News())
@@ -66,7 +68,8 @@ class Feed:
                 await self._directory.authenticate(credential)
                 tail = await self._read_tail(read.run_id, read.after)
             run = tail.run
-            await self._directory.judge(partial(_require_reader, credential, run))
+            require_reader = partial(_require_reader, credential, run)
+            await self._directory.judge(require_reader)
             if read.after > run.last_sequence:
                 raise BackstayError(Code.INVALID_INPUT, "The cursor is past the run's last event.")
             if tail.expired:
@@ -78,7 +81,11 @@ class Feed:
             if events or last or not read.wait:
                 return Page(read_id=read.read_id, events=events, last=last)
             news.seen = tail.through
-            await news.wait()
+            self._waiting[require_reader] = read.run_id
+            try:
+                await news.wait()
+            finally:
+                del self._waiting[require_reader]
 
     def committed(self, additions: Iterable[Addition]) -> None:
         """Take in what this replica has just committed."""
@@ -111,6 +118,16 @@ class Feed:
                 tail = self._tails.get(run_id)
                 if last_sequence > max(awaited[run_id].seen, tail.through if tail else 0):
                     self.forget([run_id])
+
+    async def turn_away_the_revoked(self) -> None:
+        """A reader who waits for an idle run would otherwise be judged only at its next event."""
+        if self._waiting:
+            guard = await self._directory.refresh()
+            for require_reader, run_id in self._waiting.items():
+                try:
+                    require_reader(guard)
+                except BackstayError:
+                    self._wake(run_id)
 
     def _wake(self, run_id: str) -> None:
         if news := self._news.pop(run_id, None):

@@ -14,7 +14,7 @@ from backstay.internal.store.v1.changes_pb2 import Change
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from session_store.audit.chain import ChainWriter
-from session_store.ledger.state import Ledger, Session, idempotency_digest
+from session_store.ledger.state import TENANT_PREFIX, Ledger, Session, idempotency_digest
 from session_store.log import event_row
 from session_store.tables import (
     COMMANDS,
@@ -51,7 +51,11 @@ WITH concerned AS (
 SELECT
     now(),
     (SELECT release_revision FROM session_store.directory WHERE only_row),
-    ARRAY(SELECT (id, revision) FROM session_store.actors WHERE revision > $5),
+    ARRAY(
+        SELECT (id, revision) FROM session_store.actors WHERE revision > $5
+        UNION ALL
+        SELECT ('{TENANT_PREFIX}' || id, revision) FROM session_store.tenants WHERE revision > $5
+    ),
     ARRAY(SELECT (id::text, expires_at > now()) FROM session_store.workers WHERE $6),
     (
         SELECT $8 - count(*) FROM (

@@ -14,6 +14,7 @@ from backstay.shared.tasks import repeating
 from session_store.audit.log import AuditLog
 from session_store.feed import Feed
 from session_store.follow import follow
+from session_store.grants import Grants
 from session_store.ledger.state import Ledger
 from session_store.log import Log
 from session_store.measures import measure_backlog
@@ -36,6 +37,7 @@ class StoreServicer:
         keyring: Keyring,
         directory: Directory,
         audit_log: AuditLog,
+        grants: Grants,
     ) -> None:
         self._database = database
         self._codec = Codec(keyring)
@@ -44,7 +46,7 @@ class StoreServicer:
         self._workers = Workers(database)
         self._notices = Notices(database, self._on_notice)
         rows = Rows(database, keyring, audit_log.commits, settings.max_queued_runs)
-        self._writer = Writer(rows, self._workers.trust_lapses, self._on_commit)
+        self._writer = Writer(rows, grants, self._workers.trust_lapses, self._on_commit)
         self._retention = Retention(
             database,
             deltas=timedelta(days=settings.keep_deltas_days),
@@ -58,6 +60,7 @@ class StoreServicer:
         async with (
             repeating(self._notices.listen, pause=0.25),
             repeating(self._feed.poll, pause=0.5),
+            repeating(self._feed.turn_away_the_revoked, pause=0.5),
             repeating(self._sweep, pause=0.25),
             repeating(self._workers.forget_the_long_dead, pause=600),
             repeating(lambda: measure_backlog(self._database), pause=5),

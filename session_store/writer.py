@@ -11,6 +11,7 @@ from backstay.shared import metrics, tracing
 from backstay.shared.logs import log
 from backstay.shared.tasks import Batcher, is_outage
 from backstay.statuses import to_message
+from session_store.grants import Grants
 from session_store.ledger import apply
 from session_store.ledger.state import Ledger
 from session_store.measures import count_events, trace_changes
@@ -21,9 +22,14 @@ _TRIES = 4
 
 class Writer:
     def __init__(
-        self, rows: Rows, trust_lapses: Callable[[], bool], on_commit: Callable[[Ledger], None]
+        self,
+        rows: Rows,
+        grants: Grants,
+        trust_lapses: Callable[[], bool],
+        on_commit: Callable[[Ledger], None],
     ) -> None:
         self._rows = rows
+        self._grants = grants
         self._trust_lapses = trust_lapses
         self._on_commit = on_commit
         self._batcher = Batcher(self._commit_together)
@@ -70,5 +76,6 @@ class Writer:
                     continue
                 self._on_commit(ledger)
                 count_events(ledger)
+            self._grants.issue(ledger, changes, outcomes)
             return outcomes
         raise Overtaken

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from backstay.internal.store.v1 import changes_pb2
 from backstay.internal.store.v1.changes_pb2 import Change, FinishCommand, Outcome, StartCommand
 from backstay.internal.store.v1.log_pb2 import CommandCall, ToolResult
-from backstay.internal.tools.v1.tools_pb2 import CallToolRequest
+from backstay.internal.tools.v1.tools_pb2 import Grant
 from backstay.shared.ids import new_id
 from backstay.shared.logs import log
 from backstay.shared.store.commits import CommitStream
@@ -21,22 +21,23 @@ class Commands:
 
     async def run(
         self,
-        request: CallToolRequest,
+        grant: Grant,
+        tool_call_id: str,
         call: CommandCall,
         directory_revision: int,
         execute: Callable[[], Awaitable[ToolResult]],
     ) -> ToolResult | None:
         """None while it waits for a person."""
         start = StartCommand(
-            tool_call_id=request.tool_call_id,
-            lease_epoch=request.lease_epoch,
+            tool_call_id=tool_call_id,
+            lease_epoch=grant.lease_epoch,
             worker_id=self._worker_id,
             call=call,
             start_id=new_id(),
         )
         change = Change(
-            session_id=request.session_id,
-            run_id=request.run_id,
+            session_id=grant.session_id,
+            run_id=grant.run_id,
             directory_revision=directory_revision,
             start_command=start,
         )

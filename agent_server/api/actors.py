@@ -1,78 +1,231 @@
-"""ActorService. It judges on a fresh directory, so a revocation binds it at once."""
+"""ActorService."""
 
-import re
 from collections.abc import Collection
+from datetime import UTC, datetime
+from typing import Any
 
-from backstay.admin.v1 import actors_pb2
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from agent_server.api.administration import (
+    LABEL_FORM,
+    NAME_FORM,
+    Administration,
+    checked,
+    checked_expiry,
+    checked_set,
+    copy_of,
+    expiry_fact,
+    invalid,
+    managed_tenant,
+    page_of,
+    require_operator,
+)
+from backstay.admin.v1 import actors_pb2 as messages
 from backstay.errors import BackstayError, Code
-from backstay.internal.store.v1 import directory_pb2, directory_pb2_grpc
+from backstay.internal.store.v1.audit_pb2 import Action
+from backstay.internal.store.v1.directory_pb2 import ActorRecord, KeyRecord
 from backstay.shared.audit import action
-from backstay.shared.directory import Directory
-from backstay.shared.guard import FIRST_ADMIN, MANAGE_ACTORS, Actor, Guard
-from backstay.shared.ids import new_token, not_found, token_hash
+from backstay.shared.guard import (
+    DEFAULT_TENANT,
+    FIRST_ADMIN,
+    MANAGE_ACTORS,
+    MANAGE_KEYS,
+    Actor,
+    Guard,
+)
+from backstay.shared.ids import new_id, new_token, not_found, token_hash
+from backstay.shared.limits import MAX_KEYS_PER_ACTOR, MAX_NAMES_PER_LIST
 from backstay.shared.release import ADMIN_ROLE
-from backstay.shared.rpc.channel import Peer
+from backstay.shared.roster import ADMIN_TOKEN_KEY_ID, ALL_TENANTS
 
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.@+-]{0,127}")
+_SUBJECT_FORM = r"[ -~]{1,255}", "1 to 255 printable ASCII characters"
+_KEY_NAME_FORM = r"[^\x00-\x1f\x7f-\x9f]{0,100}", "at most 100 characters, none a control character"
+_CHANGEABLE = ("roles", "scopes", "disabled", "oidc_subject")
 
 
 class ActorServicer:
-    def __init__(self, store: Peer, directory: Directory) -> None:
-        self._store = store
-        self._stub = directory_pb2_grpc.DirectoryServiceStub(store.channel)
-        self._directory = directory
+    def __init__(self, administration: Administration) -> None:
+        self._read = administration.read
+        self._write = administration.write
 
     async def create_actor(
-        self, request: actors_pb2.CreateActorRequest, caller: Actor
-    ) -> actors_pb2.CreateActorResponse:
-        guard = await self._directory.refresh()
-        guard.require(caller.id, MANAGE_ACTORS)
-        tenant = request.tenant or caller.tenant
-        for field, name in (("id", request.id), ("tenant", tenant)):
-            if not _NAME.fullmatch(name):
-                rule = "1 to 128 letters, digits or _.@+-, starting with a letter or digit"
-                raise BackstayError(Code.INVALID_INPUT, f"The {field} must be {rule}.")
-        if not guard.manages(caller, tenant):
-            raise BackstayError(Code.FORBIDDEN, "You may manage only your own tenant's actors.")
-        roles = _checked_roles(guard, caller, request.roles, before=())
+        self, request: messages.CreateActorRequest, caller: Actor
+    ) -> messages.CreateActorResponse:
+        token, key_id = new_token(), new_id()
 
-        token = new_token()
-        actor = actors_pb2.Actor(id=request.id, tenant=tenant, roles=roles)
-        record = directory_pb2.ActorRecord(actor=actor, token_hash=token_hash(token))
-        adding = directory_pb2.AddActorRequest(record=record)
-        await self._store.call(self._stub.AddActor, adding, timeout=5, repeatable=True)
-        return actors_pb2.CreateActorResponse(id=request.id, token=token)
+        def create(guard: Guard) -> tuple[ActorRecord, Action]:
+            actor = messages.Actor(
+                id=checked(request.id, "id", NAME_FORM),
+                tenant=checked(request.tenant or caller.tenant, "tenant", NAME_FORM),
+            )
+            if not guard.manages(caller, actor.tenant):
+                raise BackstayError(Code.FORBIDDEN, "You may manage only your own tenant's actors.")
+            _set_roles(guard, caller, actor, request.roles)
+            actor.scopes[:] = checked_set(request.scopes, "scope", LABEL_FORM)
+            _set_subject(caller, actor, request.oidc_subject)
+            if actor.id in guard.roster.actors:
+                raise BackstayError(Code.ALREADY_EXISTS, f"The actor id {actor.id!r} is taken.")
+            given = {"roles", *(field.name for field, _ in actor.ListFields())}
+            record = ActorRecord(actor=actor, keys=[_new_key(token, key_id)])
+            return record, _action(caller, "actor.create", actor, given, keyId=key_id)
+
+        await self._write(caller, MANAGE_ACTORS, create)
+        return messages.CreateActorResponse(id=request.id, token=token)
+
+    async def get_actor(
+        self, request: messages.GetActorRequest, caller: Actor
+    ) -> messages.GetActorResponse:
+        guard = await self._read(caller, MANAGE_ACTORS)
+        record = _managed(guard, caller, request.id, MANAGE_ACTORS)
+        return messages.GetActorResponse(actor=record.actor)
+
+    async def list_actors(
+        self, request: messages.ListActorsRequest, caller: Actor
+    ) -> messages.ListActorsResponse:
+        guard = await self._read(caller, MANAGE_ACTORS)
+        group = ALL_TENANTS
+        if request.tenant or caller.tenant != DEFAULT_TENANT:
+            group = managed_tenant(guard, caller, request.tenant or caller.tenant, MANAGE_ACTORS).id
+        ids, cursor = page_of(guard.roster.members(group), request)
+        actors = [guard.roster.actors[each].actor for each in ids]
+        return messages.ListActorsResponse(actors=actors, next_cursor=cursor)
 
     async def update_actor(
-        self, request: actors_pb2.UpdateActorRequest, caller: Actor
-    ) -> actors_pb2.UpdateActorResponse:
-        guard = await self._directory.refresh()
-        guard.require(caller.id, MANAGE_ACTORS)
-        actor = guard.actor(request.id)
-        if not guard.manages(caller, actor.tenant):
-            raise not_found("actor")
-        roles = _checked_roles(guard, caller, request.roles, before=actor.roles)
-        if actor.id == FIRST_ADMIN and ADMIN_ROLE not in roles:
-            message = f"The actor {FIRST_ADMIN!r} keeps its role, so that nobody is locked out."
-            raise BackstayError(Code.INVALID_INPUT, message)
+        self, request: messages.UpdateActorRequest, caller: Actor
+    ) -> messages.UpdateActorResponse:
+        def update(guard: Guard) -> tuple[ActorRecord, Action]:
+            named = _named_fields(request)
+            record = _managed(guard, caller, request.id, MANAGE_ACTORS)
+            actor = record.actor
+            if named & {"disabled", "oidc_subject"}:
+                _require_peer(guard, caller, actor)
+            if "roles" in named:
+                _set_roles(guard, caller, actor, request.roles)
+            if "scopes" in named:
+                actor.scopes[:] = checked_set(request.scopes, "scope", LABEL_FORM)
+            if "disabled" in named:
+                actor.disabled = request.disabled
+            if "oidc_subject" in named:
+                guard.require(caller.id, MANAGE_KEYS)  # A subject opens the same doors as a key.
+                _set_subject(caller, actor, request.oidc_subject)
+            if actor.id == FIRST_ADMIN and (actor.disabled or ADMIN_ROLE not in actor.roles):
+                rule = "keeps its role and stays enabled, so that nobody is locked out"
+                raise invalid(f"The actor {FIRST_ADMIN!r} {rule}.")
+            return record, _action(caller, "actor.update", actor, named)
 
-        update = action(caller, "actor.update", actor.id, tenant=actor.tenant, roles=roles)
-        setting = directory_pb2.SetRolesRequest(actor_id=actor.id, roles=roles, action=update)
-        await self._store.call(self._stub.SetRoles, setting, timeout=5, repeatable=True)
-        updated = actors_pb2.Actor(id=actor.id, tenant=actor.tenant, roles=roles)
-        return actors_pb2.UpdateActorResponse(actor=updated)
+        record = await self._write(caller, MANAGE_ACTORS, update)
+        return messages.UpdateActorResponse(actor=record.actor)
+
+    async def create_api_key(
+        self, request: messages.CreateApiKeyRequest, caller: Actor
+    ) -> messages.CreateApiKeyResponse:
+        token, key_id = new_token(), new_id()
+
+        def issue(guard: Guard) -> tuple[ActorRecord, Action]:
+            record = _managed(guard, caller, request.actor_id, MANAGE_KEYS)
+            _require_peer(guard, caller, record.actor)
+            name = checked(request.name, "name", _KEY_NAME_FORM)
+            if all(each.key.key_id != key_id for each in record.keys):
+                record.keys.append(_new_key(token, key_id, name, checked_expiry(request)))
+            if len(record.keys) > MAX_KEYS_PER_ACTOR:
+                raise invalid(f"The actor has {MAX_KEYS_PER_ACTOR} keys already. Revoke one.")
+            facts = {"keyId": key_id, "expiresAt": expiry_fact(request)}
+            return record, _action(caller, "key.create", record.actor, (), **facts)
+
+        await self._write(caller, MANAGE_KEYS, issue)
+        return messages.CreateApiKeyResponse(key_id=key_id, token=token)
+
+    async def list_api_keys(
+        self, request: messages.ListApiKeysRequest, caller: Actor
+    ) -> messages.ListApiKeysResponse:
+        guard = await self._read(caller, MANAGE_KEYS)
+        record = _managed(guard, caller, request.actor_id, MANAGE_KEYS)
+        keys = {each.key.key_id: each.key for each in record.keys}
+        ids, cursor = page_of(sorted(keys), request)
+        return messages.ListApiKeysResponse(keys=[keys[each] for each in ids], next_cursor=cursor)
+
+    async def revoke_api_key(
+        self, request: messages.RevokeApiKeyRequest, caller: Actor
+    ) -> messages.RevokeApiKeyResponse:
+        def revoke(guard: Guard) -> tuple[ActorRecord, Action]:
+            record = _managed(guard, caller, request.actor_id, MANAGE_KEYS)
+            _require_peer(guard, caller, record.actor)
+            kept = [each for each in record.keys if each.key.key_id != request.key_id]
+            if len(kept) == len(record.keys):
+                raise not_found("key")
+            if request.key_id == ADMIN_TOKEN_KEY_ID:
+                raise invalid("To revoke this key, start with another BACKSTAY_ADMIN_TOKEN.")
+            revocation = _action(caller, "key.revoke", record.actor, (), keyId=request.key_id)
+            return ActorRecord(actor=record.actor, keys=kept), revocation
+
+        await self._write(caller, MANAGE_KEYS, revoke)
+        return messages.RevokeApiKeyResponse()
 
 
-def _checked_roles(
-    guard: Guard, caller: Actor, roles: Collection[str], *, before: Collection[str]
-) -> list[str]:
-    known = {ADMIN_ROLE, *guard.release.roles}
+def _action(
+    caller: Actor, name: str, actor: messages.Actor, fields: Collection[str], **facts: Any
+) -> Action:
+    """With the values that these fields now have."""
+    for field, value in (
+        ("roles", [*actor.roles]),
+        ("scopes", [*actor.scopes]),
+        ("disabled", actor.disabled),
+        ("oidc_subject", actor.oidc_subject),
+    ):
+        if field in fields:
+            facts[actor.DESCRIPTOR.fields_by_name[field].json_name] = value
+    return action(caller, name, actor.id, tenant=actor.tenant, **facts)
+
+
+def _managed(guard: Guard, caller: Actor, actor_id: str, permission: str) -> ActorRecord:
+    if not guard.manages(caller, guard.actor(actor_id).tenant, permission):
+        raise not_found("actor")
+    return copy_of(guard.roster.actors[actor_id])
+
+
+def _require_peer(guard: Guard, caller: Actor, actor: messages.Actor) -> None:
+    """Or a manager could become an admin by way of an admin's key, or shut the admins out."""
+    if ADMIN_ROLE in actor.roles and ADMIN_ROLE not in guard.actor(caller.id).roles:
+        raise BackstayError(Code.FORBIDDEN, "Only an admin may do this to an admin.")
+
+
+def _named_fields(request: messages.UpdateActorRequest) -> set[str]:
+    if not request.HasField("update_mask"):
+        return {field.name for field, _ in request.ListFields()} - {"id"} or {"roles"}
+    named = set(request.update_mask.paths)
+    if not named or not named.issubset(_CHANGEABLE):
+        raise invalid(f"Name one or more of the fields: {', '.join(_CHANGEABLE)}.")
+    return named
+
+
+def _new_key(
+    token: str, key_id: str, name: str = "", expires_at: Timestamp | None = None
+) -> KeyRecord:
+    key = messages.ApiKey(key_id=key_id, name=name, expires_at=expires_at)
+    key.created_at.FromDatetime(datetime.now(UTC))
+    return KeyRecord(key=key, token_hash=token_hash(token))
+
+
+def _set_subject(caller: Actor, actor: messages.Actor, subject: str) -> None:
+    if subject != actor.oidc_subject:
+        # All tenants share the issuer, so one of them could otherwise claim another's people.
+        require_operator(caller, "link OIDC subjects")
+    if subject:
+        actor.oidc_subject = checked(subject, "subject", _SUBJECT_FORM)
+    else:
+        actor.ClearField("oidc_subject")
+
+
+def _set_roles(guard: Guard, caller: Actor, actor: messages.Actor, roles: Collection[str]) -> None:
+    if len(roles) > MAX_NAMES_PER_LIST:
+        raise invalid(f"There are over {MAX_NAMES_PER_LIST} roles.")
+    known = {ADMIN_ROLE, *guard.release.roles, *guard.roster.tenant(actor.tenant).grants}
     for role in roles:
-        if role not in known and role not in before:
-            message = f"There is no role {role[:100]!r}. The roles are: {', '.join(sorted(known))}."
-            raise BackstayError(Code.INVALID_INPUT, message)
-    if (ADMIN_ROLE in roles) != (ADMIN_ROLE in before) and (
+        if role not in known and role not in actor.roles:
+            listed = ", ".join(sorted(known))[:1000]
+            raise invalid(f"There is no role {role[:100]!r}. The roles are: {listed}.")
+    if (ADMIN_ROLE in roles) != (ADMIN_ROLE in actor.roles) and (
         ADMIN_ROLE not in guard.actor(caller.id).roles
     ):
         raise BackstayError(Code.FORBIDDEN, "Only an admin may give or take the role admin.")
-    return sorted(set(roles))
+    actor.roles[:] = sorted(set(roles))

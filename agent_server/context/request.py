@@ -46,7 +46,7 @@ def build_request(
     tools = [
         run.release.tools[key]
         for key in operation.tools
-        if guard.allows_tool(run.lease.actor_id, current, key)
+        if guard.allows_tool(run.lease.actor_id, current, key, run.release)
     ]
     head = request_head(deployment, operation.instructions, tools, operation.output)
     turn = conversation.turn.encode(deployment.name)

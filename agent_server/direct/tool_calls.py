@@ -22,6 +22,8 @@ from backstay.statuses import from_rpc_error
 
 # A tool that takes its host down each time must not do so for ever.
 _MOST_LOST_HOSTS = 5
+# To a tool host whose clock is far ahead, every grant has expired.
+_MOST_RENEWALS = 5
 
 _NOT_AN_OBJECT = ToolResult(
     error_code=Code.TOOL_ARGUMENTS_INVALID,
@@ -70,22 +72,26 @@ class ToolCaller:
         self._stub = tools_pb2_grpc.ToolServiceStub(tool_host.channel)
 
     async def finish_open_calls(self, run: ActiveRun, turn: Turn) -> None:
-        calls = turn.open_calls
+        calls, renewing = turn.open_calls, asyncio.Lock()
         if len(calls) == 1:  # Without a task, its result shares a commit with the next request.
-            await self._finish(run, turn, calls[0])
+            await self._finish(run, turn, calls[0], renewing)
             return
         for start in range(0, len(calls), MAX_PARALLEL_TOOL_CALLS):
             wave = calls[start : start + MAX_PARALLEL_TOOL_CALLS]
             # When one call ends the run, its siblings still finish and go on the record.
             endings = await asyncio.gather(
-                *(self._finish(run, turn, call) for call in wave), return_exceptions=True
+                *(self._finish(run, turn, call, renewing) for call in wave), return_exceptions=True
             )
             if failure := next(filter(None, endings), None):
                 raise failure
-            await run.log.commit()
+            more = start + len(wave) < len(calls)
+            await (run.confirm_authority() if more else run.log.commit())
 
-    async def _finish(self, run: ActiveRun, turn: Turn, call: ToolCall) -> None:
-        result = await self._call(run, call) if call.HasField("arguments_json") else _NOT_AN_OBJECT
+    async def _finish(
+        self, run: ActiveRun, turn: Turn, call: ToolCall, renewing: asyncio.Lock
+    ) -> None:
+        whole = call.HasField("arguments_json")
+        result = await self._call_with_grant(run, call, renewing) if whole else _NOT_AN_OBJECT
         if result is None:  # It waits for a person, and stays open.
             return
         completed = log_pb2.ToolCompleted(
@@ -95,16 +101,26 @@ class ToolCaller:
         run.log.add(event)
         turn.apply(event)
 
-    async def _call(self, run: ActiveRun, call: ToolCall) -> ToolResult | None:
+    async def _call_with_grant(
+        self, run: ActiveRun, call: ToolCall, renewing: asyncio.Lock
+    ) -> ToolResult | None:
+        """A grant runs out during a long wait for a tool host. Sibling calls share the next."""
+        for _ in range(_MOST_RENEWALS):
+            grant = run.log.grant
+            try:
+                return await self._call(run, call, grant)
+            except BackstayError as refusal:
+                if refusal.code != Code.GRANT_EXPIRED:
+                    raise
+            async with renewing:
+                if run.log.grant == grant:
+                    await run.confirm_authority()
+        return await self._call(run, call, run.log.grant)
+
+    async def _call(self, run: ActiveRun, call: ToolCall, grant: bytes) -> ToolResult | None:
         """Asking again is safe: the store gives a command leave to start only once."""
         request = CallToolRequest(
-            run_id=run.lease.run_id,
-            session_id=run.lease.session_id,
-            actor_id=run.lease.actor_id,
-            operation_key=run.operation.key,
-            release_digest=run.lease.release_digest,
-            lease_epoch=run.lease.epoch,
-            directory_revision=run.directory_revision,
+            grant=grant,
             tool_call_id=call.tool_call_id,
             tool_key=call.tool_key,
             arguments_json=call.arguments_json,

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, overloa
 import grpc
 from pydantic import BaseModel
 
-from backstay.client import calls, usage
+from backstay.client import calls, identities, usage
 from backstay.client.base import BaseClient, BaseRun, named_after
 from backstay.client.calls import Call, Page
 from backstay.client.connection import Connection
@@ -120,6 +120,23 @@ class Client(BaseClient[grpc.Channel]):
     decide_work_item = _unary(calls.decide_work_item)
     create_actor = _unary(calls.create_actor)
     update_actor = _unary(calls.update_actor)
+    get_actor = _unary(identities.get_actor)
+    list_actors = _paged(identities.list_actors)
+    create_api_key = _unary(identities.create_api_key)
+    list_api_keys = _paged(identities.list_api_keys)
+    revoke_api_key = _unary(identities.revoke_api_key)
+    create_tenant = _unary(identities.create_tenant)
+    get_tenant = _unary(identities.get_tenant)
+    list_tenants = _paged(identities.list_tenants)
+    update_tenant = _unary(identities.update_tenant)
+    set_role = _unary(identities.set_role)
+    list_roles = _paged(identities.list_roles)
+    delete_role = _unary(identities.delete_role)
+    set_feature = _unary(identities.set_feature)
+    list_features = _paged(identities.list_features)
+    set_entitlement = _unary(identities.set_entitlement)
+    list_entitlements = _paged(identities.list_entitlements)
+    delete_entitlement = _unary(identities.delete_entitlement)
     create_memory = _unary(calls.create_memory)
     list_memories = _paged(calls.list_memories)
     search_memories = _unary(calls.search_memories)

@@ -132,17 +132,39 @@ def decide_work_item(
 
 
 def create_actor(
-    actor_id: str, *, roles: Sequence[str] = (), tenant: str | None = None
+    actor_id: str,
+    *,
+    roles: Sequence[str] = (),
+    tenant: str | None = None,
+    scopes: Sequence[str] = (),
+    oidc_subject: str | None = None,
 ) -> Call[NewActor]:
     """Makes an actor and their token, by default in the caller's tenant. It is never retried."""
-    request = build(actors_pb2.CreateActorRequest, id=actor_id, roles=roles, tenant=tenant)
+    request = build(
+        actors_pb2.CreateActorRequest,
+        id=actor_id,
+        roles=roles,
+        tenant=tenant,
+        scopes=scopes,
+        oidc_subject=oidc_subject,
+    )
     # A repeat would be ALREADY_EXISTS, and hide that the only copy of the token was lost.
     return Call(request, convert, repeatable=False)
 
 
-def update_actor(actor_id: str, *, roles: Sequence[str]) -> Call[Actor]:
-    """Replaces an actor's roles."""
-    return Call(build(actors_pb2.UpdateActorRequest, id=actor_id, roles=roles), _field("actor"))
+def update_actor(
+    actor_id: str,
+    *,
+    roles: Sequence[str] | None = None,
+    scopes: Sequence[str] | None = None,
+    disabled: bool | None = None,
+    oidc_subject: str | None = None,
+) -> Call[Actor]:
+    """Replaces what is given, and leaves the rest. The subject "" removes the link."""
+    given = {"roles": roles, "scopes": scopes, "disabled": disabled, "oidc_subject": oidc_subject}
+    mask = {"paths": [name for name, value in given.items() if value is not None]}
+    request = build(actors_pb2.UpdateActorRequest, id=actor_id, update_mask=mask, **given)
+    return Call(request, _field("actor"))
 
 
 def create_memory(text: str, *, kind: MemoryKind = "user-preference") -> Call[str]:

@@ -96,6 +96,9 @@ class Actor:
     id: str
     tenant: str
     roles: tuple[str, ...]
+    scopes: tuple[str, ...] = ()
+    disabled: bool = False
+    oidc_subject: str | None = None
 
 
 @mirrors(actors_pb2.CreateActorResponse)

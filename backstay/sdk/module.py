@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
 
 from backstay.sdk.declarations import (
     DeclaredModule,
@@ -12,7 +12,7 @@ from backstay.sdk.declarations import (
     Origin,
     collected,
 )
-from backstay.sdk.tools import Approval
+from backstay.sdk.tools import Access, Approval
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -37,12 +37,23 @@ class Module:
 
     @overload
     def query(
-        self, function: F, /, *, permission: str | None = None, timeout_seconds: float = 60
+        self,
+        function: F,
+        /,
+        *,
+        permission: str | None = None,
+        timeout_seconds: float = 60,
+        **access: Unpack[Access],
     ) -> F: ...
 
     @overload
     def query(
-        self, /, *, permission: str | None = None, timeout_seconds: float = 60
+        self,
+        /,
+        *,
+        permission: str | None = None,
+        timeout_seconds: float = 60,
+        **access: Unpack[Access],
     ) -> Callable[[F], F]: ...
 
     def query(
@@ -52,15 +63,17 @@ class Module:
         *,
         permission: str | None = None,
         timeout_seconds: float = 60,
+        **access: Unpack[Access],
     ) -> F | Callable[[F], F]:
         """Declare a tool that changes nothing, and so may be interrupted or run again.
 
         Args:
             permission: What the caller must hold. The default is the tool's key.
+            access: `feature`, `entitlement` and `scopes`. See `Access`.
             timeout_seconds: How long a call may take.
         """
         fields = {"permission": permission, "timeout_seconds": timeout_seconds}
-        return self._tool(Origin.of_caller(), "query", function, fields)
+        return self._tool(Origin.of_caller(), "query", function, {**fields, **access})
 
     @overload
     def command(
@@ -71,6 +84,7 @@ class Module:
         idempotent: bool = False,
         approval: Approval | None = None,
         permission: str | None = None,
+        **access: Unpack[Access],
     ) -> F: ...
 
     @overload
@@ -81,6 +95,7 @@ class Module:
         idempotent: bool = False,
         approval: Approval | None = None,
         permission: str | None = None,
+        **access: Unpack[Access],
     ) -> Callable[[F], F]: ...
 
     def command(
@@ -91,6 +106,7 @@ class Module:
         idempotent: bool = False,
         approval: Approval | None = None,
         permission: str | None = None,
+        **access: Unpack[Access],
     ) -> F | Callable[[F], F]:
         """Declare a tool with a side effect. Once it has started, nothing interrupts it.
 
@@ -99,9 +115,10 @@ class Module:
                 harmless. If so, a call lost in a crash runs again; if not, a person decides.
             approval: Who must approve each call before it runs.
             permission: What the caller must hold. The default is the tool's key.
+            access: `feature`, `entitlement` and `scopes`. See `Access`.
         """
         fields = {"idempotent": idempotent, "approval": approval, "permission": permission}
-        return self._tool(Origin.of_caller(), "command", function, fields)
+        return self._tool(Origin.of_caller(), "command", function, {**fields, **access})
 
     def operation(
         self,
@@ -114,6 +131,9 @@ class Module:
         send: Sequence[str] | None = None,
         output: type[BaseModel] | Mapping[str, Any] | None = None,
         permission: str | None = None,
+        feature: str | None = None,
+        entitlement: str | None = None,
+        scopes: Sequence[str] = (),
         max_tool_rounds: int = 16,
         timeout_seconds: float = 900,
         on_rejection: Literal["fail", "continue"] = "fail",
@@ -130,6 +150,9 @@ class Module:
                 such as "/question". The pointer "" is the whole input.
             output: A pydantic model or a JSON Schema. The default is `{"text": string}`.
             permission: What the caller must hold. The default is the operation's key.
+            feature: The flag that switches it off. The default is the module's name.
+            entitlement: What the caller's tenant must be licensed for.
+            scopes: The data scopes that the caller must hold, all of them.
             max_tool_rounds: How many times in one run the model may ask for tools.
             timeout_seconds: How long a run may take, not counting its waits for people.
             on_rejection: Whether a rejected approval fails the run, or the model is told of it.
@@ -143,6 +166,9 @@ class Module:
             "send": send,
             "output": output,
             "permission": permission,
+            "feature": feature,
+            "entitlement": entitlement,
+            "scopes": scopes,
             "max_tool_rounds": max_tool_rounds,
             "timeout_seconds": timeout_seconds,
             "on_rejection": on_rejection,

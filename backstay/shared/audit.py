@@ -7,7 +7,7 @@ In the ledger, once a rule has made its checks. It commits with the batch:
 With a statement of the store's. The service that knows the caller describes the action, and sends
 it in a field of its request:
 
-    SetRolesRequest(..., action=action(caller, "actor.update", id, tenant=tenant, roles=roles))
+    Judgement(..., action=action(caller, "actor.update", id, tenant=tenant, roles=roles))
 
 The statement is a `WITH` list without a main query. The action is recorded if the step named
 `done` returns a row, and those rows are the answer:
@@ -38,6 +38,8 @@ from backstay.shared.rpc.channel import Peer
 REFUSALS = frozenset(
     {
         Code.FORBIDDEN,
+        Code.OPERATION_DISABLED,
+        Code.LICENSE_NOT_ALLOWED,
         Code.RATE_LIMITED,
         Code.BUDGET_EXCEEDED,
         Code.BUDGET_UNMEASURABLE,

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Protocol, TypeVar
 
 import msgspec
-from cachetools import LRUCache
+from cachetools import LRUCache, TTLCache
 
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import directory_pb2, directory_pb2_grpc
@@ -19,6 +19,8 @@ T = TypeVar("T")
 ResultT = TypeVar("ResultT")
 
 _MAX_AGE_SECONDS = 1.0
+# So that a token does not long outlive the key that signed it.
+_VERIFIED_SECONDS = 60
 
 
 class DirectorySource(Protocol):
@@ -29,6 +31,10 @@ class DirectorySource(Protocol):
     async def read_release(
         self, request: directory_pb2.ReadReleaseRequest
     ) -> directory_pb2.ReadReleaseResponse: ...
+
+    async def verify_token(
+        self, request: directory_pb2.VerifyTokenRequest
+    ) -> directory_pb2.VerifyTokenResponse: ...
 
 
 class RemoteDirectory:
@@ -48,6 +54,11 @@ class RemoteDirectory:
     ) -> directory_pb2.ReadReleaseResponse:
         return await self._store.call(self._stub.ReadRelease, request, repeatable=True)
 
+    async def verify_token(
+        self, request: directory_pb2.VerifyTokenRequest
+    ) -> directory_pb2.VerifyTokenResponse:
+        return await self._store.call(self._stub.VerifyToken, request, timeout=5, repeatable=True)
+
 
 class Directory:
     def __init__(self, source: DirectorySource) -> None:
@@ -56,6 +67,8 @@ class Directory:
         self._confirmed_at = -_MAX_AGE_SECONDS
         self._refreshes = Batcher(self._catch_up)
         self._releases: LRUCache[str, Release] = LRUCache(16)
+        self._verified: TTLCache[bytes, tuple[str, float]] = TTLCache(50_000, _VERIFIED_SECONDS)
+        self.grant_key = b""  # Known after the first judgement.
 
     async def judge(self, decide: Callable[[Guard], T], *, at_least: int = 0) -> T:
         """Decide on the copy. A refusal is final only on a fresh one, so grants apply at once."""
@@ -89,7 +102,22 @@ class Directory:
                 at_least = judged_under + 1
 
     async def authenticate(self, credential: Credential) -> Actor:
+        await self.verify(credential)
         return await self.judge(lambda guard: guard.authenticate(credential))
+
+    async def verify(self, credential: Credential) -> None:
+        """Fill in whom an OIDC token names. Whether that is anyone is for the guard to say."""
+        # The operator chooses the admin token, which may well look like a JWT.
+        if not credential.oidc_token or await self.judge(
+            lambda guard: guard.roster.holder_of(credential) is not None
+        ):
+            return
+        found = self._verified.get(credential.token_hash)
+        if found is None:
+            request = directory_pb2.VerifyTokenRequest(token=credential.oidc_token)
+            answer = await self._source.verify_token(request)
+            found = self._verified[credential.token_hash] = answer.subject, answer.expires_at
+        credential.subject, credential.expires_at = found
 
     async def refresh(self) -> Guard:
         """The directory with every write that returned before this call."""
@@ -105,22 +133,15 @@ class Directory:
 
     async def _catch_up(self, waiting: list[None]) -> list[None]:
         page = directory_pb2.ReadDirectoryResponse(revision=self._guard.revision)
-        actors: list[Actor] = []
+        pages = []
         while not page.last:
             asked_at = time.monotonic()
             page = await self._source.read_directory(
                 directory_pb2.ReadDirectoryRequest(after_revision=page.revision)
             )
-            actors += (
-                Actor(
-                    each.actor.id,
-                    each.actor.tenant,
-                    frozenset(each.actor.roles),
-                    Credential(each.token_hash),
-                )
-                for each in page.actors
-            )
+            pages.append(page)
         release = await self.release(page.release_digest) if page.release_digest else Release()
-        self._guard.learn(page.revision, actors, page.release_digest, release)
+        self._guard.learn(pages, release)
+        self.grant_key = page.grant_key
         self._confirmed_at = asked_at
         return waiting

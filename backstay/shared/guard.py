@@ -1,14 +1,17 @@
 """The guard: every decision about access, made on one revision of the directory."""
 
 import re
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from backstay.agent.v1.work_items_pb2 import WORK_ITEM_KIND_UNKNOWN_OUTCOME, WorkItem
 from backstay.errors import BackstayError, Code
+from backstay.internal.store.v1.directory_pb2 import ReadDirectoryResponse
 from backstay.shared.credential import Credential
 from backstay.shared.ids import not_found
-from backstay.shared.release import ADMIN_ROLE, SYSTEM_MODULE, Operation, Release
+from backstay.shared.release import ADMIN_ROLE, Operation, Release, Tool, feature_of
+from backstay.shared.roster import ALL_TENANTS, Roster, compile_patterns
 
 DEFAULT_TENANT = "default"
 FIRST_ADMIN = "admin"
@@ -19,6 +22,14 @@ READ_USAGE = "system.usage.read"
 MANAGE_LIMITS = "system.limits.manage"
 SETTLE_OUTCOMES = "system.outcomes.settle"
 MANAGE_ACTORS = "system.actors.manage"
+MANAGE_KEYS = "system.keys.manage"
+MANAGE_TENANTS = "system.tenants.manage"
+MANAGE_ROLES = "system.roles.manage"
+MANAGE_FEATURES = "system.features.manage"
+MANAGE_ENTITLEMENTS = "system.entitlements.manage"
+
+
+_NO_CREDENTIAL = Credential(b"")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +37,9 @@ class Actor:
     id: str
     tenant: str
     roles: frozenset[str]
-    credential: Credential
+    scopes: frozenset[str]
+    disabled: bool
+    credential: Credential  # What they presented, if they are the caller.
 
 
 class Guard:
@@ -34,25 +47,31 @@ class Guard:
         self.revision = 0
         self.release = Release()
         self.release_digest = ""
+        self.roster = Roster()
         self._actors: dict[str, Actor] = {}
-        self._actors_by_token: dict[bytes, Actor] = {}
         self._grants: dict[str, re.Pattern[str]] = {}
 
-    def learn(self, revision: int, actors: Iterable[Actor], digest: str, release: Release) -> None:
-        self.revision = revision
-        for actor in actors:
-            if earlier := self._actors.get(actor.id):
-                del self._actors_by_token[earlier.credential.token_hash]
-            self._actors[actor.id] = self._actors_by_token[actor.credential.token_hash] = actor
-        if digest != self.release_digest:
-            self.release_digest, self.release = digest, release
-            self._grants = {role: _compile(patterns) for role, patterns in release.roles.items()}
+    def learn(self, pages: Iterable[ReadDirectoryResponse], release: Release) -> None:
+        for page in pages:
+            for tenant in page.tenants:
+                self.roster.learn_tenant(tenant)
+            for record in page.actors:
+                self.roster.learn_actor(record)
+                actor = record.actor
+                roles, scopes = frozenset(actor.roles), frozenset(actor.scopes)
+                self._actors[actor.id] = Actor(
+                    actor.id, actor.tenant, roles, scopes, actor.disabled, _NO_CREDENTIAL
+                )
+        self.revision = page.revision
+        if page.release_digest != self.release_digest:
+            self.release_digest, self.release = page.release_digest, release
+            self._grants = {role: compile_patterns(each) for role, each in release.roles.items()}
 
     def authenticate(self, credential: Credential) -> Actor:
-        actor = self._actors_by_token.get(credential.token_hash)
-        if actor is None:
+        actor = self._actors.get(self.roster.holder_of(credential) or "")
+        if actor is None or self._is_disabled(actor):
             raise BackstayError(Code.UNAUTHENTICATED, "The bearer token is not valid.")
-        return actor
+        return Actor(actor.id, actor.tenant, actor.roles, actor.scopes, False, credential)
 
     def confirm(self, caller: Actor) -> Actor:
         """The caller under this revision. Their call was let in under an earlier one."""
@@ -65,10 +84,17 @@ class Guard:
         return actor
 
     def allows(self, actor_id: str, permission: str) -> bool:
-        roles = self.actor(actor_id).roles
-        return ADMIN_ROLE in roles or any(
-            self._grants[role].fullmatch(permission) for role in roles if role in self._grants
-        )
+        actor = self.actor(actor_id)
+        if self._is_disabled(actor):
+            return False
+        if ADMIN_ROLE in actor.roles:
+            return True
+        own = self.roster.tenant(actor.tenant).grants
+        for role in actor.roles:
+            # The project's role wins, should it take a name that a tenant has used.
+            if (grant := self._grants.get(role) or own.get(role)) and grant.fullmatch(permission):
+                return True
+        return False
 
     def require(self, actor_id: str, permission: str) -> None:
         if not self.allows(actor_id, permission):
@@ -84,16 +110,52 @@ class Guard:
         operation = self.release.operations.get(key)
         if operation is None:
             raise BackstayError(Code.OPERATION_NOT_FOUND, f"There is no operation {key[:200]!r}.")
-        self.require(actor_id, operation.permission)
+        self.require_use(actor_id, operation)
         return operation
 
-    def allows_tool(self, actor_id: str, operation: Operation, tool_key: str) -> bool:
-        return tool_key in operation.tools and self.allows(
-            actor_id, self.release.tools[tool_key].permission
+    def require_use(self, actor_id: str, declared: Operation | Tool) -> None:
+        if obstacle := self._obstacle(actor_id, declared):
+            raise BackstayError(*obstacle)
+
+    def allows_tool(
+        self, actor_id: str, operation: Operation, tool_key: str, pinned: Release | None = None
+    ) -> bool:
+        """Under the current release, whose operation is given, and under the run's own."""
+        if tool_key not in operation.tools:
+            return False
+        current = self.release.tools[tool_key]
+        then = pinned.tools.get(tool_key, current) if pinned else current
+        return not (
+            self._obstacle(actor_id, current)
+            or (then is not current and self._obstacle(actor_id, then))
         )
+
+    def _obstacle(self, actor_id: str, declared: Operation | Tool) -> tuple[Code, str] | None:
+        """Only someone who holds the permission learns what else is missing."""
+        actor = self.actor(actor_id)
+        if not self.allows(actor_id, declared.permission):
+            if self._is_disabled(actor):
+                return Code.FORBIDDEN, "The actor, or their tenant, is disabled."
+            return Code.FORBIDDEN, f"This needs the permission {declared.permission}."
+        if not actor.scopes.issuperset(declared.scopes):
+            return Code.FORBIDDEN, f"This needs the scopes: {', '.join(declared.scopes)}."
+        tenant, licence = self.roster.tenant(actor.tenant), declared.entitlement
+        if licence and tenant.entitled_until.get(licence, 0) <= time.time():
+            return Code.LICENSE_NOT_ALLOWED, f"The tenant has no current entitlement {licence}."
+        feature = feature_of(declared)
+        if (
+            feature in tenant.features_off
+            or feature in self.roster.tenant(ALL_TENANTS).features_off
+        ):
+            return Code.OPERATION_DISABLED, f"The feature {feature} is switched off."
+        return None
+
+    def _is_disabled(self, actor: Actor) -> bool:
+        return actor.disabled or self.roster.tenant(actor.tenant).disabled
 
     def require_run(self, caller: Actor, tenant: str, owner_id: str, permission: str) -> None:
         """A run is open to its owner, and within its tenant to holders of the permission."""
+        self.confirm(caller)
         if caller.id == owner_id:
             return
         if caller.tenant != tenant or not (
@@ -113,6 +175,7 @@ class Guard:
         return holds_role and (item.allow_self or caller.id != item.actor_id)
 
     def require_decider(self, caller: Actor, item: WorkItem) -> None:
+        self.confirm(caller)
         if self.may_decide(caller, item):
             return
         if caller.id != item.actor_id and not (
@@ -130,14 +193,3 @@ class Guard:
         """A `system.` permission covers its holder's tenant, or all if that is the default."""
         self.confirm(caller)
         return caller.tenant in (tenant, DEFAULT_TENANT) and self.allows(caller.id, permission)
-
-
-def _compile(patterns: Iterable[str]) -> re.Pattern[str]:
-    """`*` matches anything, except that a `system.` permission has to be asked for by name."""
-    system = f"{SYSTEM_MODULE}."
-    choices = [
-        ("" if pattern.startswith(system) else f"(?!{re.escape(system)})")
-        + re.escape(pattern).replace(r"\*", ".*")
-        for pattern in patterns
-    ]
-    return re.compile("|".join(choices) or "(?!)")

@@ -11,6 +11,8 @@ JsonSchema = dict[str, Any]
 
 ADMIN_ROLE = "admin"
 SYSTEM_MODULE = "system"
+# A feature, an entitlement or a scope. It has to fit in a URL's path.
+LABEL = r"[A-Za-z0-9][A-Za-z0-9_.:@+-]{0,127}"
 
 
 class Price(Struct, frozen=True, kw_only=True):
@@ -55,6 +57,9 @@ class Tool(Struct, frozen=True, kw_only=True):
     description: str
     parameters: JsonSchema
     permission: str
+    feature: str | None = None  # None is its module.
+    entitlement: str | None = None
+    scopes: tuple[str, ...] = ()
     idempotent: bool = True
     approval: ApprovalRule | None = None
     timeout_seconds: float | None = None  # None for a command, which nothing interrupts.
@@ -63,6 +68,9 @@ class Tool(Struct, frozen=True, kw_only=True):
 class Operation(Struct, frozen=True, kw_only=True):
     key: str
     permission: str
+    feature: str | None = None  # None is its module.
+    entitlement: str | None = None
+    scopes: tuple[str, ...] = ()
     instructions: str
     route: str
     engine: str = "direct"
@@ -74,6 +82,10 @@ class Operation(Struct, frozen=True, kw_only=True):
     timeout_seconds: float = 900
     on_rejection: Literal["fail", "continue"] = "fail"
     classification: Literal["public", "internal", "sensitive"] = "internal"
+
+
+def feature_of(declared: Operation | Tool) -> str:
+    return declared.feature or declared.key.partition(".")[0]
 
 
 class Release(Struct, frozen=True, kw_only=True):

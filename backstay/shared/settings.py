@@ -7,6 +7,7 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import (
     AfterValidator,
     Field,
+    HttpUrl,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -29,6 +30,23 @@ def _fit_for_a_header(secret: SecretStr) -> SecretStr:
 
 Secret = Annotated[SecretStr, AfterValidator(_fit_for_a_header)]
 Days = Annotated[float, Field(gt=0, le=10_000)]
+
+
+def _origins(text: str) -> str:
+    for origin in text.split(","):
+        if not re.fullmatch(r"https?://([a-z0-9.-]+|\[[0-9a-f:]+\])(:\d+)?", origin.strip()):
+            raise PydanticCustomError(
+                "origin", "list origins such as https://app.example.com, with no path and no *"
+            )
+    return text
+
+
+def _https_unless_loopback(url: HttpUrl) -> HttpUrl:
+    if url.scheme != "https" and url.host not in ("localhost", "127.0.0.1", "[::1]"):
+        raise PydanticCustomError(
+            "https", "use https, since whoever can alter the keys can be anyone"
+        )
+    return url
 
 
 class TlsSettings(BaseSettings):
@@ -66,6 +84,7 @@ class StorageSettings(BaseSettings):
 class GatewaySettings(StreamingSettings):
     agent_server_address: str
     memory_service_address: str
+    cors_origins: Annotated[str, AfterValidator(_origins)] | None = None
 
 
 class AgentServerSettings(StreamingSettings):
@@ -83,6 +102,12 @@ class MemoryServiceSettings(StoreClientSettings, StorageSettings):
 
 class SessionStoreSettings(ServiceSettings, StorageSettings):
     admin_token: Secret
+    grant_seconds: Annotated[float, Field(ge=1, le=300)] = 30
+    oidc_issuer: str | None = None
+    oidc_audience: str | None = None
+    oidc_jwks_url: Annotated[HttpUrl, AfterValidator(_https_unless_loopback)] | None = None
+    oidc_ca: Path | None = None
+    oidc_refetch_seconds: Annotated[float, Field(gt=0, le=300)] = 10
     direct_database_url: SecretStr | None = None
     max_queued_runs: NonNegativeInt = 1000
     keep_deltas_days: Days = 7

@@ -15,7 +15,10 @@ from backstay.internal.store.v1.audit_pb2 import Action
 from backstay.internal.store.v1.changes_pb2 import Change
 from backstay.internal.store.v1.log_pb2 import CommandCall, Event, RunStarted, ToolResult
 from backstay.shared.ids import not_found
+from backstay.shared.roster import ALL_TENANTS
 from session_store.ledger.meters import Attempt, Limit, Reservation
+
+TENANT_PREFIX = "/"  # No actor's id has one.
 
 
 class Status(StrEnum):
@@ -171,6 +174,7 @@ class Ledger:
     # Whether each worker that has not left still counts as alive.
     workers: dict[str, bool] = field(default_factory=dict)
     release_revision: int = 0
+    # Of what has changed lately: actors by id, and tenants by id after TENANT_PREFIX.
     actor_revisions: dict[str, int] = field(default_factory=dict)
 
     changed_sessions: set[str] = field(default_factory=set)
@@ -221,7 +225,11 @@ class Ledger:
         self.changed_sessions.add(run.session_id)
 
     def require_current_authority(self, change: Change, actor_id: str) -> None:
-        changed_at = max(self.release_revision, self.actor_revisions.get(actor_id, 0))
+        changed_at = self.release_revision
+        if self.actor_revisions:
+            tenant = change.admit.tenant or self.runs[change.run_id].tenant
+            for name in (actor_id, TENANT_PREFIX + tenant, TENANT_PREFIX + ALL_TENANTS):
+                changed_at = max(changed_at, self.actor_revisions.get(name, 0))
         if change.HasField("directory_revision") and change.directory_revision < changed_at:
             raise BackstayError(Code.DIRECTORY_STALE, "The directory has changed.")
 

@@ -7,6 +7,7 @@ import pytest
 from agent_server.context.conversations import Conversation
 from agent_server.context.request import TurnTooLong, build_request
 from backstay.internal.store.v1.changes_pb2 import Lease
+from backstay.internal.store.v1.directory_pb2 import ReadDirectoryResponse
 from backstay.shared.guard import Guard
 from backstay.shared.release import Deployment, Operation, Release
 from tests.agent.events import history_of, started, turn_of
@@ -18,7 +19,7 @@ RELEASE = Release(operations={OPERATION.key: OPERATION})
 def build(message="Hi", most_history_bytes=sys.maxsize, **parameters):
     """A request for a window of 10,000 tokens, in a session that is far longer."""
     guard = Guard()
-    guard.learn(1, [], "digest", RELEASE)
+    guard.learn([ReadDirectoryResponse(revision=1, release_digest="digest")], RELEASE)
     run = SimpleNamespace(operation=OPERATION, release=RELEASE, lease=Lease())
     conversation = Conversation(history_of(["x" * 100] * 400)[0], turn_of(started(message)))
     deployment = Deployment(

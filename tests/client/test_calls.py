@@ -70,7 +70,7 @@ EXCHANGES = [
     ),
     (
         lambda client: client.update_actor("a", roles=["clerk"]),
-        actors_pb2.UpdateActorRequest(id="a", roles=["clerk"]),
+        actors_pb2.UpdateActorRequest(id="a", roles=["clerk"], update_mask={"paths": ["roles"]}),
         actors_pb2.UpdateActorResponse(actor={"id": "a", "tenant": "t", "roles": ["clerk"]}),
         Actor("a", "t", ("clerk",)),
     ),

@@ -71,6 +71,7 @@ def test_an_unknown_role_is_told_the_known_ones_and_changes_nothing(mesh, member
 def test_roles_are_replaced_as_a_set_and_a_repeat_changes_nothing(mesh, member):
     path, roles = f"{ACTORS}/{member.actor_id}", {"roles": ["talker", "reviewer", "talker"]}
     expected = {"id": member.actor_id, "tenant": "default", "roles": ["reviewer", "talker"]}
+    expected |= {"scopes": [], "disabled": False}
 
     assert [answer(mesh.admin.patch(path, json=roles)) for _ in range(2)] == [expected] * 2
     assert refusal(member.submit("Hello.", "probe.hasty")) == (403, "FORBIDDEN")

@@ -109,7 +109,7 @@ def test_the_names_and_statuses_of_actors_and_memories(api):
     actor = {"id": actor_id, "tenant": "acme", "roles": []}
     assert answer(api.post("/api/admin/actors", json=actor), 201).keys() == {"id", "token"}
     changed = answer(api.patch(f"/api/admin/actors/{actor_id}", json={"roles": ["member"]}))
-    assert changed == actor | {"roles": ["member"]}
+    assert changed == actor | {"roles": ["member"], "scopes": [], "disabled": False}
 
     memory = {"kind": "user-preference", "text": "Green tea."}
     memory_id = answer(api.post("/api/agent/memories", json=memory), 201)["memoryId"]

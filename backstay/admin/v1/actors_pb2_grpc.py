@@ -28,8 +28,13 @@ if _version_not_supported:
 class ActorServiceStub:
     """Manages who may call Backstay. Served by the agent server.
 
-    Every call needs the permission `system.actors.manage`. It covers the caller's own tenant, or
-    every tenant if the caller's is `default`. Only an admin may give or take the role `admin`.
+    Calls about actors need the permission `system.actors.manage`, and those about keys
+    `system.keys.manage`. Each covers the caller's own tenant, or every tenant if the caller's is
+    `default`. Only an admin may give or take the role `admin`, or change an admin's keys, subject
+    or state.
+
+    A write that has returned binds every later admission, model request and tool call. Reads and
+    open streams follow within a second.
     """
 
     def __init__(self, channel):
@@ -43,30 +48,94 @@ class ActorServiceStub:
                 request_serializer=backstay_dot_admin_dot_v1_dot_actors__pb2.CreateActorRequest.SerializeToString,
                 response_deserializer=backstay_dot_admin_dot_v1_dot_actors__pb2.CreateActorResponse.FromString,
                 _registered_method=True)
+        self.GetActor = channel.unary_unary(
+                '/backstay.admin.v1.ActorService/GetActor',
+                request_serializer=backstay_dot_admin_dot_v1_dot_actors__pb2.GetActorRequest.SerializeToString,
+                response_deserializer=backstay_dot_admin_dot_v1_dot_actors__pb2.GetActorResponse.FromString,
+                _registered_method=True)
+        self.ListActors = channel.unary_unary(
+                '/backstay.admin.v1.ActorService/ListActors',
+                request_serializer=backstay_dot_admin_dot_v1_dot_actors__pb2.ListActorsRequest.SerializeToString,
+                response_deserializer=backstay_dot_admin_dot_v1_dot_actors__pb2.ListActorsResponse.FromString,
+                _registered_method=True)
         self.UpdateActor = channel.unary_unary(
                 '/backstay.admin.v1.ActorService/UpdateActor',
                 request_serializer=backstay_dot_admin_dot_v1_dot_actors__pb2.UpdateActorRequest.SerializeToString,
                 response_deserializer=backstay_dot_admin_dot_v1_dot_actors__pb2.UpdateActorResponse.FromString,
+                _registered_method=True)
+        self.CreateApiKey = channel.unary_unary(
+                '/backstay.admin.v1.ActorService/CreateApiKey',
+                request_serializer=backstay_dot_admin_dot_v1_dot_actors__pb2.CreateApiKeyRequest.SerializeToString,
+                response_deserializer=backstay_dot_admin_dot_v1_dot_actors__pb2.CreateApiKeyResponse.FromString,
+                _registered_method=True)
+        self.ListApiKeys = channel.unary_unary(
+                '/backstay.admin.v1.ActorService/ListApiKeys',
+                request_serializer=backstay_dot_admin_dot_v1_dot_actors__pb2.ListApiKeysRequest.SerializeToString,
+                response_deserializer=backstay_dot_admin_dot_v1_dot_actors__pb2.ListApiKeysResponse.FromString,
+                _registered_method=True)
+        self.RevokeApiKey = channel.unary_unary(
+                '/backstay.admin.v1.ActorService/RevokeApiKey',
+                request_serializer=backstay_dot_admin_dot_v1_dot_actors__pb2.RevokeApiKeyRequest.SerializeToString,
+                response_deserializer=backstay_dot_admin_dot_v1_dot_actors__pb2.RevokeApiKeyResponse.FromString,
                 _registered_method=True)
 
 
 class ActorServiceServicer:
     """Manages who may call Backstay. Served by the agent server.
 
-    Every call needs the permission `system.actors.manage`. It covers the caller's own tenant, or
-    every tenant if the caller's is `default`. Only an admin may give or take the role `admin`.
+    Calls about actors need the permission `system.actors.manage`, and those about keys
+    `system.keys.manage`. Each covers the caller's own tenant, or every tenant if the caller's is
+    `default`. Only an admin may give or take the role `admin`, or change an admin's keys, subject
+    or state.
+
+    A write that has returned binds every later admission, model request and tool call. Reads and
+    open streams follow within a second.
     """
 
     def CreateActor(self, request, context):
-        """Makes an actor and their token. An id that is taken is ALREADY_EXISTS.
+        """Makes an actor and their first API key. An id or a subject that is taken is ALREADY_EXISTS.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetActor(self, request, context):
+        """Reads an actor.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListActors(self, request, context):
+        """Reads a page of actors, in the order of their ids.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def UpdateActor(self, request, context):
-        """Replaces an actor's roles. Once it returns, it binds every later admission, model request
-        and tool call. A repeat changes nothing.
+        """Replaces the fields that it names, and leaves the others. A repeat changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CreateApiKey(self, request, context):
+        """Gives an actor another API key. A repeat makes yet another.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListApiKeys(self, request, context):
+        """Reads a page of an actor's keys, without their tokens, in the order of their ids.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RevokeApiKey(self, request, context):
+        """Ends a key for good. Runs that it started go on. A repeat is NOT_FOUND.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -80,10 +149,35 @@ def add_ActorServiceServicer_to_server(servicer, server):
                     request_deserializer=backstay_dot_admin_dot_v1_dot_actors__pb2.CreateActorRequest.FromString,
                     response_serializer=backstay_dot_admin_dot_v1_dot_actors__pb2.CreateActorResponse.SerializeToString,
             ),
+            'GetActor': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetActor,
+                    request_deserializer=backstay_dot_admin_dot_v1_dot_actors__pb2.GetActorRequest.FromString,
+                    response_serializer=backstay_dot_admin_dot_v1_dot_actors__pb2.GetActorResponse.SerializeToString,
+            ),
+            'ListActors': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListActors,
+                    request_deserializer=backstay_dot_admin_dot_v1_dot_actors__pb2.ListActorsRequest.FromString,
+                    response_serializer=backstay_dot_admin_dot_v1_dot_actors__pb2.ListActorsResponse.SerializeToString,
+            ),
             'UpdateActor': grpc.unary_unary_rpc_method_handler(
                     servicer.UpdateActor,
                     request_deserializer=backstay_dot_admin_dot_v1_dot_actors__pb2.UpdateActorRequest.FromString,
                     response_serializer=backstay_dot_admin_dot_v1_dot_actors__pb2.UpdateActorResponse.SerializeToString,
+            ),
+            'CreateApiKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateApiKey,
+                    request_deserializer=backstay_dot_admin_dot_v1_dot_actors__pb2.CreateApiKeyRequest.FromString,
+                    response_serializer=backstay_dot_admin_dot_v1_dot_actors__pb2.CreateApiKeyResponse.SerializeToString,
+            ),
+            'ListApiKeys': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListApiKeys,
+                    request_deserializer=backstay_dot_admin_dot_v1_dot_actors__pb2.ListApiKeysRequest.FromString,
+                    response_serializer=backstay_dot_admin_dot_v1_dot_actors__pb2.ListApiKeysResponse.SerializeToString,
+            ),
+            'RevokeApiKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.RevokeApiKey,
+                    request_deserializer=backstay_dot_admin_dot_v1_dot_actors__pb2.RevokeApiKeyRequest.FromString,
+                    response_serializer=backstay_dot_admin_dot_v1_dot_actors__pb2.RevokeApiKeyResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -96,8 +190,13 @@ def add_ActorServiceServicer_to_server(servicer, server):
 class ActorService:
     """Manages who may call Backstay. Served by the agent server.
 
-    Every call needs the permission `system.actors.manage`. It covers the caller's own tenant, or
-    every tenant if the caller's is `default`. Only an admin may give or take the role `admin`.
+    Calls about actors need the permission `system.actors.manage`, and those about keys
+    `system.keys.manage`. Each covers the caller's own tenant, or every tenant if the caller's is
+    `default`. Only an admin may give or take the role `admin`, or change an admin's keys, subject
+    or state.
+
+    A write that has returned binds every later admission, model request and tool call. Reads and
+    open streams follow within a second.
     """
 
     @staticmethod
@@ -128,6 +227,60 @@ class ActorService:
             _registered_method=True)
 
     @staticmethod
+    def GetActor(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.admin.v1.ActorService/GetActor',
+            backstay_dot_admin_dot_v1_dot_actors__pb2.GetActorRequest.SerializeToString,
+            backstay_dot_admin_dot_v1_dot_actors__pb2.GetActorResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListActors(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.admin.v1.ActorService/ListActors',
+            backstay_dot_admin_dot_v1_dot_actors__pb2.ListActorsRequest.SerializeToString,
+            backstay_dot_admin_dot_v1_dot_actors__pb2.ListActorsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def UpdateActor(request,
             target,
             options=(),
@@ -144,6 +297,87 @@ class ActorService:
             '/backstay.admin.v1.ActorService/UpdateActor',
             backstay_dot_admin_dot_v1_dot_actors__pb2.UpdateActorRequest.SerializeToString,
             backstay_dot_admin_dot_v1_dot_actors__pb2.UpdateActorResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateApiKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.admin.v1.ActorService/CreateApiKey',
+            backstay_dot_admin_dot_v1_dot_actors__pb2.CreateApiKeyRequest.SerializeToString,
+            backstay_dot_admin_dot_v1_dot_actors__pb2.CreateApiKeyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListApiKeys(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.admin.v1.ActorService/ListApiKeys',
+            backstay_dot_admin_dot_v1_dot_actors__pb2.ListApiKeysRequest.SerializeToString,
+            backstay_dot_admin_dot_v1_dot_actors__pb2.ListApiKeysResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RevokeApiKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.admin.v1.ActorService/RevokeApiKey',
+            backstay_dot_admin_dot_v1_dot_actors__pb2.RevokeApiKeyRequest.SerializeToString,
+            backstay_dot_admin_dot_v1_dot_actors__pb2.RevokeApiKeyResponse.FromString,
             options,
             channel_credentials,
             insecure,

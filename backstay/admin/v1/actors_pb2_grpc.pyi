@@ -29,8 +29,13 @@ GRPC_VERSION: str
 class ActorServiceStub:
     """Manages who may call Backstay. Served by the agent server.
 
-    Every call needs the permission `system.actors.manage`. It covers the caller's own tenant, or
-    every tenant if the caller's is `default`. Only an admin may give or take the role `admin`.
+    Calls about actors need the permission `system.actors.manage`, and those about keys
+    `system.keys.manage`. Each covers the caller's own tenant, or every tenant if the caller's is
+    `default`. Only an admin may give or take the role `admin`, or change an admin's keys, subject
+    or state.
+
+    A write that has returned binds every later admission, model request and tool call. Reads and
+    open streams follow within a second.
     """
 
     @_typing.overload
@@ -38,33 +43,59 @@ class ActorServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ActorServiceAsyncStub: ...
     CreateActor: _grpc.UnaryUnaryMultiCallable[_actors_pb2.CreateActorRequest, _actors_pb2.CreateActorResponse]
-    """Makes an actor and their token. An id that is taken is ALREADY_EXISTS."""
+    """Makes an actor and their first API key. An id or a subject that is taken is ALREADY_EXISTS."""
+    GetActor: _grpc.UnaryUnaryMultiCallable[_actors_pb2.GetActorRequest, _actors_pb2.GetActorResponse]
+    """Reads an actor."""
+    ListActors: _grpc.UnaryUnaryMultiCallable[_actors_pb2.ListActorsRequest, _actors_pb2.ListActorsResponse]
+    """Reads a page of actors, in the order of their ids."""
     UpdateActor: _grpc.UnaryUnaryMultiCallable[_actors_pb2.UpdateActorRequest, _actors_pb2.UpdateActorResponse]
-    """Replaces an actor's roles. Once it returns, it binds every later admission, model request
-    and tool call. A repeat changes nothing.
-    """
+    """Replaces the fields that it names, and leaves the others. A repeat changes nothing."""
+    CreateApiKey: _grpc.UnaryUnaryMultiCallable[_actors_pb2.CreateApiKeyRequest, _actors_pb2.CreateApiKeyResponse]
+    """Gives an actor another API key. A repeat makes yet another."""
+    ListApiKeys: _grpc.UnaryUnaryMultiCallable[_actors_pb2.ListApiKeysRequest, _actors_pb2.ListApiKeysResponse]
+    """Reads a page of an actor's keys, without their tokens, in the order of their ids."""
+    RevokeApiKey: _grpc.UnaryUnaryMultiCallable[_actors_pb2.RevokeApiKeyRequest, _actors_pb2.RevokeApiKeyResponse]
+    """Ends a key for good. Runs that it started go on. A repeat is NOT_FOUND."""
 
 @_typing.type_check_only
 class ActorServiceAsyncStub(ActorServiceStub):
     """Manages who may call Backstay. Served by the agent server.
 
-    Every call needs the permission `system.actors.manage`. It covers the caller's own tenant, or
-    every tenant if the caller's is `default`. Only an admin may give or take the role `admin`.
+    Calls about actors need the permission `system.actors.manage`, and those about keys
+    `system.keys.manage`. Each covers the caller's own tenant, or every tenant if the caller's is
+    `default`. Only an admin may give or take the role `admin`, or change an admin's keys, subject
+    or state.
+
+    A write that has returned binds every later admission, model request and tool call. Reads and
+    open streams follow within a second.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateActor: _aio.UnaryUnaryMultiCallable[_actors_pb2.CreateActorRequest, _actors_pb2.CreateActorResponse]  # type: ignore[assignment]
-    """Makes an actor and their token. An id that is taken is ALREADY_EXISTS."""
+    """Makes an actor and their first API key. An id or a subject that is taken is ALREADY_EXISTS."""
+    GetActor: _aio.UnaryUnaryMultiCallable[_actors_pb2.GetActorRequest, _actors_pb2.GetActorResponse]  # type: ignore[assignment]
+    """Reads an actor."""
+    ListActors: _aio.UnaryUnaryMultiCallable[_actors_pb2.ListActorsRequest, _actors_pb2.ListActorsResponse]  # type: ignore[assignment]
+    """Reads a page of actors, in the order of their ids."""
     UpdateActor: _aio.UnaryUnaryMultiCallable[_actors_pb2.UpdateActorRequest, _actors_pb2.UpdateActorResponse]  # type: ignore[assignment]
-    """Replaces an actor's roles. Once it returns, it binds every later admission, model request
-    and tool call. A repeat changes nothing.
-    """
+    """Replaces the fields that it names, and leaves the others. A repeat changes nothing."""
+    CreateApiKey: _aio.UnaryUnaryMultiCallable[_actors_pb2.CreateApiKeyRequest, _actors_pb2.CreateApiKeyResponse]  # type: ignore[assignment]
+    """Gives an actor another API key. A repeat makes yet another."""
+    ListApiKeys: _aio.UnaryUnaryMultiCallable[_actors_pb2.ListApiKeysRequest, _actors_pb2.ListApiKeysResponse]  # type: ignore[assignment]
+    """Reads a page of an actor's keys, without their tokens, in the order of their ids."""
+    RevokeApiKey: _aio.UnaryUnaryMultiCallable[_actors_pb2.RevokeApiKeyRequest, _actors_pb2.RevokeApiKeyResponse]  # type: ignore[assignment]
+    """Ends a key for good. Runs that it started go on. A repeat is NOT_FOUND."""
 
 class ActorServiceServicer(metaclass=_abc_1.ABCMeta):
     """Manages who may call Backstay. Served by the agent server.
 
-    Every call needs the permission `system.actors.manage`. It covers the caller's own tenant, or
-    every tenant if the caller's is `default`. Only an admin may give or take the role `admin`.
+    Calls about actors need the permission `system.actors.manage`, and those about keys
+    `system.keys.manage`. Each covers the caller's own tenant, or every tenant if the caller's is
+    `default`. Only an admin may give or take the role `admin`, or change an admin's keys, subject
+    or state.
+
+    A write that has returned binds every later admission, model request and tool call. Reads and
+    open streams follow within a second.
     """
 
     @_abc_1.abstractmethod
@@ -73,7 +104,23 @@ class ActorServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _actors_pb2.CreateActorRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_actors_pb2.CreateActorResponse, _abc.Awaitable[_actors_pb2.CreateActorResponse]]:
-        """Makes an actor and their token. An id that is taken is ALREADY_EXISTS."""
+        """Makes an actor and their first API key. An id or a subject that is taken is ALREADY_EXISTS."""
+
+    @_abc_1.abstractmethod
+    def GetActor(
+        self,
+        request: _actors_pb2.GetActorRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_actors_pb2.GetActorResponse, _abc.Awaitable[_actors_pb2.GetActorResponse]]:
+        """Reads an actor."""
+
+    @_abc_1.abstractmethod
+    def ListActors(
+        self,
+        request: _actors_pb2.ListActorsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_actors_pb2.ListActorsResponse, _abc.Awaitable[_actors_pb2.ListActorsResponse]]:
+        """Reads a page of actors, in the order of their ids."""
 
     @_abc_1.abstractmethod
     def UpdateActor(
@@ -81,8 +128,30 @@ class ActorServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _actors_pb2.UpdateActorRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_actors_pb2.UpdateActorResponse, _abc.Awaitable[_actors_pb2.UpdateActorResponse]]:
-        """Replaces an actor's roles. Once it returns, it binds every later admission, model request
-        and tool call. A repeat changes nothing.
-        """
+        """Replaces the fields that it names, and leaves the others. A repeat changes nothing."""
+
+    @_abc_1.abstractmethod
+    def CreateApiKey(
+        self,
+        request: _actors_pb2.CreateApiKeyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_actors_pb2.CreateApiKeyResponse, _abc.Awaitable[_actors_pb2.CreateApiKeyResponse]]:
+        """Gives an actor another API key. A repeat makes yet another."""
+
+    @_abc_1.abstractmethod
+    def ListApiKeys(
+        self,
+        request: _actors_pb2.ListApiKeysRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_actors_pb2.ListApiKeysResponse, _abc.Awaitable[_actors_pb2.ListApiKeysResponse]]:
+        """Reads a page of an actor's keys, without their tokens, in the order of their ids."""
+
+    @_abc_1.abstractmethod
+    def RevokeApiKey(
+        self,
+        request: _actors_pb2.RevokeApiKeyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_actors_pb2.RevokeApiKeyResponse, _abc.Awaitable[_actors_pb2.RevokeApiKeyResponse]]:
+        """Ends a key for good. Runs that it started go on. A repeat is NOT_FOUND."""
 
 def add_ActorServiceServicer_to_server(servicer: ActorServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -26,8 +26,6 @@ class ActiveRun:
     operation: Operation
     # Set when the run's log holds nothing else, which saves reading it.
     started: RunStarted | None
-    # The newest revision under which the store has confirmed the actor's authority.
-    directory_revision: int = 0
     # The lease has been given up: the run has ended, or waits for people.
     released: bool = False
     _leased_at: float = field(default_factory=time.monotonic)
@@ -44,16 +42,19 @@ class ActiveRun:
 
         def judge(guard: Guard) -> tuple[int, Sequence[Event], T]:
             guard.operation(self.lease.actor_id, self.operation.key)
-            guard.require(self.lease.actor_id, self.operation.permission)
+            guard.require_use(self.lease.actor_id, self.operation)
             return guard.revision, *prepare(guard)
 
         async def commit(judged: tuple[int, Sequence[Event], T]) -> T:
             revision, events, prepared = judged
             await self.log.commit(*events, directory_revision=revision)
-            self.directory_revision = revision
             return prepared
 
         return await patiently(lambda: self.directory.judge_and_commit(judge, commit))
+
+    async def confirm_authority(self) -> None:
+        """Commit what is pending if the actor may still run the operation. It renews the grant."""
+        await self.commit_authorized(lambda _: ((), None))
 
     async def complete(self, *events: Event, output_json: bytes | None = None) -> None:
         """End the run. Without `output_json`, the output is the text of its last step."""

@@ -29,6 +29,7 @@ class RunLog:
 
     def __init__(self, stream: CommitStream, lease: Lease) -> None:
         self.last_sequence = lease.started_sequence
+        self.grant = b""  # For the open tool calls, from the newest authorized commit.
         self._stream = stream
         self._lease = lease
         self._version = lease.version
@@ -99,6 +100,7 @@ class RunLog:
         if error is None:
             self._version += 1
             self.last_sequence = outcome.last_sequence
+            self.grant = outcome.grant or self.grant
         elif error.code in _PASSING:
             self._events[:0] = events
             self._propose(hurry=True)

@@ -38,6 +38,11 @@ class Keyring:
         key = self._keys[DIGEST_KEY_ID]
         return hashlib.blake2b(content, key=key, person=purpose, digest_size=16).digest()
 
+    def derive(self, purpose: str) -> bytes:
+        """A 32-byte key that is the same on every replica, and that no `digest` gives away."""
+        key = self._keys[DIGEST_KEY_ID]
+        return hashlib.blake2b(purpose.encode(), key=key, digest_size=32, person=b"derive").digest()
+
     def update(self, keys: dict[int, bytes]) -> None:
         """Take in one poll. A new key seals from the next, when the other replicas have it too."""
         self._sealing = max(keys.keys() & self._keys.keys())

@@ -56,7 +56,13 @@ class EventFeed:
         wait = False
         while True:
             page = await self._ask(
-                Read(token_hash=credential.token_hash, run_id=run_id, after=after, wait=wait)
+                Read(
+                    token_hash=credential.token_hash,
+                    oidc_token=credential.oidc_token,
+                    run_id=run_id,
+                    after=after,
+                    wait=wait,
+                )
             )
             if page.HasField("error"):
                 error = from_message(page.error)

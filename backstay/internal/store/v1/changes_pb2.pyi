@@ -78,7 +78,7 @@ class Change(_message.Message):
     """The run that it concerns, for all but OpenSession."""
     directory_revision: _builtins.int
     """The directory revision that it was judged under, if it needs authority. It is refused with
-    DIRECTORY_STALE when the actor or the release has changed since.
+    DIRECTORY_STALE when the actor, their tenant or the release has changed since.
     """
     traceparent: _builtins.str
     """W3C trace context, since a stream that carries many changes cannot."""
@@ -437,12 +437,15 @@ class Outcome(_message.Message):
     VERDICT_FIELD_NUMBER: _builtins.int
     RECEIPT_FIELD_NUMBER: _builtins.int
     WORK_ITEM_FIELD_NUMBER: _builtins.int
+    GRANT_FIELD_NUMBER: _builtins.int
     retry_after_seconds: _builtins.float
     """With an error: how long until the limit that refused the change resets."""
     last_sequence: _builtins.int
     """For Append: the sequence of the run's last event."""
     verdict: Global___CommandVerdict.ValueType
     """For StartCommand."""
+    grant: _builtins.bytes
+    """For an Append with a directory revision, if the run has open tool calls: what CallTool takes."""
     @_builtins.property
     def error(self) -> _events_pb2.Error:
         """When it is set there is no result, and the change had no effect."""
@@ -472,10 +475,11 @@ class Outcome(_message.Message):
         verdict: Global___CommandVerdict.ValueType = ...,
         receipt: _log_pb2.ToolResult | None = ...,
         work_item: _work_items_pb2.WorkItem | None = ...,
+        grant: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_retry_after_seconds", b"_retry_after_seconds", "error", b"error", "lease", b"lease", "receipt", b"receipt", "retry_after_seconds", b"retry_after_seconds", "run", b"run", "work_item", b"work_item"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_retry_after_seconds", b"_retry_after_seconds", "error", b"error", "last_sequence", b"last_sequence", "lease", b"lease", "receipt", b"receipt", "retry_after_seconds", b"retry_after_seconds", "run", b"run", "verdict", b"verdict", "work_item", b"work_item"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_retry_after_seconds", b"_retry_after_seconds", "error", b"error", "grant", b"grant", "last_sequence", b"last_sequence", "lease", b"lease", "receipt", b"receipt", "retry_after_seconds", b"retry_after_seconds", "run", b"run", "verdict", b"verdict", "work_item", b"work_item"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__retry_after_seconds: _TypeAlias = _typing.Literal["retry_after_seconds"]  # noqa: Y015
     _WhichOneofArgType__retry_after_seconds: _TypeAlias = _typing.Literal["_retry_after_seconds", b"_retry_after_seconds"]  # noqa: Y015

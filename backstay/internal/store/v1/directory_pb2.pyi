@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from backstay.admin.v1 import actors_pb2 as _actors_pb2
+from backstay.admin.v1 import tenants_pb2 as _tenants_pb2
 from backstay.internal.store.v1 import audit_pb2 as _audit_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
@@ -25,24 +26,126 @@ class ActorRecord(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ACTOR_FIELD_NUMBER: _builtins.int
-    TOKEN_HASH_FIELD_NUMBER: _builtins.int
-    token_hash: _builtins.bytes
-    """SHA-256 of the token."""
+    KEYS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def actor(self) -> _actors_pb2.Actor: ...
+    @_builtins.property
+    def keys(self) -> _containers.RepeatedCompositeFieldContainer[Global___KeyRecord]: ...
     def __init__(
         self,
         *,
         actor: _actors_pb2.Actor | None = ...,
-        token_hash: _builtins.bytes = ...,
+        keys: _abc.Iterable[Global___KeyRecord] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "token_hash", b"token_hash"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "keys", b"keys"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ActorRecord: _TypeAlias = ActorRecord  # noqa: Y015
+
+@_typing.final
+class KeyRecord(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    TOKEN_HASH_FIELD_NUMBER: _builtins.int
+    token_hash: _builtins.bytes
+    """SHA-256 of the token."""
+    @_builtins.property
+    def key(self) -> _actors_pb2.ApiKey: ...
+    def __init__(
+        self,
+        *,
+        key: _actors_pb2.ApiKey | None = ...,
+        token_hash: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "token_hash", b"token_hash"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KeyRecord: _TypeAlias = KeyRecord  # noqa: Y015
+
+@_typing.final
+class TenantRecord(_message.Message):
+    """The record `*` holds the features that are off for all."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class RolesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _tenants_pb2.Role: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _tenants_pb2.Role | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class EntitlementsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _tenants_pb2.Entitlement: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _tenants_pb2.Entitlement | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ID_FIELD_NUMBER: _builtins.int
+    DISABLED_FIELD_NUMBER: _builtins.int
+    ROLES_FIELD_NUMBER: _builtins.int
+    FEATURES_OFF_FIELD_NUMBER: _builtins.int
+    ENTITLEMENTS_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    disabled: _builtins.bool
+    @_builtins.property
+    def roles(self) -> _containers.MessageMap[_builtins.str, _tenants_pb2.Role]: ...
+    @_builtins.property
+    def features_off(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def entitlements(self) -> _containers.MessageMap[_builtins.str, _tenants_pb2.Entitlement]: ...
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        disabled: _builtins.bool = ...,
+        roles: _abc.Mapping[_builtins.str, _tenants_pb2.Role] | None = ...,
+        features_off: _abc.Iterable[_builtins.str] | None = ...,
+        entitlements: _abc.Mapping[_builtins.str, _tenants_pb2.Entitlement] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["disabled", b"disabled", "entitlements", b"entitlements", "features_off", b"features_off", "id", b"id", "roles", b"roles"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TenantRecord: _TypeAlias = TenantRecord  # noqa: Y015
 
 @_typing.final
 class ReadDirectoryRequest(_message.Message):
@@ -71,14 +174,20 @@ class ReadDirectoryResponse(_message.Message):
     ACTORS_FIELD_NUMBER: _builtins.int
     RELEASE_DIGEST_FIELD_NUMBER: _builtins.int
     LAST_FIELD_NUMBER: _builtins.int
+    TENANTS_FIELD_NUMBER: _builtins.int
+    GRANT_KEY_FIELD_NUMBER: _builtins.int
     revision: _builtins.int
     """The revision that a copy has once it has taken this page in."""
     release_digest: _builtins.str
     """Empty until a tool host has published one."""
     last: _builtins.bool
     """Nothing follows this page."""
+    grant_key: _builtins.bytes
+    """The Ed25519 public key that verifies execution grants."""
     @_builtins.property
     def actors(self) -> _containers.RepeatedCompositeFieldContainer[Global___ActorRecord]: ...
+    @_builtins.property
+    def tenants(self) -> _containers.RepeatedCompositeFieldContainer[Global___TenantRecord]: ...
     def __init__(
         self,
         *,
@@ -86,37 +195,72 @@ class ReadDirectoryResponse(_message.Message):
         actors: _abc.Iterable[Global___ActorRecord] | None = ...,
         release_digest: _builtins.str = ...,
         last: _builtins.bool = ...,
+        tenants: _abc.Iterable[Global___TenantRecord] | None = ...,
+        grant_key: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actors", b"actors", "last", b"last", "release_digest", b"release_digest", "revision", b"revision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actors", b"actors", "grant_key", b"grant_key", "last", b"last", "release_digest", b"release_digest", "revision", b"revision", "tenants", b"tenants"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ReadDirectoryResponse: _TypeAlias = ReadDirectoryResponse  # noqa: Y015
 
 @_typing.final
-class AddActorRequest(_message.Message):
+class Judgement(_message.Message):
+    """On whose word a write is made. It is refused with DIRECTORY_STALE when its record, the caller,
+    the tenant of either or the release has changed since the revision. So is a repeat.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACTION_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    revision: _builtins.int
+    @_builtins.property
+    def action(self) -> _audit_pb2.Action:
+        """What the audit log is told. Its actor is the caller."""
+
+    def __init__(
+        self,
+        *,
+        action: _audit_pb2.Action | None = ...,
+        revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Judgement: _TypeAlias = Judgement  # noqa: Y015
+
+@_typing.final
+class WriteActorRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     RECORD_FIELD_NUMBER: _builtins.int
+    JUDGEMENT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def record(self) -> Global___ActorRecord: ...
+    @_builtins.property
+    def judgement(self) -> Global___Judgement: ...
     def __init__(
         self,
         *,
         record: Global___ActorRecord | None = ...,
+        judgement: Global___Judgement | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["record", b"record"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["judgement", b"judgement", "record", b"record"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["record", b"record"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["judgement", b"judgement", "record", b"record"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___AddActorRequest: _TypeAlias = AddActorRequest  # noqa: Y015
+Global___WriteActorRequest: _TypeAlias = WriteActorRequest  # noqa: Y015
 
 @_typing.final
-class AddActorResponse(_message.Message):
+class WriteActorResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
@@ -128,37 +272,34 @@ class AddActorResponse(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___AddActorResponse: _TypeAlias = AddActorResponse  # noqa: Y015
+Global___WriteActorResponse: _TypeAlias = WriteActorResponse  # noqa: Y015
 
 @_typing.final
-class SetRolesRequest(_message.Message):
+class WriteTenantRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    ACTOR_ID_FIELD_NUMBER: _builtins.int
-    ROLES_FIELD_NUMBER: _builtins.int
-    ACTION_FIELD_NUMBER: _builtins.int
-    actor_id: _builtins.str
+    RECORD_FIELD_NUMBER: _builtins.int
+    JUDGEMENT_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def roles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def record(self) -> Global___TenantRecord: ...
     @_builtins.property
-    def action(self) -> _audit_pb2.Action: ...
+    def judgement(self) -> Global___Judgement: ...
     def __init__(
         self,
         *,
-        actor_id: _builtins.str = ...,
-        roles: _abc.Iterable[_builtins.str] | None = ...,
-        action: _audit_pb2.Action | None = ...,
+        record: Global___TenantRecord | None = ...,
+        judgement: Global___Judgement | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["judgement", b"judgement", "record", b"record"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "actor_id", b"actor_id", "roles", b"roles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["judgement", b"judgement", "record", b"record"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___SetRolesRequest: _TypeAlias = SetRolesRequest  # noqa: Y015
+Global___WriteTenantRequest: _TypeAlias = WriteTenantRequest  # noqa: Y015
 
 @_typing.final
-class SetRolesResponse(_message.Message):
+class WriteTenantResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
@@ -170,7 +311,49 @@ class SetRolesResponse(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___SetRolesResponse: _TypeAlias = SetRolesResponse  # noqa: Y015
+Global___WriteTenantResponse: _TypeAlias = WriteTenantResponse  # noqa: Y015
+
+@_typing.final
+class VerifyTokenRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOKEN_FIELD_NUMBER: _builtins.int
+    token: _builtins.str
+    def __init__(
+        self,
+        *,
+        token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["token", b"token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___VerifyTokenRequest: _TypeAlias = VerifyTokenRequest  # noqa: Y015
+
+@_typing.final
+class VerifyTokenResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    EXPIRES_AT_FIELD_NUMBER: _builtins.int
+    subject: _builtins.str
+    expires_at: _builtins.float
+    """In seconds since 1970."""
+    def __init__(
+        self,
+        *,
+        subject: _builtins.str = ...,
+        expires_at: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expires_at", b"expires_at", "subject", b"subject"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___VerifyTokenResponse: _TypeAlias = VerifyTokenResponse  # noqa: Y015
 
 @_typing.final
 class PublishReleaseRequest(_message.Message):

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class DirectoryServiceStub:
-    """The actors and the current release, of which each service keeps a copy. Every write raises
+    """The actors, tenants and current release, of which each service keeps a copy. Every write raises
     one revision. Served by the session store, and takes only the service token.
     """
 
@@ -41,15 +41,20 @@ class DirectoryServiceStub:
                 request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.ReadDirectoryRequest.SerializeToString,
                 response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.ReadDirectoryResponse.FromString,
                 _registered_method=True)
-        self.AddActor = channel.unary_unary(
-                '/backstay.internal.store.v1.DirectoryService/AddActor',
-                request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.AddActorRequest.SerializeToString,
-                response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.AddActorResponse.FromString,
+        self.WriteActor = channel.unary_unary(
+                '/backstay.internal.store.v1.DirectoryService/WriteActor',
+                request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.WriteActorRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.WriteActorResponse.FromString,
                 _registered_method=True)
-        self.SetRoles = channel.unary_unary(
-                '/backstay.internal.store.v1.DirectoryService/SetRoles',
-                request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.SetRolesRequest.SerializeToString,
-                response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.SetRolesResponse.FromString,
+        self.WriteTenant = channel.unary_unary(
+                '/backstay.internal.store.v1.DirectoryService/WriteTenant',
+                request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.WriteTenantRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.WriteTenantResponse.FromString,
+                _registered_method=True)
+        self.VerifyToken = channel.unary_unary(
+                '/backstay.internal.store.v1.DirectoryService/VerifyToken',
+                request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.VerifyTokenRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.VerifyTokenResponse.FromString,
                 _registered_method=True)
         self.PublishRelease = channel.unary_unary(
                 '/backstay.internal.store.v1.DirectoryService/PublishRelease',
@@ -64,7 +69,7 @@ class DirectoryServiceStub:
 
 
 class DirectoryServiceServicer:
-    """The actors and the current release, of which each service keeps a copy. Every write raises
+    """The actors, tenants and current release, of which each service keeps a copy. Every write raises
     one revision. Served by the session store, and takes only the service token.
     """
 
@@ -75,15 +80,22 @@ class DirectoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def AddActor(self, request, context):
-        """Adds an actor. An id that is taken is ALREADY_EXISTS, unless the token hash is the same.
+    def WriteActor(self, request, context):
+        """Stores an actor, with exactly these keys. A subject that is taken is ALREADY_EXISTS.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def SetRoles(self, request, context):
-        """Replaces an actor's roles.
+    def WriteTenant(self, request, context):
+        """Stores a tenant.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def VerifyToken(self, request, context):
+        """Says whom the OIDC issuer made a token for. Any other token is UNAUTHENTICATED.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -111,15 +123,20 @@ def add_DirectoryServiceServicer_to_server(servicer, server):
                     request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.ReadDirectoryRequest.FromString,
                     response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.ReadDirectoryResponse.SerializeToString,
             ),
-            'AddActor': grpc.unary_unary_rpc_method_handler(
-                    servicer.AddActor,
-                    request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.AddActorRequest.FromString,
-                    response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.AddActorResponse.SerializeToString,
+            'WriteActor': grpc.unary_unary_rpc_method_handler(
+                    servicer.WriteActor,
+                    request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.WriteActorRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.WriteActorResponse.SerializeToString,
             ),
-            'SetRoles': grpc.unary_unary_rpc_method_handler(
-                    servicer.SetRoles,
-                    request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.SetRolesRequest.FromString,
-                    response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.SetRolesResponse.SerializeToString,
+            'WriteTenant': grpc.unary_unary_rpc_method_handler(
+                    servicer.WriteTenant,
+                    request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.WriteTenantRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.WriteTenantResponse.SerializeToString,
+            ),
+            'VerifyToken': grpc.unary_unary_rpc_method_handler(
+                    servicer.VerifyToken,
+                    request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.VerifyTokenRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.VerifyTokenResponse.SerializeToString,
             ),
             'PublishRelease': grpc.unary_unary_rpc_method_handler(
                     servicer.PublishRelease,
@@ -140,7 +157,7 @@ def add_DirectoryServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class DirectoryService:
-    """The actors and the current release, of which each service keeps a copy. Every write raises
+    """The actors, tenants and current release, of which each service keeps a copy. Every write raises
     one revision. Served by the session store, and takes only the service token.
     """
 
@@ -172,7 +189,7 @@ class DirectoryService:
             _registered_method=True)
 
     @staticmethod
-    def AddActor(request,
+    def WriteActor(request,
             target,
             options=(),
             channel_credentials=None,
@@ -185,9 +202,9 @@ class DirectoryService:
         return grpc.experimental.unary_unary(
             request,
             target,
-            '/backstay.internal.store.v1.DirectoryService/AddActor',
-            backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.AddActorRequest.SerializeToString,
-            backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.AddActorResponse.FromString,
+            '/backstay.internal.store.v1.DirectoryService/WriteActor',
+            backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.WriteActorRequest.SerializeToString,
+            backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.WriteActorResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -199,7 +216,7 @@ class DirectoryService:
             _registered_method=True)
 
     @staticmethod
-    def SetRoles(request,
+    def WriteTenant(request,
             target,
             options=(),
             channel_credentials=None,
@@ -212,9 +229,36 @@ class DirectoryService:
         return grpc.experimental.unary_unary(
             request,
             target,
-            '/backstay.internal.store.v1.DirectoryService/SetRoles',
-            backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.SetRolesRequest.SerializeToString,
-            backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.SetRolesResponse.FromString,
+            '/backstay.internal.store.v1.DirectoryService/WriteTenant',
+            backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.WriteTenantRequest.SerializeToString,
+            backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.WriteTenantResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def VerifyToken(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.internal.store.v1.DirectoryService/VerifyToken',
+            backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.VerifyTokenRequest.SerializeToString,
+            backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.VerifyTokenResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class DirectoryServiceStub:
-    """The actors and the current release, of which each service keeps a copy. Every write raises
+    """The actors, tenants and current release, of which each service keeps a copy. Every write raises
     one revision. Served by the session store, and takes only the service token.
     """
 
@@ -37,10 +37,12 @@ class DirectoryServiceStub:
     def __new__(cls, channel: _aio.Channel) -> DirectoryServiceAsyncStub: ...
     ReadDirectory: _grpc.UnaryUnaryMultiCallable[_directory_pb2.ReadDirectoryRequest, _directory_pb2.ReadDirectoryResponse]
     """Reads a page of what has changed since a revision."""
-    AddActor: _grpc.UnaryUnaryMultiCallable[_directory_pb2.AddActorRequest, _directory_pb2.AddActorResponse]
-    """Adds an actor. An id that is taken is ALREADY_EXISTS, unless the token hash is the same."""
-    SetRoles: _grpc.UnaryUnaryMultiCallable[_directory_pb2.SetRolesRequest, _directory_pb2.SetRolesResponse]
-    """Replaces an actor's roles."""
+    WriteActor: _grpc.UnaryUnaryMultiCallable[_directory_pb2.WriteActorRequest, _directory_pb2.WriteActorResponse]
+    """Stores an actor, with exactly these keys. A subject that is taken is ALREADY_EXISTS."""
+    WriteTenant: _grpc.UnaryUnaryMultiCallable[_directory_pb2.WriteTenantRequest, _directory_pb2.WriteTenantResponse]
+    """Stores a tenant."""
+    VerifyToken: _grpc.UnaryUnaryMultiCallable[_directory_pb2.VerifyTokenRequest, _directory_pb2.VerifyTokenResponse]
+    """Says whom the OIDC issuer made a token for. Any other token is UNAUTHENTICATED."""
     PublishRelease: _grpc.UnaryUnaryMultiCallable[_directory_pb2.PublishReleaseRequest, _directory_pb2.PublishReleaseResponse]
     """Stores a release and makes it current. A repeat changes nothing."""
     ReadRelease: _grpc.UnaryUnaryMultiCallable[_directory_pb2.ReadReleaseRequest, _directory_pb2.ReadReleaseResponse]
@@ -48,24 +50,26 @@ class DirectoryServiceStub:
 
 @_typing.type_check_only
 class DirectoryServiceAsyncStub(DirectoryServiceStub):
-    """The actors and the current release, of which each service keeps a copy. Every write raises
+    """The actors, tenants and current release, of which each service keeps a copy. Every write raises
     one revision. Served by the session store, and takes only the service token.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ReadDirectory: _aio.UnaryUnaryMultiCallable[_directory_pb2.ReadDirectoryRequest, _directory_pb2.ReadDirectoryResponse]  # type: ignore[assignment]
     """Reads a page of what has changed since a revision."""
-    AddActor: _aio.UnaryUnaryMultiCallable[_directory_pb2.AddActorRequest, _directory_pb2.AddActorResponse]  # type: ignore[assignment]
-    """Adds an actor. An id that is taken is ALREADY_EXISTS, unless the token hash is the same."""
-    SetRoles: _aio.UnaryUnaryMultiCallable[_directory_pb2.SetRolesRequest, _directory_pb2.SetRolesResponse]  # type: ignore[assignment]
-    """Replaces an actor's roles."""
+    WriteActor: _aio.UnaryUnaryMultiCallable[_directory_pb2.WriteActorRequest, _directory_pb2.WriteActorResponse]  # type: ignore[assignment]
+    """Stores an actor, with exactly these keys. A subject that is taken is ALREADY_EXISTS."""
+    WriteTenant: _aio.UnaryUnaryMultiCallable[_directory_pb2.WriteTenantRequest, _directory_pb2.WriteTenantResponse]  # type: ignore[assignment]
+    """Stores a tenant."""
+    VerifyToken: _aio.UnaryUnaryMultiCallable[_directory_pb2.VerifyTokenRequest, _directory_pb2.VerifyTokenResponse]  # type: ignore[assignment]
+    """Says whom the OIDC issuer made a token for. Any other token is UNAUTHENTICATED."""
     PublishRelease: _aio.UnaryUnaryMultiCallable[_directory_pb2.PublishReleaseRequest, _directory_pb2.PublishReleaseResponse]  # type: ignore[assignment]
     """Stores a release and makes it current. A repeat changes nothing."""
     ReadRelease: _aio.UnaryUnaryMultiCallable[_directory_pb2.ReadReleaseRequest, _directory_pb2.ReadReleaseResponse]  # type: ignore[assignment]
     """Reads a release, current or not."""
 
 class DirectoryServiceServicer(metaclass=_abc_1.ABCMeta):
-    """The actors and the current release, of which each service keeps a copy. Every write raises
+    """The actors, tenants and current release, of which each service keeps a copy. Every write raises
     one revision. Served by the session store, and takes only the service token.
     """
 
@@ -78,20 +82,28 @@ class DirectoryServiceServicer(metaclass=_abc_1.ABCMeta):
         """Reads a page of what has changed since a revision."""
 
     @_abc_1.abstractmethod
-    def AddActor(
+    def WriteActor(
         self,
-        request: _directory_pb2.AddActorRequest,
+        request: _directory_pb2.WriteActorRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_directory_pb2.AddActorResponse, _abc.Awaitable[_directory_pb2.AddActorResponse]]:
-        """Adds an actor. An id that is taken is ALREADY_EXISTS, unless the token hash is the same."""
+    ) -> _typing.Union[_directory_pb2.WriteActorResponse, _abc.Awaitable[_directory_pb2.WriteActorResponse]]:
+        """Stores an actor, with exactly these keys. A subject that is taken is ALREADY_EXISTS."""
 
     @_abc_1.abstractmethod
-    def SetRoles(
+    def WriteTenant(
         self,
-        request: _directory_pb2.SetRolesRequest,
+        request: _directory_pb2.WriteTenantRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_directory_pb2.SetRolesResponse, _abc.Awaitable[_directory_pb2.SetRolesResponse]]:
-        """Replaces an actor's roles."""
+    ) -> _typing.Union[_directory_pb2.WriteTenantResponse, _abc.Awaitable[_directory_pb2.WriteTenantResponse]]:
+        """Stores a tenant."""
+
+    @_abc_1.abstractmethod
+    def VerifyToken(
+        self,
+        request: _directory_pb2.VerifyTokenRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_directory_pb2.VerifyTokenResponse, _abc.Awaitable[_directory_pb2.VerifyTokenResponse]]:
+        """Says whom the OIDC issuer made a token for. Any other token is UNAUTHENTICATED."""
 
     @_abc_1.abstractmethod
     def PublishRelease(

@@ -4,8 +4,10 @@ isort:skip_file
 """
 
 from backstay.internal.store.v1 import log_pb2 as _log_pb2
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -21,16 +23,68 @@ DESCRIPTOR: _descriptor.FileDescriptor
 class CallToolRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    GRANT_FIELD_NUMBER: _builtins.int
+    TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
+    TOOL_KEY_FIELD_NUMBER: _builtins.int
+    ARGUMENTS_JSON_FIELD_NUMBER: _builtins.int
+    grant: _builtins.bytes
+    """From the store: an Ed25519 signature, then the Grant that it signs. One that has run out is
+    GRANT_EXPIRED, and another commit gives a fresh one.
+    """
+    tool_call_id: _builtins.str
+    tool_key: _builtins.str
+    arguments_json: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        grant: _builtins.bytes = ...,
+        tool_call_id: _builtins.str = ...,
+        tool_key: _builtins.str = ...,
+        arguments_json: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments_json", b"arguments_json", "grant", b"grant", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CallToolRequest: _TypeAlias = CallToolRequest  # noqa: Y015
+
+@_typing.final
+class Grant(_message.Message):
+    """Whose run some tool calls belong to. It is no permission: the tool host judges each call."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class CallsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     RUN_ID_FIELD_NUMBER: _builtins.int
     SESSION_ID_FIELD_NUMBER: _builtins.int
     ACTOR_ID_FIELD_NUMBER: _builtins.int
     OPERATION_KEY_FIELD_NUMBER: _builtins.int
     LEASE_EPOCH_FIELD_NUMBER: _builtins.int
     DIRECTORY_REVISION_FIELD_NUMBER: _builtins.int
-    TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
-    TOOL_KEY_FIELD_NUMBER: _builtins.int
-    ARGUMENTS_JSON_FIELD_NUMBER: _builtins.int
     RELEASE_DIGEST_FIELD_NUMBER: _builtins.int
+    CALLS_FIELD_NUMBER: _builtins.int
+    EXPIRES_AT_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     session_id: _builtins.str
     actor_id: _builtins.str
@@ -38,11 +92,14 @@ class CallToolRequest(_message.Message):
     lease_epoch: _builtins.int
     directory_revision: _builtins.int
     """The tool host judges under this revision or a later one."""
-    tool_call_id: _builtins.str
-    tool_key: _builtins.str
-    arguments_json: _builtins.bytes
     release_digest: _builtins.str
-    """The release that the run pinned, whose approvals still apply."""
+    """The release that the run pinned, whose policy still applies."""
+    expires_at: _builtins.float
+    """In seconds since 1970."""
+    @_builtins.property
+    def calls(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The tool key of each of the run's open calls, by the call's id."""
+
     def __init__(
         self,
         *,
@@ -52,18 +109,17 @@ class CallToolRequest(_message.Message):
         operation_key: _builtins.str = ...,
         lease_epoch: _builtins.int = ...,
         directory_revision: _builtins.int = ...,
-        tool_call_id: _builtins.str = ...,
-        tool_key: _builtins.str = ...,
-        arguments_json: _builtins.bytes = ...,
         release_digest: _builtins.str = ...,
+        calls: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        expires_at: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "arguments_json", b"arguments_json", "directory_revision", b"directory_revision", "lease_epoch", b"lease_epoch", "operation_key", b"operation_key", "release_digest", b"release_digest", "run_id", b"run_id", "session_id", b"session_id", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "calls", b"calls", "directory_revision", b"directory_revision", "expires_at", b"expires_at", "lease_epoch", b"lease_epoch", "operation_key", b"operation_key", "release_digest", b"release_digest", "run_id", b"run_id", "session_id", b"session_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___CallToolRequest: _TypeAlias = CallToolRequest  # noqa: Y015
+Global___Grant: _TypeAlias = Grant  # noqa: Y015
 
 @_typing.final
 class CallToolResponse(_message.Message):
