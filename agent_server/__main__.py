@@ -4,6 +4,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from agent_server.api.actors import ActorServicer
 from agent_server.api.administration import Administration
+from agent_server.api.deployments import DeploymentServicer
 from agent_server.api.runs import RunServicer
 from agent_server.api.tenants import TenantServicer
 from agent_server.api.usage import UsageServicer
@@ -12,7 +13,8 @@ from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversations
 from agent_server.direct.loop import DirectEngine
 from agent_server.direct.tool_calls import ToolCaller
-from backstay.admin.v1 import actors_pb2, tenants_pb2
+from agent_server.readiness import Readiness
+from backstay.admin.v1 import actors_pb2, deployments_pb2, tenants_pb2
 from backstay.agent.v1 import runs_pb2, sessions_pb2, usage_pb2, work_items_pb2
 from backstay.shared.directory import Directory, RemoteDirectory
 from backstay.shared.guard import Guard
@@ -36,10 +38,9 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
         feed = await enter(EventFeed(store, settings.stream_heartbeat_seconds).running())
         directory = Directory(RemoteDirectory(store))
 
+        models = await enter(ModelClient())
         capacity = Capacity(lambda: runner.peers + 1)
-        direct = DirectEngine(
-            await enter(ModelClient()), ToolCaller(tool_host), Conversations(store), capacity
-        )
+        direct = DirectEngine(models, ToolCaller(tool_host), Conversations(store), capacity)
         runner: Runner = Runner(
             store, commits, directory, {"direct": direct}, settings.max_active_runs
         )
@@ -49,6 +50,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
             runs_pb2.DESCRIPTOR: runs,
             sessions_pb2.DESCRIPTOR: runs,
             usage_pb2.DESCRIPTOR: UsageServicer(store, directory),
+            deployments_pb2.DESCRIPTOR: DeploymentServicer(directory, Readiness(models), capacity),
             work_items_pb2.DESCRIPTOR: WorkItemServicer(store, commits, directory),
             actors_pb2.DESCRIPTOR: ActorServicer(administration),
             tenants_pb2.DESCRIPTOR: TenantServicer(administration),

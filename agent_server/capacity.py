@@ -39,6 +39,11 @@ class Capacity:
         limit = deployment.max_concurrent_requests
         return limit is not None and self._in_use[deployment.name] >= self._share(limit)
 
+    def load(self, deployment: Deployment) -> tuple[int, int]:
+        """This replica's requests to it: those under way, and those that wait for room."""
+        waiting = sum(not turn.cancelled() for turn in self._waiting[deployment.name])
+        return self._in_use[deployment.name], waiting
+
     @asynccontextmanager
     async def one_request(self, deployment: Deployment) -> AsyncIterator[None]:
         """Those who wait go in the order in which they came."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor, MethodDescriptor
 
-from backstay.admin.v1 import actors_pb2, tenants_pb2
+from backstay.admin.v1 import actors_pb2, deployments_pb2, tenants_pb2
 from backstay.agent.v1 import runs_pb2, sessions_pb2, usage_pb2, work_items_pb2
 from backstay.memory.v1 import memories_pb2
 
@@ -58,6 +58,7 @@ _USAGE = usage_pb2.DESCRIPTOR.services_by_name["UsageService"].methods_by_name
 _WORK_ITEMS = work_items_pb2.DESCRIPTOR.services_by_name["WorkItemService"].methods_by_name
 _ACTORS = actors_pb2.DESCRIPTOR.services_by_name["ActorService"].methods_by_name
 _TENANTS = tenants_pb2.DESCRIPTOR.services_by_name["TenantService"].methods_by_name
+_DEPLOYMENTS = deployments_pb2.DESCRIPTOR.services_by_name["DeploymentService"].methods_by_name
 _MEMORIES = memories_pb2.DESCRIPTOR.services_by_name["MemoryService"].methods_by_name
 
 ROUTES = [
@@ -234,6 +235,12 @@ ROUTES = [
         _TENANTS["DeleteEntitlement"],
         "Take an entitlement away.",
         repeatable=False,
+    ),
+    Route(
+        "GET",
+        "/api/admin/deployments",
+        _DEPLOYMENTS["ListDeployments"],
+        "List the model servers, with their readiness and load.",
     ),
     Route(
         "POST",

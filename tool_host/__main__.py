@@ -1,7 +1,7 @@
 import os
 import sys
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 
 import msgspec
 
@@ -10,6 +10,7 @@ from backstay.internal.store.v1.directory_pb2 import PublishReleaseRequest
 from backstay.internal.tools.v1 import tools_pb2
 from backstay.shared.directory import Directory, RemoteDirectory
 from backstay.shared.limits import MIB
+from backstay.shared.network.connections import Connections
 from backstay.shared.process import run_service
 from backstay.shared.project import Project, ProjectError
 from backstay.shared.project.loading import load_without_secrets
@@ -37,6 +38,7 @@ async def serving(settings: ToolHostSettings, project: Project) -> AsyncIterator
         connect(settings.session_store_address, settings) as store,
         CommitStream(store).running() as commits,
         Heartbeat(store).beating() as heartbeat,
+        aclosing(Connections()) as connections,
     ):
         publish = directory_pb2_grpc.DirectoryServiceStub(store.channel).PublishRelease
         release = PublishReleaseRequest(release_json=msgspec.json.encode(project.release))
@@ -44,7 +46,7 @@ async def serving(settings: ToolHostSettings, project: Project) -> AsyncIterator
 
         directory = Directory(RemoteDirectory(store))
         commands = Commands(commits, heartbeat.worker_id)
-        servicers = {tools_pb2.DESCRIPTOR: ToolServicer(project, directory, commands)}
+        servicers = {tools_pb2.DESCRIPTOR: ToolServicer(project, directory, commands, connections)}
         # A call that is cut off is asked again: a query reruns, and a command gives its receipt.
         async with serve_grpc(
             settings, directory, servicers, grace_seconds=2, max_message_bytes=16 * MIB

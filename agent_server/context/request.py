@@ -72,7 +72,9 @@ def build_request(
         model=deployment.model,
         request_bytes=len(body),
     )
-    record = ModelRequested(step_id=step_id, context=context, egress=egress)
+    record = ModelRequested(
+        step_id=step_id, context=context, egress=egress, engine=operation.engine
+    )
     answer_tokens = deployment.context_tokens - _prompt_tokens(deployment)
     record.quote.CopyFrom(quote(deployment, len(body) // _FEWEST_BYTES_PER_TOKEN, answer_tokens))
     return ModelRequest(deployment, body, len(body) - needed - len(REQUEST_TAIL), record)

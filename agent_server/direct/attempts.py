@@ -19,13 +19,19 @@ from backstay.shared.guard import Guard
 from backstay.shared.logs import log
 from backstay.shared.models import AttemptFailed, ModelClient, Reply
 from backstay.shared.release import Deployment
+from backstay.shared.routing import needs_of, why_unfit
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.tasks import backoff, patiently
 
 ATTEMPTS_PER_DEPLOYMENT = 3
 _LONGEST_RETRY_AFTER_SECONDS = 60
 # These speak of the deployment and not of the request, so another one may do better.
-_DEPLOYMENT_FAULTS = {Code.PROVIDER_REJECTED, Code.MODEL_ROUTE_UNAVAILABLE, Code.CONTEXT_OVERFLOW}
+_DEPLOYMENT_FAULTS = {
+    Code.PROVIDER_REJECTED,
+    Code.MODEL_ROUTE_UNAVAILABLE,
+    Code.CONTEXT_OVERFLOW,
+    Code.EGRESS_REFUSED,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +56,7 @@ class Step:
         # Once callers have seen a deployment's text, no other may answer in its place.
         self._bound_to: str | None = None
         self._shown = False
+        self._sensitive = run.operation.classification == "sensitive"
         self._route: list[Deployment] = []
         self._pauses = backoff(0.25, 4)
         self._budget_pauses = backoff(0.05, 1)
@@ -88,7 +95,9 @@ class Step:
                 tracing.span("model attempt", deployment=name, step_id=self._id),
                 metrics.MODEL_SECONDS.labels(name).time(),
             ):
-                reply = await self._models.stream(request.deployment, request.body, show, attempt)
+                reply = await self._models.stream(
+                    request.deployment, request.body, show, attempt, sensitive=self._sensitive
+                )
         except AttemptFailed as failure:
             self._report(failure.usage, attempt)
             metrics.MODEL_ERRORS.labels(name, failure.code).inc()
@@ -102,10 +111,20 @@ class Step:
         # The run pins its route's name, but goes only where the current release says.
         route, release = self._run.operation.route, guard.release
         deployments = (release.deployments[name] for name in release.routes.get(route, ()))
-        self._route = [deployment for deployment in deployments if deployment.endpoint]
+        current = release.operations.get(self._run.operation.key)
+        self._sensitive |= current is not None and current.classification == "sensitive"
+        needs = needs_of(self._run.operation)
+        self._route = [
+            each
+            for each in deployments
+            if each.endpoint and not why_unfit(each, needs, sensitive=self._sensitive)
+        ]
         deployment = self._next_deployment()
         if deployment is None:
-            message = f"The route {route!r} has no deployment with an endpoint. See backstay.yaml."
+            message = (
+                f"The route {route!r} has no deployment with an endpoint "
+                "that is fit for this operation. See backstay.yaml."
+            )
             raise BackstayError(Code.MODEL_ROUTE_UNAVAILABLE, message)
         return deployment
 

@@ -3,9 +3,10 @@
 import os
 import shlex
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import typer
 
@@ -50,6 +51,8 @@ def demo(
         environ = {name: value for name, value in os.environ.items() if name not in databases}
         if model_url:
             environ["MODEL_URL"] = model_url
+            with suppress(ValueError):  # Composition says what is wrong with it.
+                environ.setdefault("MODEL_HOST", urlsplit(model_url).hostname or "")
         else:
             environ["MODEL_URL"] = stack.enter_context(local_model())
             environ |= {"MODEL_NAME": MODEL_NAME, "MODEL_CONTEXT_TOKENS": str(CONTEXT_TOKENS)}

@@ -150,6 +150,7 @@ class AsyncClient(BaseClient[grpc.aio.Channel]):
     set_entitlement = _unary(identities.set_entitlement)
     list_entitlements = _paged(identities.list_entitlements)
     delete_entitlement = _unary(identities.delete_entitlement)
+    list_deployments = _paged(calls.list_deployments)
     create_memory = _unary(calls.create_memory)
     list_memories = _paged(calls.list_memories)
     search_memories = _unary(calls.search_memories)

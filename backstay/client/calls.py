@@ -14,13 +14,14 @@ from typing import Any, Generic, TypeVar
 from google.protobuf.message import Message
 from pydantic import BaseModel
 
-from backstay.admin.v1 import actors_pb2
+from backstay.admin.v1 import actors_pb2, deployments_pb2
 from backstay.agent.v1 import runs_pb2, sessions_pb2, work_items_pb2
 from backstay.client.arguments import build, encode_json
 from backstay.client.mirrors import convert
 from backstay.client.records import (
     Actor,
     Decision,
+    Deployment,
     IfBusy,
     Memory,
     MemoryKind,
@@ -165,6 +166,11 @@ def update_actor(
     mask = {"paths": [name for name, value in given.items() if value is not None]}
     request = build(actors_pb2.UpdateActorRequest, id=actor_id, update_mask=mask, **given)
     return Call(request, _field("actor"))
+
+
+def list_deployments(*, page_size: int | None = None) -> Call[Page[Deployment]]:
+    """Iterates over the model servers by name, with their readiness and load."""
+    return _listing(deployments_pb2.ListDeploymentsRequest, "deployments", limit=page_size)
 
 
 def create_memory(text: str, *, kind: MemoryKind = "user-preference") -> Call[str]:

@@ -8,7 +8,7 @@ from dataclasses import field
 from datetime import datetime
 from typing import Any, Literal
 
-from backstay.admin.v1 import actors_pb2
+from backstay.admin.v1 import actors_pb2, deployments_pb2
 from backstay.agent.v1 import events_pb2, runs_pb2, work_items_pb2
 from backstay.client.mirrors import mirrors
 from backstay.memory.v1 import memories_pb2
@@ -42,6 +42,8 @@ class RunInfo:
     blocked_by: str | None
     created_at: datetime
     ended_at: datetime | None
+    deployment: str | None
+    engine: str | None
 
 
 @mirrors(events_pb2.Usage)
@@ -107,6 +109,24 @@ class NewActor:
 
     id: str
     token: str = field(repr=False)
+
+
+@mirrors(deployments_pb2.Deployment)
+class Deployment:
+    """A model server. The counts of requests are those of the agent server that answered."""
+
+    name: str
+    endpoint: str
+    model: str
+    routes: tuple[str, ...]
+    capabilities: tuple[str, ...]
+    takes_sensitive: bool
+    readiness: Literal["ready", "limited", "unready", "unknown"]
+    detail: str
+    checked_at: datetime
+    max_concurrent_requests: int | None
+    active_requests: int
+    waiting_requests: int
 
 
 @mirrors(memories_pb2.Memory)

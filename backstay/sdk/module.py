@@ -69,7 +69,7 @@ class Module:
 
         Args:
             permission: What the caller must hold. The default is the tool's key.
-            access: `feature`, `entitlement` and `scopes`. See `Access`.
+            access: `feature`, `entitlement`, `scopes` and `network`. See `Access`.
             timeout_seconds: How long a call may take.
         """
         fields = {"permission": permission, "timeout_seconds": timeout_seconds}
@@ -115,7 +115,7 @@ class Module:
                 harmless. If so, a call lost in a crash runs again; if not, a person decides.
             approval: Who must approve each call before it runs.
             permission: What the caller must hold. The default is the tool's key.
-            access: `feature`, `entitlement` and `scopes`. See `Access`.
+            access: `feature`, `entitlement`, `scopes` and `network`. See `Access`.
         """
         fields = {"idempotent": idempotent, "approval": approval, "permission": permission}
         return self._tool(Origin.of_caller(), "command", function, {**fields, **access})
@@ -138,6 +138,7 @@ class Module:
         timeout_seconds: float = 900,
         on_rejection: Literal["fail", "continue"] = "fail",
         classification: Literal["public", "internal", "sensitive"] = "internal",
+        data_policy: Mapping[str, str | Mapping[str, str]] | None = None,
     ) -> None:
         """Declare something that callers can run.
 
@@ -157,6 +158,8 @@ class Module:
             timeout_seconds: How long a run may take, not counting its waits for people.
             on_rejection: Whether a rejected approval fails the run, or the model is told of it.
             classification: A sensitive operation is sent only to loopback and private addresses.
+            data_policy: Whether to allow, redact or reject `secrets` and `personal_data`, such as
+                {"personal_data": "redact"}. The default is to redact secrets.
         """
         fields = {
             "instructions": instructions,
@@ -173,6 +176,7 @@ class Module:
             "timeout_seconds": timeout_seconds,
             "on_rejection": on_rejection,
             "classification": classification,
+            "data_policy": data_policy,
         }
         self.declared.operations.append(DeclaredOperation(Origin.of_caller(), name, fields))
 

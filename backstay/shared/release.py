@@ -42,6 +42,27 @@ class Deployment(Struct, frozen=True, kw_only=True):
     max_concurrent_requests: int | None = None  # Over all agent servers. None is no limit.
     max_queued_runs: int = 100
     capabilities: tuple[str, ...] = ("tools",)  # What it can do beyond text, such as `vision`.
+    allowed_hosts: tuple[str, ...] = ()  # The project's allowlist: exact names and CIDR blocks.
+    ca_certificates: str | None = None  # A private authority, as PEM.
+    relay: bool = False  # It passes requests on to others, so its own address proves nothing.
+
+
+Action = Literal["allow", "redact", "reject"]
+
+
+class FieldRules(Struct, frozen=True, cache_hash=True):
+    """What is done about one kind of data, in each part of a model request."""
+
+    instructions: Action
+    prompt: Action
+    tool_definitions: Action
+    earlier_output: Action
+    tool_results: Action
+
+
+class DataPolicy(Struct, frozen=True, kw_only=True, cache_hash=True):
+    secrets: FieldRules = FieldRules("redact", "redact", "redact", "redact", "redact")
+    personal_data: FieldRules = FieldRules("allow", "allow", "allow", "allow", "allow")
 
 
 class ApprovalRule(Struct, frozen=True, kw_only=True):
@@ -63,6 +84,7 @@ class Tool(Struct, frozen=True, kw_only=True):
     idempotent: bool = True
     approval: ApprovalRule | None = None
     timeout_seconds: float | None = None  # None for a command, which nothing interrupts.
+    network: tuple[str, ...] = ()  # The names and CIDR blocks that its HTTP client may reach.
 
 
 class Operation(Struct, frozen=True, kw_only=True):
@@ -82,6 +104,7 @@ class Operation(Struct, frozen=True, kw_only=True):
     timeout_seconds: float = 900
     on_rejection: Literal["fail", "continue"] = "fail"
     classification: Literal["public", "internal", "sensitive"] = "internal"
+    data_policy: DataPolicy = DataPolicy()
 
 
 def feature_of(declared: Operation | Tool) -> str:

@@ -10,7 +10,7 @@ secrets:
 project:
   image: registry.example.com/shop:42
   env:
-    MODEL_URL: http://vllm.models:8000/v1
+    MODEL_URL: http://vllm.models.svc:8000/v1
     MODEL_NAME: large
 
 tls:

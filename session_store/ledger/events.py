@@ -41,6 +41,8 @@ def record(ledger: Ledger, run: Run, event: Event) -> None:
             metering.settle(ledger, run, event)  # Lest one that was left open stay reserved.
             metering.reserve(ledger, run, event.model_requested)
             work.attempt = event.model_requested.step_id
+            work.deployment = event.model_requested.egress.deployment or None
+            work.engine = event.model_requested.engine or None
         case "usage_reported":
             metering.settle(ledger, run, event)
             work.attempt = ""

@@ -59,6 +59,9 @@ class OpenWork(Struct, omit_defaults=True):
     has_reasoning: bool = False
     has_work_items: bool = False
     has_commands: bool = False
+    # Of the latest attempt. These two outlast the run.
+    deployment: str | None = None
+    engine: str | None = None
 
 
 class Run(Struct):
@@ -98,6 +101,8 @@ class Run(Struct):
             session_id=self.session_id,
             operation_key=self.operation_key,
             blocked_by=self.blocked_by,
+            deployment=self.open_work.deployment,
+            engine=self.open_work.engine,
             created_at=self.created_at,  # type: ignore[arg-type]
             ended_at=self.ended_at,  # type: ignore[arg-type]
         )

@@ -112,12 +112,12 @@ def test_each_deployments_trouble_is_named(provider, closed_address, tmp_path):
         "ok +deployment tagged",
         "fault +deployment misspelt: .*Did you mean 'scripted'",
         "fault +deployment refused: .*refused the key .*Set BAD_KEY",
-        "fault +deployment unset: UNSET_KEY is not set",
+        "fault +deployment unset: .*UNSET_KEY, which is unset",
         "fault +deployment keyless: .*Add `api_key`",
         "fault +deployment pathless: .*HTTP 404.*/v1",
         "fault +deployment page: .*did not answer with a list",
         "fault +deployment moved: .*HTTP 302",
-        "fault +deployment down: .*did not answer",
+        "fault +deployment down: .*could not be reached",
         "Faults: 8",
     )
     assert "/elsewhere" not in provider.paths

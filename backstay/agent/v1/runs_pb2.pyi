@@ -90,12 +90,17 @@ class Run(_message.Message):
     BLOCKED_BY_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
     ENDED_AT_FIELD_NUMBER: _builtins.int
+    DEPLOYMENT_FIELD_NUMBER: _builtins.int
+    ENGINE_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     status: Global___RunStatus.ValueType
     session_id: _builtins.str
     operation_key: _builtins.str
     blocked_by: _builtins.str
     """While the run is queued, the run of the same session that is directly ahead of it."""
+    deployment: _builtins.str
+    """Those of its latest model request, so for a completed run the ones that gave the answer."""
+    engine: _builtins.str
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -110,14 +115,25 @@ class Run(_message.Message):
         blocked_by: _builtins.str | None = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
         ended_at: _timestamp_pb2.Timestamp | None = ...,
+        deployment: _builtins.str | None = ...,
+        engine: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_blocked_by", b"_blocked_by", "blocked_by", b"blocked_by", "created_at", b"created_at", "ended_at", b"ended_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_blocked_by", b"_blocked_by", "_deployment", b"_deployment", "_engine", b"_engine", "blocked_by", b"blocked_by", "created_at", b"created_at", "deployment", b"deployment", "ended_at", b"ended_at", "engine", b"engine"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_blocked_by", b"_blocked_by", "blocked_by", b"blocked_by", "created_at", b"created_at", "ended_at", b"ended_at", "operation_key", b"operation_key", "run_id", b"run_id", "session_id", b"session_id", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_blocked_by", b"_blocked_by", "_deployment", b"_deployment", "_engine", b"_engine", "blocked_by", b"blocked_by", "created_at", b"created_at", "deployment", b"deployment", "ended_at", b"ended_at", "engine", b"engine", "operation_key", b"operation_key", "run_id", b"run_id", "session_id", b"session_id", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__blocked_by: _TypeAlias = _typing.Literal["blocked_by"]  # noqa: Y015
     _WhichOneofArgType__blocked_by: _TypeAlias = _typing.Literal["_blocked_by", b"_blocked_by"]  # noqa: Y015
+    _WhichOneofReturnType__deployment: _TypeAlias = _typing.Literal["deployment"]  # noqa: Y015
+    _WhichOneofArgType__deployment: _TypeAlias = _typing.Literal["_deployment", b"_deployment"]  # noqa: Y015
+    _WhichOneofReturnType__engine: _TypeAlias = _typing.Literal["engine"]  # noqa: Y015
+    _WhichOneofArgType__engine: _TypeAlias = _typing.Literal["_engine", b"_engine"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__blocked_by) -> _WhichOneofReturnType__blocked_by | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__deployment) -> _WhichOneofReturnType__deployment | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__engine) -> _WhichOneofReturnType__engine | None: ...
 
 Global___Run: _TypeAlias = Run  # noqa: Y015
 

@@ -4,26 +4,29 @@ import asyncio
 import os
 import ssl
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from functools import lru_cache
 from typing import Self
 
 import httpx
-from httpx_aiohttp import AiohttpTransport
 
 from backstay.errors import Code
 from backstay.internal.store.v1.log_pb2 import AttemptFacts
+from backstay.shared.limits import MIB
 from backstay.shared.models import faults
 from backstay.shared.models.deadlines import Deadlines
 from backstay.shared.models.faults import Fault
 from backstay.shared.models.reader import ReplyReader
 from backstay.shared.models.replies import AttemptFailed, Reply
+from backstay.shared.network.connections import Connections
+from backstay.shared.network.policy import Refused
 from backstay.shared.release import Deployment
+from backstay.shared.routing import policy_of
 
-_KEEP_ALIVE_SECONDS = 30
 # A connection can be reused only once its body has ended, which is usually just after [DONE].
 _DRAIN_SECONDS = 0.05
 _ERROR_BODY_SECONDS = 2
+_MOST_LISTING_BYTES = 8 * MIB
 
 _HEADERS = [
     (b"content-type", b"application/json"),
@@ -38,15 +41,14 @@ class ModelClient:
     cheaper, and leaves out redirects, cookies and the environment's proxies.
     """
 
-    def __init__(self) -> None:
-        limits = httpx.Limits(max_connections=None, keepalive_expiry=_KEEP_ALIVE_SECONDS)
-        self._transport = AiohttpTransport(limits=limits)
+    def __init__(self, connections: Connections | None = None) -> None:
+        self._connections = connections or Connections()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._transport.aclose()
+        await self._connections.aclose()
 
     async def stream(
         self,
@@ -54,6 +56,8 @@ class ModelClient:
         body: bytes,
         on_text: Callable[[str], None],
         facts: AttemptFacts | None = None,
+        *,
+        sensitive: bool = False,
     ) -> Reply:
         """Send `body` once. Raises AttemptFailed, or whatever `on_text` raises.
 
@@ -63,7 +67,7 @@ class ModelClient:
         reader = ReplyReader(on_text)
         try:
             return await _Attempt(deployment, reader, facts or AttemptFacts()).run(
-                self._transport, body
+                self._connections, body, sensitive
             )
         except Fault as fault:
             # The cause is left out, since it may quote the endpoint or the body.
@@ -73,6 +77,26 @@ class ModelClient:
                 usage=reader.usage.to_message(),
                 retry_after=fault.retry_after,
             ) from None
+
+    async def list_models(
+        self, deployment: Deployment, environ: Mapping[str, str]
+    ) -> tuple[int, bytes]:
+        """The status and the body of `GET /models`. Raises Fault. The caller sets a deadline."""
+        request = httpx.Request(
+            "GET", _url(deployment.endpoint, "models"), headers=_headers(deployment, environ)
+        )
+        response = await _send(self._connections, deployment, request)
+        body = bytearray()
+        try:
+            async for received in response.aiter_raw():
+                body += received
+                if len(body) > _MOST_LISTING_BYTES:
+                    break
+        except Exception:  # As in `_Attempt._receive`.
+            raise faults.interrupted() from None
+        finally:
+            await response.aclose()
+        return response.status_code, bytes(body)
 
 
 class _Attempt:
@@ -85,13 +109,15 @@ class _Attempt:
         self._error_body = bytearray()
         self._broken_by: Fault | None = None
 
-    async def run(self, transport: AiohttpTransport, body: bytes) -> Reply:
-        request = _request(self._deployment, body)
+    async def run(self, connections: Connections, body: bytes, sensitive: bool) -> Reply:
+        url = _url(self._deployment.endpoint, "chat/completions")
+        headers = _headers(self._deployment, os.environ)
+        request = httpx.Request("POST", url, headers=headers, content=body)
         response = None
         try:
             async with asyncio.timeout(None) as timeout:
                 deadlines = Deadlines(self._deployment, timeout)
-                response = await _send(transport, request)
+                response = await _send(connections, self._deployment, request, sensitive)
                 self._facts.unserved = not response.is_success
                 read = self._read_reply if response.is_success else self._read_error
                 assert isinstance(response.stream, httpx.AsyncByteStream)
@@ -146,9 +172,17 @@ class _Attempt:
         return b""
 
 
-async def _send(transport: AiohttpTransport, request: httpx.Request) -> httpx.Response:
+async def _send(
+    connections: Connections,
+    deployment: Deployment,
+    request: httpx.Request,
+    sensitive: bool = False,
+) -> httpx.Response:
+    policy = policy_of(deployment, sensitive=sensitive)
     try:
-        return await transport.handle_async_request(request)
+        return await connections.send(request, [policy], deployment.ca_certificates)
+    except Refused as refusal:
+        raise Fault(Code.EGRESS_REFUSED, f"was sent nothing: its host {refusal.why}.") from None
     except Exception as error:  # As in `_receive`.
         cause = error.__cause__ or error
         mend = (
@@ -161,12 +195,11 @@ async def _send(transport: AiohttpTransport, request: httpx.Request) -> httpx.Re
         ) from None
 
 
-def _request(deployment: Deployment, body: bytes) -> httpx.Request:
-    url = _completions_url(deployment.endpoint)
+def _headers(deployment: Deployment, environ: Mapping[str, str]) -> list[tuple[bytes, bytes]]:
     headers = _HEADERS
     variable = deployment.api_key_variable
     # A key from a file often ends in a line break.
-    key = os.environ.get(variable, "").strip() if variable else ""
+    key = environ.get(variable, "").strip() if variable else ""
     if key or (variable and deployment.api_key_required):
         if not (key and key.isascii() and key.isprintable()):
             problem = "holds characters that no key has" if key else "is unset or empty"
@@ -174,14 +207,14 @@ def _request(deployment: Deployment, body: bytes) -> httpx.Request:
                 Code.MODEL_ROUTE_UNAVAILABLE, f"takes its key from {variable}, which {problem}."
             )
         headers = [*headers, (b"authorization", b"Bearer " + key.encode())]
-    return httpx.Request("POST", url, headers=headers, content=body)
+    return headers
 
 
 @lru_cache(maxsize=256)
-def _completions_url(endpoint: str) -> httpx.URL:
+def _url(endpoint: str, path: str) -> httpx.URL:
     base, mark, query = endpoint.partition("?")
     try:
-        url = httpx.URL(f"{base}/chat/completions{mark}{query}")
+        url = httpx.URL(f"{base}/{path}{mark}{query}")
         if url.scheme in ("http", "https") and url.host:
             return url
     except (httpx.InvalidURL, ValueError):

@@ -12,6 +12,9 @@ deployments:
     api_key: ${MODEL_API_KEY:-}
     context_tokens: ${MODEL_CONTEXT_TOKENS:-128000}
 
+# A model server on the internet needs HTTPS, and its host listed here. Your own network does not.
+allowed_hosts: ["${MODEL_HOST:-}"]
+
 # Operations name a route, so you can change models without touching code.
 # A route lists deployments in order of preference.
 routes:

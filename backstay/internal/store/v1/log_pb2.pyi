@@ -240,7 +240,9 @@ class ModelRequested(_message.Message):
     CONTEXT_FIELD_NUMBER: _builtins.int
     EGRESS_FIELD_NUMBER: _builtins.int
     QUOTE_FIELD_NUMBER: _builtins.int
+    ENGINE_FIELD_NUMBER: _builtins.int
     step_id: _builtins.str
+    engine: _builtins.str
     @_builtins.property
     def context(self) -> Global___ContextVersion: ...
     @_builtins.property
@@ -254,10 +256,11 @@ class ModelRequested(_message.Message):
         context: Global___ContextVersion | None = ...,
         egress: Global___Egress | None = ...,
         quote: Global___Quote | None = ...,
+        engine: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["context", b"context", "egress", b"egress", "quote", b"quote"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["context", b"context", "egress", b"egress", "quote", b"quote", "step_id", b"step_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["context", b"context", "egress", b"egress", "engine", b"engine", "quote", b"quote", "step_id", b"step_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
