@@ -66,6 +66,7 @@ def test_state_and_result_before_and_after_the_end(member, model):
         "createdAt": run.created["createdAt"],
     }
     assert run.created == {**facts, "status": "accepted", "eventsUrl": f"{run.path}/events"}
+    facts |= {"deployment": "scripted", "engine": "direct"}
     assert run.state() == {**facts, "status": "running"}
     too_early = member.get(f"{run.path}/result")
     assert refusal(too_early) == (409, "RUN_CONFLICT")
@@ -101,7 +102,8 @@ def test_a_repeat_gives_the_same_run_during_it_and_after_it(mesh, member, model)
     events = run.events()
     after = member.start(run.script.tag, key="once")
 
-    assert during.created == {**run.created, "status": "running"}
+    served = {"deployment": "scripted", "engine": "direct"}
+    assert during.created == {**run.created, **served, "status": "running"}
     assert (after.id, after.created["status"]) == (run.id, "completed")
     assert after.events() == events
     assert len(run.script.requests) == 1
