@@ -33,7 +33,7 @@ class DirectEngine:
         conversation = await self._conversations.of(run)
         turn = conversation.turn
         if turn.open_calls:  # A resumed run, whose authority was last confirmed some time ago.
-            await run.commit_authorized(lambda _: ((), None))
+            await run.confirm_authority()
 
         while not run.released:
             await self._tools.finish_open_calls(run, turn)

@@ -75,6 +75,8 @@ class ToolCaller:
             await self._finish(run, turn, calls[0])
             return
         for start in range(0, len(calls), MAX_PARALLEL_TOOL_CALLS):
+            if start:  # The results so far commit, and the actor's authority is confirmed.
+                await run.confirm_authority()
             wave = calls[start : start + MAX_PARALLEL_TOOL_CALLS]
             # When one call ends the run, its siblings still finish and go on the record.
             endings = await asyncio.gather(
@@ -82,7 +84,6 @@ class ToolCaller:
             )
             if failure := next(filter(None, endings), None):
                 raise failure
-            await run.log.commit()
 
     async def _finish(self, run: ActiveRun, turn: Turn, call: ToolCall) -> None:
         result = await self._call(run, call) if call.HasField("arguments_json") else _NOT_AN_OBJECT

@@ -3,8 +3,8 @@
 import asyncio
 import gc
 import signal
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Callable, Coroutine
+from contextlib import AbstractAsyncContextManager, suppress
 from typing import TypeVar
 
 import uvloop
@@ -31,7 +31,7 @@ def run_service(
         settings = read_settings(kind)
         set_level(settings.log_level)
         with tracing.exporting(name):
-            uvloop.run(_serve(serving(settings), settings.listen))
+            _run(_serve(serving(settings), settings.listen))
     except CannotStart as problem:
         log.error("cannot start", extra={"problem": str(problem)})
         return EXIT_CANNOT_START
@@ -43,6 +43,16 @@ def run_service(
         return 1
     log.info("stopped")
     return 0
+
+
+def _run(main: Coroutine[None, None, None]) -> None:
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        task = runner.get_loop().create_task(main)
+        while not task.done():
+            # `sys.exit` in any task, such as one that a tool started, stops the whole loop.
+            with suppress(SystemExit):
+                runner.get_loop().run_until_complete(task)
+        task.result()
 
 
 async def _serve(serving: AbstractAsyncContextManager[None], listen: str) -> None:

@@ -176,6 +176,30 @@ def test_a_cancel_that_races_the_end_gives_one_ending_that_all_agree_on(member, 
         list(pool.map(race, range(32)))
 
 
+def test_a_cancel_that_races_a_command_never_hides_that_it_ran(mesh, member, model, new_probe):
+    def race(number):
+        probe = new_probe(held=False)
+        script = model.script(
+            calls(("probe__notify", probe.arguments)), says("Never", after=threading.Event())
+        )
+        run = member.start(script.tag)
+        for _ in range(number % 6):
+            run.state()
+        run.cancel()
+        told = {text for role, text in next_turn(run, model) if role == "tool"}
+        return run.id, probe, bool(told & {UNFINISHED, f"sent {probe.key}"})
+
+    with ThreadPoolExecutor(4) as pool:
+        raced = list(pool.map(race, range(24)))
+
+    for _, probe, may_have_run in raced:
+        probe.wait_for(*(("started", "finished") if may_have_run else ()))
+    started = "SELECT run_id::text FROM session_store.commands WHERE run_id = ANY($1)"
+    assert set(mesh.sql(started, [run_id for run_id, _, _ in raced])) == {
+        (run_id,) for run_id, _, may_have_run in raced if may_have_run
+    }
+
+
 def test_a_deadline_stops_the_model_request_and_counts_from_the_runs_own_start(member, model):
     run = held_run(member, model, "probe.hasty")
     queued = member.start(model.script(says("B")).tag, "probe.hasty", sessionId=run.session_id)

@@ -206,3 +206,16 @@ def test_a_failed_run_is_not_retryable_once_a_command_has_run(
     error = member.start(script.tag).result()["error"]
 
     assert (error["code"], error["retryable"]) == ("RATE_LIMITED", retryable)
+
+
+def test_a_role_removed_during_one_wave_binds_the_next(mesh, member, model, new_probe):
+    first, last = new_probe(), new_probe(held=False)
+    wave = [("probe__look", first.arguments)] * MAX_PARALLEL_TOOL_CALLS
+    run = member.start(model.script(calls(*wave, ("probe__look", last.arguments)), says("Ok.")).tag)
+    first.wait_for(*["started"] * len(wave))
+
+    mesh.admin.set_roles(member, "talker")
+    first.let_go()
+
+    assert run.result()["status"] == "completed"
+    assert last.notes() == []

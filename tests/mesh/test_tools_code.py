@@ -138,3 +138,16 @@ def test_module_code_has_the_environment_less_its_secrets(mesh, member, model):
     for listing in json.loads(told).values():
         assert mesh.environment["PROBE_DIR"] in listing
         assert [each for each in hidden if each in listing] == []
+
+
+@pytest.mark.parametrize(("name", "raised"), [("timeout", "TimeoutError"), ("exit", "SystemExit")])
+def test_a_validator_with_a_bug_fails_only_its_call(member, model, name, raised):
+    told = call_tools(member, model, ("kit__picky", {"name": name}))
+
+    assert told == [f"TOOL_FAILED: The tool raised {raised}."]
+
+
+def test_an_exit_in_a_task_that_a_tool_started_fails_only_its_call(member, model):
+    (told,) = call_tools(member, model, ("kit__throw_in_group", {"name": "exit"}))
+
+    assert told.startswith("TOOL_FAILED")

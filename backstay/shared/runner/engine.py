@@ -55,6 +55,9 @@ class ActiveRun:
 
         return await patiently(lambda: self.directory.judge_and_commit(judge, commit))
 
+    async def confirm_authority(self) -> None:
+        await self.commit_authorized(lambda _: ((), None))
+
     async def complete(self, *events: Event, output_json: bytes | None = None) -> None:
         """End the run. Without `output_json`, the output is the text of its last step."""
         await self.log.commit(*events, Event(run_completed=RunCompleted(output_json=output_json)))

@@ -11,7 +11,7 @@ import sys
 import time
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from backstay import Module, ToolContext, ToolError
 
@@ -106,6 +106,15 @@ async def throw_in_group(name: str):
         group.create_task(throw_async(name))
 
 
+def raising(name):
+    raise ERRORS[name]()
+
+
+@query
+def picky(name: Annotated[str, AfterValidator(raising)]):
+    """Raise one of ERRORS while the arguments are validated."""
+
+
 @command
 async def spoil(name: str):
     """Fail halfway through a change."""
@@ -185,7 +194,7 @@ def operation(name, **fields):
 operation(
     "chat",
     tools=[
-        *(give, throw, throw_async, throw_in_group, spoil, add, whoami, rows),
+        *(give, throw, throw_async, throw_in_group, picky, spoil, add, whoami, rows),
         *(slow, slow_blocking, slow_stubborn, shell, shell_async, environment),
     ],
 )
