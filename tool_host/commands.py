@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
+from backstay.errors import BackstayError
 from backstay.internal.store.v1 import changes_pb2
 from backstay.internal.store.v1.changes_pb2 import Change, FinishCommand, Outcome, StartCommand
 from backstay.internal.store.v1.log_pb2 import CommandCall, ToolResult
@@ -44,8 +46,9 @@ class Commands:
         while True:
             task = spawn(self._start(change, execute))
             self._running.add(task)
-            task.add_done_callback(self._running.discard)
-            outcome = await asyncio.shield(task)
+            task.add_done_callback(self._forget)
+            await asyncio.wait([task])  # A cancel ends this wait, and not the task.
+            outcome = task.result()
             if outcome.HasField("receipt"):
                 return outcome.receipt
             if outcome.verdict == changes_pb2.COMMAND_VERDICT_WAITING:
@@ -56,6 +59,12 @@ class Commands:
         if self._running:
             log.info("waiting for commands", extra={"commands": len(self._running)})
             await asyncio.wait(self._running)
+
+    def _forget(self, task: asyncio.Task[Outcome]) -> None:
+        """A refusal matters only to the caller, who has often gone: its run was cancelled."""
+        self._running.discard(task)
+        with suppress(BackstayError, asyncio.CancelledError):
+            task.result()
 
     async def _start(self, change: Change, execute: Callable[[], Awaitable[ToolResult]]) -> Outcome:
         outcome = await self._commits.commit(change, patient=True)
