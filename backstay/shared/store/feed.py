@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from backstay.agent.v1.events_pb2 import RunEvent
-from backstay.errors import Code
+from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import store_pb2_grpc
 from backstay.internal.store.v1.store_pb2 import FollowRequest, Page, Read
 from backstay.shared.ids import checked_id
@@ -97,6 +97,11 @@ class EventFeed:
                         wanted = self._wanted.pop(page.read_id, None)
                         if wanted and not wanted.page.done():
                             wanted.page.set_result(page)
+        except BackstayError as error:
+            # gRPC calls a write to a lost connection INTERNAL. The store's own errors have an id.
+            if error.code == Code.INTERNAL and not error.request_id:
+                raise BackstayError(Code.RUNTIME_UNAVAILABLE, error.message) from None
+            raise
         finally:
             # Whatever stopped the sender has reached the reader too.
             sender.cancel()
