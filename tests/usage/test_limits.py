@@ -1,17 +1,20 @@
 """Rate limits and budgets, on two replicas."""
 
+import asyncio
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from decimal import Decimal
 
+import asyncpg
 import pytest
 
 from backstay.client import Client
 from backstay.errors import BackstayError
 from tests.support.api import answer, refusal
 from tests.support.scripted_model import calls, fails, says
+from tests.support.waiting import eventually
 
 
 def error_of(run):
@@ -77,6 +80,27 @@ def test_replicas_admit_exactly_a_tenants_limit(tenant, model):
 
     assert Counter(response.status_code for response in responses) == {202: 25, 429: 35}
     assert tenant.limits()[0]["used"] == "25"
+
+
+@pytest.mark.parametrize(("amount", "status", "used"), [(1, 429, "1"), (2, 202, "2")])
+async def test_a_write_is_judged_again_only_if_its_room_was_taken(
+    metered, tenant, model, amount, status, used
+):
+    """The transaction stands for another replica, which writes between this one's two steps."""
+    actor, limit = tenant.actor("member"), tenant.limit(amount, "runs")
+    rival = await asyncpg.connect(metered.info["databaseUrl"])
+    async with rival.transaction():
+        taking = "UPDATE session_store.limits SET used = used + 1 WHERE id = $1"
+        await rival.execute(taking, limit["limitId"])
+        submitting = asyncio.create_task(
+            asyncio.to_thread(actor.submit, model.script(says("Hi")).tag)
+        )
+        blocked = "SELECT FROM pg_locks WHERE NOT granted"
+        await asyncio.to_thread(eventually, lambda: metered.sql(blocked))
+    await rival.close()
+
+    assert (await submitting).status_code == status
+    assert tenant.limits()[0]["used"] == used
 
 
 def test_concurrent_runs_overspend_a_budget_by_less_than_one_attempt(tenant, model):
