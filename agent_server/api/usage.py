@@ -8,6 +8,7 @@ from backstay.shared.audit import Auditor, action
 from backstay.shared.directory import Directory
 from backstay.shared.guard import DEFAULT_TENANT, MANAGE_LIMITS, READ_USAGE, Actor, Guard
 from backstay.shared.ids import not_found
+from backstay.shared.roster import ALL_TENANTS
 from backstay.shared.rpc.channel import Peer
 
 Asked = TypeVar(
@@ -86,7 +87,7 @@ def _narrow(guard: Guard, caller: Actor, asked: Asked, *permissions: str) -> Non
     noun = "actor" if asked.actor_id else "tenant"
     home = guard.actor(asked.actor_id).tenant if asked.actor_id else None
     tenant = asked.tenant = asked.tenant or home or caller.tenant
-    if home not in (None, tenant) or not (tenant.isprintable() and len(tenant) <= 128):
+    if home not in (None, tenant) or tenant == ALL_TENANTS or tenant not in guard.roster.tenants:
         raise not_found(noun)
     if not any(guard.manages(caller, tenant, permission) for permission in permissions):
         if tenant != caller.tenant or asked.actor_id not in ("", caller.id):

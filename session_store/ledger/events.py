@@ -30,6 +30,8 @@ def record(ledger: Ledger, run: Run, event: Event) -> None:
     if kind in ENDINGS:
         _end(ledger, run, event, ENDINGS[kind])
         return
+    if kind == "model_requested":  # One that was left open would stay reserved for ever.
+        close_attempt(ledger, run)
     _write(ledger, run, event)
     work = run.open_work
     match kind:
@@ -38,7 +40,6 @@ def record(ledger: Ledger, run: Run, event: Event) -> None:
         case "output_reset":
             work.shown = ""
         case "model_requested":
-            metering.settle(ledger, run, event)  # Lest one that was left open stay reserved.
             metering.reserve(ledger, run, event.model_requested)
             work.attempt = event.model_requested.step_id
             work.deployment = event.model_requested.egress.deployment or None

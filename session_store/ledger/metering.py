@@ -54,7 +54,6 @@ def reserve(ledger: Ledger, run: Run, request: ModelRequested) -> None:
 
 
 def settle(ledger: Ledger, run: Run, event: Event) -> None:
-    """Close the attempt under way, if there is one, with whatever usage the event holds."""
     held, run.open_work.reservation = run.open_work.reservation, None
     if held is None:
         return

@@ -26,6 +26,7 @@ class Tenant:
     def __init__(self, mesh, model, stack):
         self.name = f"tenant-{uuid.uuid4().hex}"
         self._admin, self._model, self._stack = mesh.admin, model, stack
+        self.actor()  # A tenant exists once an actor names it.
 
     def actor(self, *roles):
         return self._stack.enter_context(self._admin.new_actor(*roles, tenant=self.name))

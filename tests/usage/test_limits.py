@@ -200,6 +200,7 @@ def test_a_tenants_manager_stays_under_the_operators_ceiling(metered, tenant):
     assert refusal(put(member, "1")) == (403, "FORBIDDEN")
     assert refusal(put(manager, "1", tenant="default")) == (404, "NOT_FOUND")
     assert refusal(put(manager, "1", actorId="admin")) == (404, "NOT_FOUND")
+    assert refusal(put(metered.admin, "1", tenant="misspelt")) == (404, "NOT_FOUND")
     own = answer(put(manager, "500", actorId=member.actor_id))
     with metered.admin.new_actor("manager", tenant=f"other-{tenant.name}") as stranger:
         assert refusal(delete(stranger, own)) == (404, "NOT_FOUND")

@@ -113,6 +113,8 @@ class _Attempt:
         url = _url(self._deployment.endpoint, "chat/completions")
         headers = _headers(self._deployment, os.environ)
         request = httpx.Request("POST", url, headers=headers, content=body)
+        # Connecting gives up first, so that it is not taken for a provider's silence.
+        request.extensions["timeout"] = {"connect": 0.8 * self._deployment.first_token_seconds}
         response = None
         try:
             async with asyncio.timeout(None) as timeout:
