@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from agent_server.api.actors import ActorServicer
 from agent_server.api.administration import Administration
 from agent_server.api.deployments import DeploymentServicer
+from agent_server.api.releases import ReleaseServicer
 from agent_server.api.runs import RunServicer
 from agent_server.api.tenants import TenantServicer
 from agent_server.api.usage import UsageServicer
@@ -14,7 +15,7 @@ from agent_server.context.conversations import Conversations
 from agent_server.direct.loop import DirectEngine
 from agent_server.direct.tool_calls import ToolCaller
 from agent_server.readiness import Readiness
-from backstay.admin.v1 import actors_pb2, deployments_pb2, tenants_pb2
+from backstay.admin.v1 import actors_pb2, deployments_pb2, releases_pb2, tenants_pb2
 from backstay.agent.v1 import runs_pb2, sessions_pb2, usage_pb2, work_items_pb2
 from backstay.shared.directory import Directory, RemoteDirectory
 from backstay.shared.guard import Guard
@@ -51,6 +52,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
             sessions_pb2.DESCRIPTOR: runs,
             usage_pb2.DESCRIPTOR: UsageServicer(store, directory),
             deployments_pb2.DESCRIPTOR: DeploymentServicer(directory, Readiness(models), capacity),
+            releases_pb2.DESCRIPTOR: ReleaseServicer(store, directory),
             work_items_pb2.DESCRIPTOR: WorkItemServicer(store, commits, directory),
             actors_pb2.DESCRIPTOR: ActorServicer(administration),
             tenants_pb2.DESCRIPTOR: TenantServicer(administration),

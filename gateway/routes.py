@@ -6,7 +6,7 @@ from typing import Any
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor, MethodDescriptor
 
-from backstay.admin.v1 import actors_pb2, deployments_pb2, tenants_pb2
+from backstay.admin.v1 import actors_pb2, deployments_pb2, releases_pb2, tenants_pb2
 from backstay.agent.v1 import runs_pb2, sessions_pb2, usage_pb2, work_items_pb2
 from backstay.memory.v1 import memories_pb2
 
@@ -55,6 +55,7 @@ class Route:
 _RUNS = runs_pb2.DESCRIPTOR.services_by_name["RunService"].methods_by_name
 _SESSIONS = sessions_pb2.DESCRIPTOR.services_by_name["SessionService"].methods_by_name
 _USAGE = usage_pb2.DESCRIPTOR.services_by_name["UsageService"].methods_by_name
+_RELEASES = releases_pb2.DESCRIPTOR.services_by_name["ReleaseService"].methods_by_name
 _WORK_ITEMS = work_items_pb2.DESCRIPTOR.services_by_name["WorkItemService"].methods_by_name
 _ACTORS = actors_pb2.DESCRIPTOR.services_by_name["ActorService"].methods_by_name
 _TENANTS = tenants_pb2.DESCRIPTOR.services_by_name["TenantService"].methods_by_name
@@ -105,6 +106,20 @@ ROUTES = [
         _USAGE["DeleteLimit"],
         "Remove a limit.",
         repeatable=False,
+    ),
+    Route("GET", "/api/admin/releases", _RELEASES["ListReleases"], "List the releases."),
+    Route(
+        "POST",
+        "/api/admin/releases/{digest}/activate",
+        _RELEASES["ActivateRelease"],
+        "Make a release current.",
+        body_field="release",
+    ),
+    Route(
+        "GET",
+        "/api/admin/project",
+        _RELEASES["GetProjectStatus"],
+        "Read what each tool host serves, and why an edit was not taken.",
     ),
     Route(
         "GET",

@@ -16,6 +16,8 @@ from google.protobuf.message import Message
 
 _TIMESTAMP = "google.protobuf.Timestamp"
 _EPOCH = datetime.fromtimestamp(0, UTC)
+# Lists that few answers have, and that are left out when empty.
+_SPARSE = {"backstay.agent.v1.GetRunResultResponse.citations"}
 _SCALARS: dict[int, Any] = {
     FieldDescriptor.TYPE_STRING: str,
     FieldDescriptor.TYPE_BOOL: bool,
@@ -68,7 +70,13 @@ def response_struct(message: Descriptor) -> type[msgspec.Struct]:
 
 
 def always_present(message: Descriptor) -> list[str]:
-    return [field.name for field in message.fields if not field.has_presence]
+    return [field.name for field in message.fields if not _presence_test(field)]
+
+
+def _presence_test(field: FieldDescriptor) -> Callable[[Any, str], Any] | None:
+    if field.full_name in _SPARSE:
+        return getattr
+    return (lambda message, name: message.HasField(name)) if field.has_presence else None
 
 
 def _type_of(field: FieldDescriptor) -> Any:
@@ -105,15 +113,15 @@ def proto_fields(request: Descriptor, given: msgspec.Struct) -> dict[str, Any]:
 def to_json(message: Message) -> dict[str, Any]:
     return {
         name: convert(getattr(message, field)) if convert else getattr(message, field)
-        for field, name, optional, convert in _plan(message.DESCRIPTOR)
-        if not optional or message.HasField(field)
+        for field, name, has, convert in _plan(message.DESCRIPTOR)
+        if not has or has(message, field)
     }
 
 
 @cache
-def _plan(message: Descriptor) -> list[tuple[str, str, bool, Callable[[Any], Any] | None]]:
+def _plan(message: Descriptor) -> list[tuple[str, str, Any, Callable[[Any], Any] | None]]:
     return [
-        (field.name, json_name(field), field.has_presence, _converter(field))
+        (field.name, json_name(field), _presence_test(field), _converter(field))
         for field in message.fields
     ]
 

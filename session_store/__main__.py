@@ -2,7 +2,13 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from backstay.internal.store.v1 import audit_pb2, directory_pb2, metering_pb2, store_pb2
+from backstay.internal.store.v1 import (
+    audit_pb2,
+    directory_pb2,
+    metering_pb2,
+    releases_pb2,
+    store_pb2,
+)
 from backstay.shared.directory import Directory
 from backstay.shared.process import run_service
 from backstay.shared.rpc.channel import MAX_INTERNAL_MESSAGE_BYTES
@@ -14,6 +20,7 @@ from session_store.audit.servicer import AuditServicer
 from session_store.directory import DirectoryServicer
 from session_store.grants import Grants
 from session_store.identities import set_admin_token
+from session_store.releases import ReleaseStoreServicer
 from session_store.store import StoreServicer
 from session_store.usage.service import MeteringServicer
 
@@ -37,6 +44,7 @@ async def serving(settings: SessionStoreSettings) -> AsyncIterator[None]:
                 directory,
                 {
                     store_pb2.DESCRIPTOR: store,
+                    releases_pb2.DESCRIPTOR: ReleaseStoreServicer(database, keyring, audit_log),
                     directory_pb2.DESCRIPTOR: actors_and_releases,
                     audit_pb2.DESCRIPTOR: AuditServicer(audit_log),
                     metering_pb2.DESCRIPTOR: MeteringServicer(database, audit_log),

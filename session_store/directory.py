@@ -9,14 +9,6 @@ from backstay.shared.storage.keyring import Keyring
 from session_store import identities
 from session_store.audit.log import AuditLog
 
-_PUBLISH = """
-WITH stored AS (
-    INSERT INTO session_store.releases VALUES ($1, $2) ON CONFLICT (digest) DO NOTHING
-)
-UPDATE session_store.directory
-SET revision = revision + 1, release_revision = revision + 1, release_digest = $1
-WHERE only_row AND release_digest IS DISTINCT FROM $1
-"""
 _READ_RELEASE = "SELECT sealed FROM session_store.releases WHERE digest = $1"
 
 
@@ -62,14 +54,6 @@ class DirectoryServicer:
         if self._issuer is None:
             raise BackstayError(Code.UNAUTHENTICATED, "The bearer token is not valid.")
         return await self._issuer.verify(request.token)
-
-    async def publish_release(
-        self, request: messages.PublishReleaseRequest
-    ) -> messages.PublishReleaseResponse:
-        digest = self._keyring.digest(request.release_json).hex()
-        sealed = self._keyring.seal(request.release_json, digest, "release")
-        await self._database.fetch(_PUBLISH, digest, sealed)
-        return messages.PublishReleaseResponse()
 
     async def read_release(
         self, request: messages.ReadReleaseRequest

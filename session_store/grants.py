@@ -1,10 +1,10 @@
-"""Issues an execution grant with each authorized append that leaves tool calls open."""
+"""Issues an execution grant with each authorized append that leaves tool calls open, or prepares."""
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from backstay.internal.store.v1.changes_pb2 import Change, Outcome
 from backstay.internal.tools.v1.tools_pb2 import Grant
-from backstay.shared.grants import sign
+from backstay.shared.grants import PREPARE, prepare_call_id, sign
 from backstay.shared.storage.keyring import Keyring
 from session_store.ledger.state import Ledger
 
@@ -20,7 +20,10 @@ class Grants:
             # Only an append that was taken has a sequence.
             if outcome.last_sequence and change.HasField("directory_revision"):
                 run = ledger.runs[change.run_id]
-                if run.open_work.calls:
+                calls, events = run.open_work.calls, change.append.events
+                if events and events[-1].HasField("prepare_requested"):
+                    calls = {prepare_call_id(run.id): PREPARE}
+                if calls:
                     grant = Grant(
                         run_id=run.id,
                         session_id=run.session_id,
@@ -29,7 +32,7 @@ class Grants:
                         release_digest=run.release_digest,
                         lease_epoch=change.append.lease_epoch,
                         directory_revision=change.directory_revision,
-                        calls=run.open_work.calls,
+                        calls=calls,
                         expires_at=ledger.now.timestamp() + self._lifetime_seconds,
                     )
                     outcome.grant = sign(self._key, grant)

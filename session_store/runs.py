@@ -29,6 +29,7 @@ async def read_result(log: Log, run: Run) -> GetRunResultResponse:
 
     result = GetRunResultResponse(run_id=run.id, status=run.describe().status)
     terminal = await event_at(run.last_sequence)
+    result.citations.extend(terminal.run_completed.citations)
     if terminal.HasField("run_failed"):
         result.error.CopyFrom(terminal.run_failed.error)
     elif terminal.HasField("run_cancelled"):

@@ -43,7 +43,10 @@ class Table:
 
 SESSIONS = Table(
     "sessions",
-    "id uuid, tenant text, actor_id text, version int8, last_sequence int8, history_through int8",
+    """
+    id uuid, tenant text, actor_id text, version int8, last_sequence int8, history_through int8,
+    release_digest text
+    """,
 )
 RUNS = Table(
     "runs",

@@ -29,6 +29,10 @@ def read_input(input_json: bytes) -> Any:
 
 
 def first_event(operation: Operation, value: Any, input_json: bytes) -> RunStarted:
+    most = operation.max_input_bytes
+    if len(input_json) > most and len(msgspec.json.encode(value)) > most:
+        message = f"The input is over the {most:,} bytes that {operation.key} allows."
+        raise BackstayError(Code.PAYLOAD_TOO_LARGE, message)
     schema = _DEFAULT_INPUT if operation.input is None else operation.input
     if mismatch := compiled(schema).mismatch(value):
         message = f"The input does not fit {operation.key}: {mismatch}."

@@ -2,12 +2,14 @@
 
 import hashlib
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import aclosing
+from functools import partial
 
 import msgspec
 
 from agent_server.api.inputs import first_event, read_input
+from agent_server.api.pins import Pin, Pins
 from agent_server.capacity import Capacity
 from backstay.agent.v1 import runs_pb2, sessions_pb2
 from backstay.errors import BackstayError, Code
@@ -44,14 +46,22 @@ class RunServicer:
         self._directory = directory
         self._runner = runner
         self._capacity = capacity
+        self._pins = Pins(store, directory)
 
     async def create_session(
-        self, _: sessions_pb2.CreateSessionRequest, caller: Actor
+        self, request: sessions_pb2.CreateSessionRequest, caller: Actor
     ) -> sessions_pb2.CreateSessionResponse:
-        opening = OpenSession(tenant=caller.tenant, actor_id=caller.id)
+        digest = ""
+        if request.pinned:
+            guard = await self._directory.refresh()
+            guard.require_release()
+            digest = guard.release_digest
+        opening = OpenSession(tenant=caller.tenant, actor_id=caller.id, release_digest=digest)
         change = Change(session_id=new_id(), open_session=opening)
         await self._commits.commit(change)
-        return sessions_pb2.CreateSessionResponse(session_id=change.session_id)
+        return sessions_pb2.CreateSessionResponse(
+            session_id=change.session_id, release_digest=digest or None
+        )
 
     async def create_run(
         self, request: runs_pb2.CreateRunRequest, caller: Actor
@@ -69,14 +79,16 @@ class RunServicer:
         identity = (request.operation_key, request.session_id, if_busy, value)
         request_digest = hashlib.sha256(msgspec.json.encode(identity, order="sorted")).digest()
 
-        def admission(guard: Guard) -> Change:
+        def admission(pin: Pin | None, guard: Guard) -> Change:
             guard.confirm(caller)
             operation = guard.operation(caller.id, request.operation_key)
+            if pin:
+                operation = pin.operation(guard, caller.id, operation)
             admit = Admit(
                 tenant=caller.tenant,
                 actor_id=caller.id,
                 operation_key=operation.key,
-                release_digest=guard.release_digest,
+                release_digest=pin.digest if pin else guard.release_digest,
                 idempotency_key=request.idempotency_key,
                 request_digest=request_digest,
                 new_session=new_session,
@@ -94,7 +106,12 @@ class RunServicer:
                 admit=admit,
             )
 
-        run = await self._directory.judge_and_commit(admission, self._runner.admit)
+        def attempt(pin: Pin | None) -> Awaitable[runs_pb2.Run]:
+            return self._directory.judge_and_commit(partial(admission, pin), self._runner.admit)
+
+        run = await (
+            attempt(None) if new_session else self._pins.admit(session_id, caller.id, attempt)
+        )
         return runs_pb2.CreateRunResponse(run=run)
 
     async def get_run(

@@ -48,7 +48,8 @@ def build_request(
         for key in operation.tools
         if guard.allows_tool(run.lease.actor_id, current, key, run.release)
     ]
-    head = request_head(deployment, operation.instructions, tools, operation.output)
+    instructions = conversation.turn.instructions(operation.instructions)
+    head = request_head(deployment, instructions, tools, operation.output)
     turn = conversation.turn.encode(deployment.name)
 
     needed = len(head) + len(turn)

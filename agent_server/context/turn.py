@@ -1,7 +1,14 @@
 """One run's part of a conversation. A live run and a reading of its log build the same one."""
 
+from backstay.agent.v1.runs_pb2 import Citation
 from backstay.errors import Code
-from backstay.internal.store.v1.log_pb2 import Event, ModelResponded, ToolCall, ToolResult
+from backstay.internal.store.v1.log_pb2 import (
+    Event,
+    ModelResponded,
+    RunPrepared,
+    ToolCall,
+    ToolResult,
+)
 from backstay.shared.models import RequestedCall, assistant_message, tool_message, user_message
 
 # Servers refuse a user message straight after another, or after a tool result.
@@ -9,6 +16,8 @@ _NO_ANSWER = assistant_message("(That turn ended before I had answered.)")
 
 # A turn that failed so may hold what the provider refused, and would fail every later one.
 _REFUSALS = {Code.CONTEXT_OVERFLOW, Code.CONTENT_FILTERED, Code.PROVIDER_REJECTED}
+# And the input that a hook refused must not reach the model through history.
+_REFUSALS.add(Code.PREPARE_FAILED)
 _ABRIDGED_CHARACTERS = 1000
 _RESULT_WITHHELD = "(The call succeeded. Its result is left out.)"
 _REASON_WITHHELD = "(The reason is left out.)"
@@ -24,6 +33,8 @@ class Turn:
         self.tool_rounds = 0
         self.invalid_rounds_in_a_row = 0
         self.rejected_answers = 0
+        self.prepared: RunPrepared | None = None
+        self.sources: list[Citation] = []
         self.provider_ids: set[str] = set()
         self._longest_text = longest_text
         self._events: list[Event] = []
@@ -38,11 +49,22 @@ class Turn:
     def open_calls(self) -> list[ToolCall]:
         return [call for call in self._calls if call.tool_call_id not in self._results]
 
+    @property
+    def message(self) -> str:
+        """The input that may leave, as the run was started with it."""
+        return self._events[0].run_started.message
+
+    def instructions(self, declared: str) -> str:
+        prepared = self.prepared
+        return prepared.instructions if prepared and prepared.HasField("instructions") else declared
+
     def apply(self, *events: Event) -> None:
         for event in events:
             match event.WhichOneof("kind"):
                 case "run_started":
                     self._messages.append(user_message(self._fit(event.run_started.message)))
+                case "run_prepared":
+                    self._add_prepared(event.run_prepared)
                 case "model_responded":
                     self._add_step(event.model_responded)
                 case "tool_completed":
@@ -74,6 +96,12 @@ class Turn:
             return abridged.encode_ended()
         return b",".join(self._messages if self._answered else [*self._messages, _NO_ANSWER])
 
+    def _add_prepared(self, prepared: RunPrepared) -> None:
+        self.prepared = prepared
+        self.sources += prepared.sources
+        if prepared.HasField("prompt"):
+            self._messages[0] = user_message(self._fit(prepared.prompt))
+
     def _add_step(self, step: ModelResponded) -> None:
         calls = [
             RequestedCall(call.provider_name, call.provider_id, call.arguments_json or None)
@@ -96,6 +124,7 @@ class Turn:
             return
         results = [self._results[call.tool_call_id] for call in self._calls]
         for call, each in zip(self._calls, results, strict=True):
+            self.sources += each.sources
             text = f"{each.error_code}: {each.text}" if each.error_code else each.text
             self._messages.append(tool_message(call.provider_id, self._fit(text)))
         invalid = all(each.error_code == Code.TOOL_ARGUMENTS_INVALID for each in results)

@@ -11,6 +11,7 @@ from functools import partial
 from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversation
 from agent_server.context.request import ModelRequest, TurnTooLong, build_request
+from agent_server.direct.output import size_limit
 from backstay.agent.v1.events_pb2 import OutputReset, Usage, UsageReported
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import AttemptFacts, Event
@@ -86,7 +87,10 @@ class Step:
     async def _attempt(self, request: ModelRequest) -> Reply:
         name, self._shown, attempt = request.deployment.name, False, AttemptFacts()
 
+        count = size_limit(self._run.operation)
+
         def show(text: str) -> None:
+            count(text)
             self._shown, self._bound_to = True, name
             self._run.log.add_text(self._id, text)
 

@@ -3,6 +3,7 @@
 from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversation, Conversations
 from agent_server.direct.attempts import Answer, Step
+from agent_server.direct.citations import citations
 from agent_server.direct.output import Unfit, checked_output
 from agent_server.direct.tool_calls import ToolCaller, request_events
 from backstay.agent.v1.events_pb2 import OutputReset
@@ -34,6 +35,9 @@ class DirectEngine:
         turn = conversation.turn
         if turn.open_calls:  # A resumed run, whose authority was last confirmed some time ago.
             await run.confirm_authority()
+
+        if run.operation.needs_preparing and turn.prepared is None:
+            await self._tools.prepare(run, turn)
 
         while not run.released:
             await self._tools.finish_open_calls(run, turn)
@@ -78,5 +82,6 @@ async def _conclude(run: ActiveRun, conversation: Conversation, answer: Answer) 
         run.log.add(responded, rejected, Event(output_reset=OutputReset(step_id=answer.step_id)))
         turn.apply(responded, rejected)
     else:
-        await run.complete(responded, output_json=output_json)
+        cited = citations(turn.sources, text)
+        await run.complete(responded, output_json=output_json, citations=cited)
         turn.apply(responded)

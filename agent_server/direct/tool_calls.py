@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import time
 
 import grpc
 
@@ -11,19 +12,23 @@ from agent_server.direct.attempts import Answer
 from backstay.agent.v1.events_pb2 import ToolRequested
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import log_pb2
-from backstay.internal.store.v1.log_pb2 import Event, ToolCall, ToolResult
+from backstay.internal.store.v1.log_pb2 import Event, PrepareRequested, ToolCall, ToolResult
 from backstay.internal.tools.v1 import tools_pb2_grpc
-from backstay.internal.tools.v1.tools_pb2 import CallToolRequest
+from backstay.internal.tools.v1.tools_pb2 import CallToolRequest, PrepareRequest
+from backstay.shared.grants import PREPARE, prepare_call_id
 from backstay.shared.limits import MAX_PARALLEL_TOOL_CALLS
 from backstay.shared.models import tool_alias
-from backstay.shared.rpc.channel import Peer, lost_connection
+from backstay.shared.rpc.channel import Peer, RequestT, ResponseT, lost_connection
 from backstay.shared.runner.engine import ActiveRun
+from backstay.shared.tasks import backoff
 from backstay.statuses import from_rpc_error
 
 # A tool that takes its host down each time must not do so for ever.
 _MOST_LOST_HOSTS = 5
 # To a tool host whose clock is far ahead, every grant has expired.
 _MOST_RENEWALS = 5
+# A channel finds new replicas when a connection ends, which each does within about a minute.
+_ROLLOUT_SECONDS = 90
 
 _NOT_AN_OBJECT = ToolResult(
     error_code=Code.TOOL_ARGUMENTS_INVALID,
@@ -70,6 +75,23 @@ class ToolCaller:
     def __init__(self, tool_host: Peer) -> None:
         self._tool_host = tool_host
         self._stub = tools_pb2_grpc.ToolServiceStub(tool_host.channel)
+
+    async def prepare(self, run: ActiveRun, turn: Turn) -> None:
+        """The result commits with the first request's record, or before it."""
+        for renewals_left in range(_MOST_RENEWALS, -1, -1):
+            await run.commit_authorized(lambda _: ([Event(prepare_requested=PrepareRequested())], None))
+            call_id = prepare_call_id(run.lease.run_id)
+            call = CallToolRequest(grant=run.log.grant, tool_call_id=call_id, tool_key=PREPARE)
+            request = PrepareRequest(call=call, message=turn.message)
+            try:
+                response = await self._ask(run, self._stub.Prepare, request, "the prepare hook")
+                break
+            except BackstayError as refusal:
+                if refusal.code != Code.GRANT_EXPIRED or not renewals_left:
+                    raise
+        event = Event(run_prepared=response.prepared)
+        run.log.add(event)
+        turn.apply(event)
 
     async def finish_open_calls(self, run: ActiveRun, turn: Turn) -> None:
         calls, renewing = turn.open_calls, asyncio.Lock()
@@ -125,21 +147,36 @@ class ToolCaller:
             tool_key=call.tool_key,
             arguments_json=call.arguments_json,
         )
-        for _ in range(_MOST_LOST_HOSTS):
+        response = await self._ask(run, self._stub.CallTool, request, call.tool_key)
+        return response.result if response.HasField("result") else None
+
+    async def _ask(
+        self,
+        run: ActiveRun,
+        method: "grpc.aio.UnaryUnaryMultiCallable[RequestT, ResponseT]",
+        request: RequestT,
+        subject: str,
+    ) -> ResponseT:
+        """Each attempt goes to the next tool host, which in a rollout may have other code."""
+        lost, pauses, give_up_at = 0, backoff(0.01, 0.5), time.monotonic() + _ROLLOUT_SECONDS
+        while lost < _MOST_LOST_HOSTS:
             try:
-                response = await self._stub.CallTool(
+                return await method(
                     request,
                     metadata=self._tool_host.credential,
                     # The store ends the run first, with RUN_TIMEOUT.
                     timeout=run.seconds_left + 5,
                     wait_for_ready=True,
                 )
-                return response.result if response.HasField("result") else None
             except grpc.RpcError as failure:
-                if not lost_connection(failure):
-                    raise from_rpc_error(failure) from None
-            await asyncio.sleep(0.05)
-        message = (
-            f"The tool host was lost {_MOST_LOST_HOSTS} times during a call of {call.tool_key}."
-        )
+                error = from_rpc_error(failure)
+                fits_elsewhere = error.code == Code.RELEASE_INCOMPATIBLE and error.retryable
+                if lost_connection(failure):
+                    lost, pause = lost + 1, 0.05
+                elif fits_elsewhere and time.monotonic() < give_up_at:
+                    pause = next(pauses)
+                else:
+                    raise error from None
+            await asyncio.sleep(pause)
+        message = f"The tool host was lost {_MOST_LOST_HOSTS} times during a call of {subject}."
         raise BackstayError(Code.RUNTIME_UNAVAILABLE, message)

@@ -10,10 +10,10 @@ from pydantic import BaseModel
 
 from backstay.client import calls, identities, usage
 from backstay.client.base import BaseClient, BaseRun, named_after
-from backstay.client.calls import Call, Page
+from backstay.client.calls import Call, Ending, Page
 from backstay.client.connection import Connection, client_closed
 from backstay.client.events import Event
-from backstay.client.records import IfBusy, RunInfo, RunStatus
+from backstay.client.records import Citation, IfBusy, RunInfo, RunStatus
 from backstay.client.recovery import Attempts, Watch
 from backstay.errors import BackstayError
 
@@ -95,17 +95,21 @@ class AsyncRun(BaseRun):
     @overload
     async def result(self, model: type[Model]) -> Model: ...
     async def result(self, model: type[BaseModel] | None = None) -> Any:
+        return (await self._ending()).output(model)
+
+    async def citations(self) -> tuple[Citation, ...]:
+        return (await self._ending()).citations()
+
+    async def _ending(self) -> Ending:
         call = calls.get_run_result(self.run_id)
         try:
-            ending = await _perform(self._connection, call)
+            return await _perform(self._connection, call)
         except BackstayError as error:
             if not calls.is_too_early(error):
                 raise
-        else:
-            return ending.output(model)
         async for _ in self.events(self._last_seen):
             pass
-        return (await _perform(self._connection, call)).output(model)
+        return await _perform(self._connection, call)
 
     async def info(self) -> RunInfo:
         return await _perform(self._connection, calls.get_run(self.run_id))
@@ -128,6 +132,9 @@ class AsyncClient(BaseClient[grpc.aio.Channel]):
     list_limits = _paged(usage.list_limits)
     set_limit = _unary(usage.set_limit)
     delete_limit = _unary(usage.delete_limit)
+    list_releases = _paged(calls.list_releases)
+    activate_release = _unary(calls.activate_release)
+    get_project_status = _unary(calls.get_project_status)
     list_work_items = _paged(calls.list_work_items)
     get_work_item = _unary(calls.get_work_item)
     decide_work_item = _unary(calls.decide_work_item)

@@ -9,10 +9,10 @@ from pydantic import BaseModel
 
 from backstay.client import calls, identities, usage
 from backstay.client.base import BaseClient, BaseRun, named_after
-from backstay.client.calls import Call, Page
+from backstay.client.calls import Call, Ending, Page
 from backstay.client.connection import Connection
 from backstay.client.events import Event
-from backstay.client.records import IfBusy, RunInfo, RunStatus
+from backstay.client.records import Citation, IfBusy, RunInfo, RunStatus
 from backstay.client.recovery import Attempts, Watch
 from backstay.errors import BackstayError
 
@@ -80,17 +80,22 @@ class Run(BaseRun):
     def result(self, model: type[Model]) -> Model: ...
     def result(self, model: type[BaseModel] | None = None) -> Any:
         """Waits for the end. Gives the output, as `model` if given, or raises the run's error."""
+        return self._ending().output(model)
+
+    def citations(self) -> tuple[Citation, ...]:
+        """Waits for the end. Gives the sources that the run's hook and tools gave."""
+        return self._ending().citations()
+
+    def _ending(self) -> Ending:
         call = calls.get_run_result(self.run_id)
         try:
-            ending = _perform(self._connection, call)
+            return _perform(self._connection, call)
         except BackstayError as error:
             if not calls.is_too_early(error):
                 raise
-        else:
-            return ending.output(model)
         for _ in self.events(self._last_seen):
             pass
-        return _perform(self._connection, call).output(model)
+        return _perform(self._connection, call)
 
     def info(self) -> RunInfo:
         """The run's status, session and times, as they are now."""
@@ -115,6 +120,9 @@ class Client(BaseClient[grpc.Channel]):
     list_limits = _paged(usage.list_limits)
     set_limit = _unary(usage.set_limit)
     delete_limit = _unary(usage.delete_limit)
+    list_releases = _paged(calls.list_releases)
+    activate_release = _unary(calls.activate_release)
+    get_project_status = _unary(calls.get_project_status)
     list_work_items = _paged(calls.list_work_items)
     get_work_item = _unary(calls.get_work_item)
     decide_work_item = _unary(calls.decide_work_item)

@@ -14,18 +14,21 @@ from typing import Any, Generic, TypeVar
 from google.protobuf.message import Message
 from pydantic import BaseModel
 
-from backstay.admin.v1 import actors_pb2, deployments_pb2
+from backstay.admin.v1 import actors_pb2, deployments_pb2, releases_pb2
 from backstay.agent.v1 import runs_pb2, sessions_pb2, work_items_pb2
 from backstay.client.arguments import build, encode_json
 from backstay.client.mirrors import convert
 from backstay.client.records import (
     Actor,
+    Citation,
     Decision,
     Deployment,
     IfBusy,
     Memory,
     MemoryKind,
     NewActor,
+    ProjectStatus,
+    Release,
     RunInfo,
     SearchResult,
     WorkItem,
@@ -65,11 +68,14 @@ class Ending:
         output = self.response.output_json
         return json.loads(output) if model is None else model.model_validate_json(output)
 
+    def citations(self) -> tuple[Citation, ...]:
+        return tuple(map(convert, self.response.citations))
 
-def create_session() -> Call[str]:
-    """Makes an empty session, and gives its id."""
+
+def create_session(*, pinned: bool = False) -> Call[str]:
+    """Makes an empty session, and gives its id. A pinned one stays on the current release."""
     # A repeat at worst leaves an empty session behind.
-    return Call(sessions_pb2.CreateSessionRequest(), attrgetter("session_id"))
+    return Call(build(sessions_pb2.CreateSessionRequest, pinned=pinned), attrgetter("session_id"))
 
 
 def create_run(
@@ -105,6 +111,21 @@ def get_run_result(run_id: str) -> Call[Ending]:
 def is_too_early(error: BackstayError) -> bool:
     """Whether `get_run_result` was refused only because the run has not ended."""
     return error.code == Code.RUN_CONFLICT and error.retryable
+
+
+def list_releases(*, page_size: int | None = None) -> Call[Page[Release]]:
+    """Iterates over the releases, newest first."""
+    return _listing(releases_pb2.ListReleasesRequest, "releases", limit=page_size)
+
+
+def activate_release(digest: str) -> Call[Release]:
+    """Makes a release current. It changes no tool host's code."""
+    return Call(build(releases_pb2.ActivateReleaseRequest, digest=digest), _field("release"))
+
+
+def get_project_status() -> Call[ProjectStatus]:
+    """Reads which release is current, what each tool host serves, and what is wrong."""
+    return Call(releases_pb2.GetProjectStatusRequest(), convert)
 
 
 def list_work_items(*, page_size: int | None = None) -> Call[Page[WorkItem]]:

@@ -8,7 +8,7 @@ from dataclasses import field
 from datetime import datetime
 from typing import Any, Literal
 
-from backstay.admin.v1 import actors_pb2, deployments_pb2
+from backstay.admin.v1 import actors_pb2, deployments_pb2, releases_pb2
 from backstay.agent.v1 import events_pb2, runs_pb2, work_items_pb2
 from backstay.client.mirrors import mirrors
 from backstay.memory.v1 import memories_pb2
@@ -44,6 +44,47 @@ class RunInfo:
     ended_at: datetime | None
     deployment: str | None
     engine: str | None
+    release_digest: str
+
+
+@mirrors(runs_pb2.Citation)
+class Citation:
+    """A source that a run's hook or tool gave. `cited` says whether the answer refers to it."""
+
+    id: str
+    title: str
+    url: str | None
+    locator: str | None
+    cited: bool
+
+
+@mirrors(releases_pb2.Release)
+class Release:
+    """`tool_hosts` is how many live ones have its code."""
+
+    digest: str
+    published_at: datetime
+    current: bool
+    tool_hosts: int
+
+
+@mirrors(releases_pb2.ToolHost)
+class ToolHost:
+    """`problems` says why the project on its disk was not taken."""
+
+    name: str
+    release_digest: str | None
+    problems: tuple[str, ...]
+    read_at: datetime
+
+
+@mirrors(releases_pb2.GetProjectStatusResponse)
+class ProjectStatus:
+    """`problems` is empty when all is well."""
+
+    release_digest: str | None
+    tool_hosts: tuple[ToolHost, ...]
+    problems: tuple[str, ...]
 
 
 @mirrors(events_pb2.Usage)

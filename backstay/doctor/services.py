@@ -13,7 +13,10 @@ from backstay.doctor.findings import ANSWER_SECONDS, Finding, fault, ok
 from backstay.errors import Code
 from backstay.internal.store.v1.directory_pb2 import ReadDirectoryRequest
 from backstay.internal.store.v1.directory_pb2_grpc import DirectoryServiceStub
+from backstay.internal.store.v1.releases_pb2 import ReadToolHostsRequest
+from backstay.internal.store.v1.releases_pb2_grpc import ReleaseStoreServiceStub
 from backstay.local.services import Service
+from backstay.shared.project_status import problems_in
 from backstay.shared.rpc.channel import bearer, open_channel
 from backstay.shared.rpc.tls import Tls, naming_options
 from backstay.shared.secret_names import SERVICE_TOKEN
@@ -31,7 +34,21 @@ async def check_services(
     targets: Mapping[Service, str], token: str | None, tls: Tls | None
 ) -> list[Finding]:
     checks = (_check_service(service, target, token, tls) for service, target in targets.items())
-    return [finding for findings in await asyncio.gather(*checks) for finding in findings]
+    findings = [finding for found in await asyncio.gather(*checks) for finding in found]
+    if token and token.isascii() and token.isprintable() and Service.SESSION_STORE in targets:
+        findings += await _check_served_project(targets[Service.SESSION_STORE], token, tls)
+    return findings
+
+
+async def _check_served_project(store: str, token: str, tls: Tls | None) -> list[Finding]:
+    async with open_channel(grpc.aio, store, tls) as channel:
+        try:
+            found = await ReleaseStoreServiceStub(channel).ReadToolHosts(
+                ReadToolHostsRequest(), metadata=bearer(token), timeout=ANSWER_SECONDS
+            )
+        except grpc.RpcError:
+            return []  # The store's own finding says why.
+    return [fault("served project", problem) for problem in problems_in(found)]
 
 
 async def _check_service(

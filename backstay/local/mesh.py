@@ -57,7 +57,9 @@ class Mesh:
         self._members: list[Member] = []
         secrets = load_secrets(options.data_dir, environ)
         password = secrets.pop(POSTGRES_PASSWORD)
-        self._environ = {**environ, **secrets, "BACKSTAY_PROJECT": str(options.project.resolve())}
+        self._environ = {**environ, **secrets, "BACKSTAY_PROJECT": str(options.project.absolute())}
+        self._environ["BACKSTAY_SHARED_PROJECT"] = "true"
+        self._environ["BACKSTAY_UNWATCHED"] = str(options.data_dir.absolute())
         if not environ.get(DATABASE_URL):
             postgres = PrivatePostgres(options.data_dir, password)
             self._environ[DATABASE_URL] = postgres.url

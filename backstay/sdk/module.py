@@ -134,6 +134,12 @@ class Module:
         feature: str | None = None,
         entitlement: str | None = None,
         scopes: Sequence[str] = (),
+        prompt: str | None = None,
+        prepare: Callable[..., Any] | None = None,
+        prepare_network: Sequence[str] = (),
+        prepare_timeout_seconds: float = 30,
+        max_input_bytes: int | None = None,
+        max_output_bytes: int | None = None,
         max_tool_rounds: int = 16,
         timeout_seconds: float = 900,
         on_rejection: Literal["fail", "continue"] = "fail",
@@ -143,7 +149,7 @@ class Module:
         """Declare something that callers can run.
 
         Args:
-            instructions: The system prompt.
+            instructions: The system prompt, which may be a Jinja2 template.
             route: One of the `routes` in `backstay.yaml`.
             tools: What the model may call: declared functions, or keys such as "shop.refund".
             input: A pydantic model or a JSON Schema. The default is `{"message": string}`.
@@ -154,6 +160,12 @@ class Module:
             feature: The flag that switches it off. The default is the module's name.
             entitlement: What the caller's tenant must be licensed for.
             scopes: The data scopes that the caller must hold, all of them.
+            prompt: A template for the user's message, over the `input` that `send` allows.
+            prepare: A function of `(input)` or `(input, context)` that returns `Prepared`.
+            prepare_network: The hosts that its `context.http` may reach.
+            prepare_timeout_seconds: How long the hook may take.
+            max_input_bytes: The most that the input's JSON may take, without its spacing.
+            max_output_bytes: The most that one answer of the model may take.
             max_tool_rounds: How many times in one run the model may ask for tools.
             timeout_seconds: How long a run may take, not counting its waits for people.
             on_rejection: Whether a rejected approval fails the run, or the model is told of it.
@@ -172,6 +184,12 @@ class Module:
             "feature": feature,
             "entitlement": entitlement,
             "scopes": scopes,
+            "prompt": prompt,
+            "prepare": prepare,
+            "prepare_network": prepare_network,
+            "prepare_timeout_seconds": prepare_timeout_seconds,
+            "max_input_bytes": max_input_bytes,
+            "max_output_bytes": max_output_bytes,
             "max_tool_rounds": max_tool_rounds,
             "timeout_seconds": timeout_seconds,
             "on_rejection": on_rejection,

@@ -14,6 +14,9 @@ from backstay.internal.tools.v1.tools_pb2 import CallToolRequest, Grant
 
 _SIGNATURE_BYTES = 64
 
+# Stands for the tool key in a grant to prepare a run. No tool can have it.
+PREPARE = "(prepare)"
+
 
 def sign(key: Ed25519PrivateKey, grant: Grant) -> bytes:
     claims = grant.SerializeToString()
@@ -33,3 +36,7 @@ def verified_grant(public_key: bytes, request: CallToolRequest) -> Grant:
         message = "The execution grant has expired. Is the tool host's clock ahead of PostgreSQL's?"
         raise BackstayError(Code.GRANT_EXPIRED, message)
     return grant
+
+
+def prepare_call_id(run_id: str) -> str:
+    return f"{run_id}.prepare"

@@ -3,9 +3,12 @@
 This is a stored format. A new field needs a default.
 """
 
+from functools import lru_cache
 from typing import Any, Literal
 
 from msgspec import Struct
+
+from backstay.shared.limits import MAX_REQUEST_BYTES
 
 JsonSchema = dict[str, Any]
 
@@ -100,6 +103,12 @@ class Operation(Struct, frozen=True, kw_only=True):
     input: JsonSchema | None = None  # None is `{"message": string}`.
     send: tuple[str, ...] = ()  # JSON pointers: the parts of a custom input that may leave.
     output: JsonSchema | None = None  # None is `{"text": string}`.
+    prompt: str | None = None  # None is the message, or the input that may leave as JSON.
+    prepare: str | None = None  # The name of its hook.
+    prepare_network: tuple[str, ...] = ()  # Where the HTTP client of its hook may go.
+    prepare_timeout_seconds: float = 30
+    max_input_bytes: int = MAX_REQUEST_BYTES
+    max_output_bytes: int | None = None  # None is whatever a model may answer.
     max_tool_rounds: int = 16
     timeout_seconds: float = 900
     on_rejection: Literal["fail", "continue"] = "fail"
@@ -109,6 +118,20 @@ class Operation(Struct, frozen=True, kw_only=True):
 
 def feature_of(declared: Operation | Tool) -> str:
     return declared.feature or declared.key.partition(".")[0]
+
+    @property
+    def sent(self) -> tuple[str, ...]:
+        """Pointers to what may leave, of a default input too."""
+        return ("/message",) if self.input is None else self.send
+
+    @property
+    def needs_preparing(self) -> bool:
+        return bool(self.prepare) or self.prompt is not None or is_template(self.instructions)
+
+
+@lru_cache(maxsize=1024)
+def is_template(text: str) -> bool:
+    return "{{" in text or "{%" in text or "{#" in text
 
 
 class Release(Struct, frozen=True, kw_only=True):

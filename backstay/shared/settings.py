@@ -94,6 +94,10 @@ class AgentServerSettings(StreamingSettings):
 
 class ToolHostSettings(StoreClientSettings):
     project: Path
+    reload_seconds: Annotated[float, Field(ge=0, le=86_400)] = 1
+    unwatched: Path | None = None
+    rollout: Annotated[str, Field(max_length=200)] = ""
+    shared_project: bool = False
 
 
 class MemoryServiceSettings(StoreClientSettings, StorageSettings):

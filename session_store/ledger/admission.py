@@ -15,7 +15,16 @@ from session_store.ledger.state import Ledger, Run, Session, idempotency_digest
 
 
 def open_session(ledger: Ledger, change: Change) -> Outcome:
-    _open(ledger, change.session_id, change.open_session.tenant, change.open_session.actor_id)
+    request = change.open_session
+    _open(
+        ledger,
+        Session(
+            change.session_id,
+            request.tenant,
+            request.actor_id,
+            release_digest=request.release_digest,
+        ),
+    )
     return Outcome()
 
 
@@ -41,10 +50,12 @@ def admit(ledger: Ledger, change: Change) -> Outcome:
     if not request.worker_id and ledger.queue_room <= 0:
         raise BackstayError(Code.RATE_LIMITED, "The agent server and the queue are both full.")
     if request.new_session:
-        _open(ledger, change.session_id, request.tenant, request.actor_id)
+        _open(ledger, Session(change.session_id, request.tenant, request.actor_id))
     session = ledger.sessions.get(change.session_id)
     if session is None or session.actor_id != request.actor_id:
         raise not_found("session")
+    if session.release_digest not in ("", request.release_digest):
+        raise BackstayError(Code.RELEASE_INCOMPATIBLE, "The session is pinned to another release.")
 
     run = Run(
         id=change.run_id,
@@ -81,10 +92,10 @@ def cancel(ledger: Ledger, change: Change) -> Outcome:
     return Outcome(run=run.describe())
 
 
-def _open(ledger: Ledger, session_id: str, tenant: str, actor_id: str) -> None:
-    if session_id not in ledger.sessions:
-        ledger.sessions[session_id] = Session(session_id, tenant, actor_id)
-        ledger.changed_sessions.add(session_id)
+def _open(ledger: Ledger, session: Session) -> None:
+    if session.id not in ledger.sessions:
+        ledger.sessions[session.id] = session
+        ledger.changed_sessions.add(session.id)
 
 
 def _make_way(ledger: Ledger, session: Session, if_busy: int) -> str | None:

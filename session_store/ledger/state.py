@@ -46,6 +46,7 @@ class Session(Struct):
     version: int = 0
     last_sequence: int = 0
     history_through: int = 0
+    release_digest: str = ""  # Set if it is pinned.
 
 
 class OpenWork(Struct, omit_defaults=True):
@@ -105,6 +106,7 @@ class Run(Struct):
             engine=self.open_work.engine,
             created_at=self.created_at,  # type: ignore[arg-type]
             ended_at=self.ended_at,  # type: ignore[arg-type]
+            release_digest=self.release_digest,
         )
 
 

@@ -64,6 +64,7 @@ def test_state_and_result_before_and_after_the_end(member, model):
         "sessionId": run.session_id,
         "operationKey": "probe.chat",
         "createdAt": run.created["createdAt"],
+        "releaseDigest": run.created["releaseDigest"],
     }
     assert run.created == {**facts, "status": "accepted", "eventsUrl": f"{run.path}/events"}
     facts |= {"deployment": "scripted", "engine": "direct"}

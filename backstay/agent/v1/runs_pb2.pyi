@@ -90,6 +90,7 @@ class Run(_message.Message):
     BLOCKED_BY_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
     ENDED_AT_FIELD_NUMBER: _builtins.int
+    RELEASE_DIGEST_FIELD_NUMBER: _builtins.int
     DEPLOYMENT_FIELD_NUMBER: _builtins.int
     ENGINE_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
@@ -98,6 +99,8 @@ class Run(_message.Message):
     operation_key: _builtins.str
     blocked_by: _builtins.str
     """While the run is queued, the run of the same session that is directly ahead of it."""
+    release_digest: _builtins.str
+    """The release whose prompt, tool schemas, route and engine the run keeps to its end."""
     deployment: _builtins.str
     """Those of its latest model request, so for a completed run the ones that gave the answer."""
     engine: _builtins.str
@@ -115,12 +118,13 @@ class Run(_message.Message):
         blocked_by: _builtins.str | None = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
         ended_at: _timestamp_pb2.Timestamp | None = ...,
+        release_digest: _builtins.str = ...,
         deployment: _builtins.str | None = ...,
         engine: _builtins.str | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_blocked_by", b"_blocked_by", "_deployment", b"_deployment", "_engine", b"_engine", "blocked_by", b"blocked_by", "created_at", b"created_at", "deployment", b"deployment", "ended_at", b"ended_at", "engine", b"engine"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_blocked_by", b"_blocked_by", "_deployment", b"_deployment", "_engine", b"_engine", "blocked_by", b"blocked_by", "created_at", b"created_at", "deployment", b"deployment", "ended_at", b"ended_at", "engine", b"engine", "operation_key", b"operation_key", "run_id", b"run_id", "session_id", b"session_id", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_blocked_by", b"_blocked_by", "_deployment", b"_deployment", "_engine", b"_engine", "blocked_by", b"blocked_by", "created_at", b"created_at", "deployment", b"deployment", "ended_at", b"ended_at", "engine", b"engine", "operation_key", b"operation_key", "release_digest", b"release_digest", "run_id", b"run_id", "session_id", b"session_id", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__blocked_by: _TypeAlias = _typing.Literal["blocked_by"]  # noqa: Y015
     _WhichOneofArgType__blocked_by: _TypeAlias = _typing.Literal["_blocked_by", b"_blocked_by"]  # noqa: Y015
@@ -307,6 +311,7 @@ class GetRunResultResponse(_message.Message):
     STATUS_FIELD_NUMBER: _builtins.int
     OUTPUT_JSON_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    CITATIONS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     status: Global___RunStatus.ValueType
     output_json: _builtins.bytes
@@ -315,6 +320,10 @@ class GetRunResultResponse(_message.Message):
     def error(self) -> _events_pb2.Error:
         """Only when the run failed or was cancelled."""
 
+    @_builtins.property
+    def citations(self) -> _containers.RepeatedCompositeFieldContainer[Global___Citation]:
+        """The sources that the run's own hook and tools gave. Only when the run completed."""
+
     def __init__(
         self,
         *,
@@ -322,16 +331,59 @@ class GetRunResultResponse(_message.Message):
         status: Global___RunStatus.ValueType = ...,
         output_json: _builtins.bytes | None = ...,
         error: _events_pb2.Error | None = ...,
+        citations: _abc.Iterable[Global___Citation] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_output_json", b"_output_json", "error", b"error", "output_json", b"output_json"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_output_json", b"_output_json", "error", b"error", "output_json", b"output_json", "run_id", b"run_id", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_output_json", b"_output_json", "citations", b"citations", "error", b"error", "output_json", b"output_json", "run_id", b"run_id", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__output_json: _TypeAlias = _typing.Literal["output_json"]  # noqa: Y015
     _WhichOneofArgType__output_json: _TypeAlias = _typing.Literal["_output_json", b"_output_json"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__output_json) -> _WhichOneofReturnType__output_json | None: ...
 
 Global___GetRunResultResponse: _TypeAlias = GetRunResultResponse  # noqa: Y015
+
+@_typing.final
+class Citation(_message.Message):
+    """A source that a `prepare` hook or a tool gave. A model cannot add one."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
+    URL_FIELD_NUMBER: _builtins.int
+    LOCATOR_FIELD_NUMBER: _builtins.int
+    CITED_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    title: _builtins.str
+    url: _builtins.str
+    locator: _builtins.str
+    """A place within the source, such as `page 4`."""
+    cited: _builtins.bool
+    """Whether the answer refers to it, as `[id]`."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        title: _builtins.str = ...,
+        url: _builtins.str | None = ...,
+        locator: _builtins.str | None = ...,
+        cited: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_locator", b"_locator", "_url", b"_url", "locator", b"locator", "url", b"url"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_locator", b"_locator", "_url", b"_url", "cited", b"cited", "id", b"id", "locator", b"locator", "title", b"title", "url", b"url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__locator: _TypeAlias = _typing.Literal["locator"]  # noqa: Y015
+    _WhichOneofArgType__locator: _TypeAlias = _typing.Literal["_locator", b"_locator"]  # noqa: Y015
+    _WhichOneofReturnType__url: _TypeAlias = _typing.Literal["url"]  # noqa: Y015
+    _WhichOneofArgType__url: _TypeAlias = _typing.Literal["_url", b"_url"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__locator) -> _WhichOneofReturnType__locator | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__url) -> _WhichOneofReturnType__url | None: ...
+
+Global___Citation: _TypeAlias = Citation  # noqa: Y015
 
 @_typing.final
 class CancelRunRequest(_message.Message):

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n backstay/agent/v1/sessions.proto\x12\x11\x62\x61\x63kstay.agent.v1\"\x16\n\x14\x43reateSessionRequest\"+\n\x15\x43reateSessionResponse\x12\x12\n\nsession_id\x18\x01 \x01(\t2t\n\x0eSessionService\x12\x62\n\rCreateSession\x12\'.backstay.agent.v1.CreateSessionRequest\x1a(.backstay.agent.v1.CreateSessionResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n backstay/agent/v1/sessions.proto\x12\x11\x62\x61\x63kstay.agent.v1\"&\n\x14\x43reateSessionRequest\x12\x0e\n\x06pinned\x18\x01 \x01(\x08\"[\n\x15\x43reateSessionResponse\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x1b\n\x0erelease_digest\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x11\n\x0f_release_digest2t\n\x0eSessionService\x12\x62\n\rCreateSession\x12\'.backstay.agent.v1.CreateSessionRequest\x1a(.backstay.agent.v1.CreateSessionResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,9 +32,9 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.agent.v1.sessions_
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_CREATESESSIONREQUEST']._serialized_start=55
-  _globals['_CREATESESSIONREQUEST']._serialized_end=77
-  _globals['_CREATESESSIONRESPONSE']._serialized_start=79
-  _globals['_CREATESESSIONRESPONSE']._serialized_end=122
-  _globals['_SESSIONSERVICE']._serialized_start=124
-  _globals['_SESSIONSERVICE']._serialized_end=240
+  _globals['_CREATESESSIONREQUEST']._serialized_end=93
+  _globals['_CREATESESSIONRESPONSE']._serialized_start=95
+  _globals['_CREATESESSIONRESPONSE']._serialized_end=186
+  _globals['_SESSIONSERVICE']._serialized_start=188
+  _globals['_SESSIONSERVICE']._serialized_end=304
 # @@protoc_insertion_point(module_scope)

@@ -20,12 +20,17 @@ DESCRIPTOR: _descriptor.FileDescriptor
 class CreateSessionRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    PINNED_FIELD_NUMBER: _builtins.int
+    pinned: _builtins.bool
+    """Keep the session on the release that is current now. Otherwise each run takes the current one."""
     def __init__(
         self,
+        *,
+        pinned: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pinned", b"pinned"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -36,16 +41,22 @@ class CreateSessionResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SESSION_ID_FIELD_NUMBER: _builtins.int
+    RELEASE_DIGEST_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
+    release_digest: _builtins.str
+    """Only for a pinned session."""
     def __init__(
         self,
         *,
         session_id: _builtins.str = ...,
+        release_digest: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_release_digest", b"_release_digest", "release_digest", b"release_digest"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_release_digest", b"_release_digest", "release_digest", b"release_digest", "session_id", b"session_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__release_digest: _TypeAlias = _typing.Literal["release_digest"]  # noqa: Y015
+    _WhichOneofArgType__release_digest: _TypeAlias = _typing.Literal["_release_digest", b"_release_digest"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__release_digest) -> _WhichOneofReturnType__release_digest | None: ...
 
 Global___CreateSessionResponse: _TypeAlias = CreateSessionResponse  # noqa: Y015

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
+from backstay.agent.v1.runs_pb2 import Citation
 from backstay.internal.store.v1.changes_pb2 import Lease
 from backstay.internal.store.v1.log_pb2 import Event, RunCompleted, RunStarted
 from backstay.shared.directory import Directory
@@ -56,9 +57,12 @@ class ActiveRun:
         """Commit what is pending if the actor may still run the operation. It renews the grant."""
         await self.commit_authorized(lambda _: ((), None))
 
-    async def complete(self, *events: Event, output_json: bytes | None = None) -> None:
+    async def complete(
+        self, *events: Event, output_json: bytes | None = None, citations: Sequence[Citation] = ()
+    ) -> None:
         """End the run. Without `output_json`, the output is the text of its last step."""
-        await self.log.commit(*events, Event(run_completed=RunCompleted(output_json=output_json)))
+        completed = RunCompleted(output_json=output_json, citations=citations)
+        await self.log.commit(*events, Event(run_completed=completed))
         self.released = True
 
     async def park(self) -> None:

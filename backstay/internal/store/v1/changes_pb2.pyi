@@ -141,17 +141,21 @@ class OpenSession(_message.Message):
 
     TENANT_FIELD_NUMBER: _builtins.int
     ACTOR_ID_FIELD_NUMBER: _builtins.int
+    RELEASE_DIGEST_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     actor_id: _builtins.str
+    release_digest: _builtins.str
+    """Set for a pinned session, which then admits runs of this release only."""
     def __init__(
         self,
         *,
         tenant: _builtins.str = ...,
         actor_id: _builtins.str = ...,
+        release_digest: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "tenant", b"tenant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "release_digest", b"release_digest", "tenant", b"tenant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -356,41 +356,6 @@ class VerifyTokenResponse(_message.Message):
 Global___VerifyTokenResponse: _TypeAlias = VerifyTokenResponse  # noqa: Y015
 
 @_typing.final
-class PublishReleaseRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    RELEASE_JSON_FIELD_NUMBER: _builtins.int
-    release_json: _builtins.bytes
-    """Its keyed digest is the release's name."""
-    def __init__(
-        self,
-        *,
-        release_json: _builtins.bytes = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["release_json", b"release_json"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___PublishReleaseRequest: _TypeAlias = PublishReleaseRequest  # noqa: Y015
-
-@_typing.final
-class PublishReleaseResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    def __init__(
-        self,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___PublishReleaseResponse: _TypeAlias = PublishReleaseResponse  # noqa: Y015
-
-@_typing.final
 class ReadReleaseRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -56,11 +56,6 @@ class DirectoryServiceStub:
                 request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.VerifyTokenRequest.SerializeToString,
                 response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.VerifyTokenResponse.FromString,
                 _registered_method=True)
-        self.PublishRelease = channel.unary_unary(
-                '/backstay.internal.store.v1.DirectoryService/PublishRelease',
-                request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.PublishReleaseRequest.SerializeToString,
-                response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.PublishReleaseResponse.FromString,
-                _registered_method=True)
         self.ReadRelease = channel.unary_unary(
                 '/backstay.internal.store.v1.DirectoryService/ReadRelease',
                 request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.ReadReleaseRequest.SerializeToString,
@@ -101,13 +96,6 @@ class DirectoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def PublishRelease(self, request, context):
-        """Stores a release and makes it current. A repeat changes nothing.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
     def ReadRelease(self, request, context):
         """Reads a release, current or not.
         """
@@ -137,11 +125,6 @@ def add_DirectoryServiceServicer_to_server(servicer, server):
                     servicer.VerifyToken,
                     request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.VerifyTokenRequest.FromString,
                     response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.VerifyTokenResponse.SerializeToString,
-            ),
-            'PublishRelease': grpc.unary_unary_rpc_method_handler(
-                    servicer.PublishRelease,
-                    request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.PublishReleaseRequest.FromString,
-                    response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.PublishReleaseResponse.SerializeToString,
             ),
             'ReadRelease': grpc.unary_unary_rpc_method_handler(
                     servicer.ReadRelease,
@@ -259,33 +242,6 @@ class DirectoryService:
             '/backstay.internal.store.v1.DirectoryService/VerifyToken',
             backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.VerifyTokenRequest.SerializeToString,
             backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.VerifyTokenResponse.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
-
-    @staticmethod
-    def PublishRelease(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/backstay.internal.store.v1.DirectoryService/PublishRelease',
-            backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.PublishReleaseRequest.SerializeToString,
-            backstay_dot_internal_dot_store_dot_v1_dot_directory__pb2.PublishReleaseResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -43,8 +43,6 @@ class DirectoryServiceStub:
     """Stores a tenant."""
     VerifyToken: _grpc.UnaryUnaryMultiCallable[_directory_pb2.VerifyTokenRequest, _directory_pb2.VerifyTokenResponse]
     """Says whom the OIDC issuer made a token for. Any other token is UNAUTHENTICATED."""
-    PublishRelease: _grpc.UnaryUnaryMultiCallable[_directory_pb2.PublishReleaseRequest, _directory_pb2.PublishReleaseResponse]
-    """Stores a release and makes it current. A repeat changes nothing."""
     ReadRelease: _grpc.UnaryUnaryMultiCallable[_directory_pb2.ReadReleaseRequest, _directory_pb2.ReadReleaseResponse]
     """Reads a release, current or not."""
 
@@ -63,8 +61,6 @@ class DirectoryServiceAsyncStub(DirectoryServiceStub):
     """Stores a tenant."""
     VerifyToken: _aio.UnaryUnaryMultiCallable[_directory_pb2.VerifyTokenRequest, _directory_pb2.VerifyTokenResponse]  # type: ignore[assignment]
     """Says whom the OIDC issuer made a token for. Any other token is UNAUTHENTICATED."""
-    PublishRelease: _aio.UnaryUnaryMultiCallable[_directory_pb2.PublishReleaseRequest, _directory_pb2.PublishReleaseResponse]  # type: ignore[assignment]
-    """Stores a release and makes it current. A repeat changes nothing."""
     ReadRelease: _aio.UnaryUnaryMultiCallable[_directory_pb2.ReadReleaseRequest, _directory_pb2.ReadReleaseResponse]  # type: ignore[assignment]
     """Reads a release, current or not."""
 
@@ -104,14 +100,6 @@ class DirectoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_directory_pb2.VerifyTokenResponse, _abc.Awaitable[_directory_pb2.VerifyTokenResponse]]:
         """Says whom the OIDC issuer made a token for. Any other token is UNAUTHENTICATED."""
-
-    @_abc_1.abstractmethod
-    def PublishRelease(
-        self,
-        request: _directory_pb2.PublishReleaseRequest,
-        context: _ServicerContext,
-    ) -> _typing.Union[_directory_pb2.PublishReleaseResponse, _abc.Awaitable[_directory_pb2.PublishReleaseResponse]]:
-        """Stores a release and makes it current. A repeat changes nothing."""
 
     @_abc_1.abstractmethod
     def ReadRelease(

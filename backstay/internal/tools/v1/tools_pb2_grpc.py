@@ -40,6 +40,11 @@ class ToolServiceStub:
                 request_serializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.CallToolRequest.SerializeToString,
                 response_deserializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.CallToolResponse.FromString,
                 _registered_method=True)
+        self.Prepare = channel.unary_unary(
+                '/backstay.internal.tools.v1.ToolService/Prepare',
+                request_serializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.PrepareRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.PrepareResponse.FromString,
+                _registered_method=True)
 
 
 class ToolServiceServicer:
@@ -55,6 +60,13 @@ class ToolServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Prepare(self, request, context):
+        """Judges, then runs the operation's hook and renders its templates. A repeat does it all again.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ToolServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -62,6 +74,11 @@ def add_ToolServiceServicer_to_server(servicer, server):
                     servicer.CallTool,
                     request_deserializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.CallToolRequest.FromString,
                     response_serializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.CallToolResponse.SerializeToString,
+            ),
+            'Prepare': grpc.unary_unary_rpc_method_handler(
+                    servicer.Prepare,
+                    request_deserializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.PrepareRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.PrepareResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -92,6 +109,33 @@ class ToolService:
             '/backstay.internal.tools.v1.ToolService/CallTool',
             backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.CallToolRequest.SerializeToString,
             backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.CallToolResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Prepare(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.internal.tools.v1.ToolService/Prepare',
+            backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.PrepareRequest.SerializeToString,
+            backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.PrepareResponse.FromString,
             options,
             channel_credentials,
             insecure,

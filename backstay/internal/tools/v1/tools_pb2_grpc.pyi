@@ -38,6 +38,8 @@ class ToolServiceStub:
     a query again, and gets a command's receipt. What the model should hear of, a refusal or a
     failure included, is a result. An error ends the run.
     """
+    Prepare: _grpc.UnaryUnaryMultiCallable[_tools_pb2.PrepareRequest, _tools_pb2.PrepareResponse]
+    """Judges, then runs the operation's hook and renders its templates. A repeat does it all again."""
 
 @_typing.type_check_only
 class ToolServiceAsyncStub(ToolServiceStub):
@@ -49,6 +51,8 @@ class ToolServiceAsyncStub(ToolServiceStub):
     a query again, and gets a command's receipt. What the model should hear of, a refusal or a
     failure included, is a result. An error ends the run.
     """
+    Prepare: _aio.UnaryUnaryMultiCallable[_tools_pb2.PrepareRequest, _tools_pb2.PrepareResponse]  # type: ignore[assignment]
+    """Judges, then runs the operation's hook and renders its templates. A repeat does it all again."""
 
 class ToolServiceServicer(metaclass=_abc_1.ABCMeta):
     """Runs the project's tools. Served by the tool host, and takes only the service token."""
@@ -63,5 +67,13 @@ class ToolServiceServicer(metaclass=_abc_1.ABCMeta):
         a query again, and gets a command's receipt. What the model should hear of, a refusal or a
         failure included, is a result. An error ends the run.
         """
+
+    @_abc_1.abstractmethod
+    def Prepare(
+        self,
+        request: _tools_pb2.PrepareRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tools_pb2.PrepareResponse, _abc.Awaitable[_tools_pb2.PrepareResponse]]:
+        """Judges, then runs the operation's hook and renders its templates. A repeat does it all again."""
 
 def add_ToolServiceServicer_to_server(servicer: ToolServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,0 +1,77 @@
+"""What a `prepare` hook gives, and how hooks and tools name their sources."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+_LONGEST = {"id": 100, "title": 500, "url": 2000, "locator": 500}
+_MOST_SOURCES = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Something that an answer may rest on. The model cites it as `[id]`.
+
+    Args:
+        url: An http(s) address, for the caller. The model is not shown it.
+        locator: A place within the source, such as "page 4".
+    """
+
+    id: str
+    title: str
+    url: str | None = None
+    locator: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, longest in _LONGEST.items():
+            value = getattr(self, name)
+            if value is None and name in ("url", "locator"):
+                continue
+            if not (isinstance(value, str) and 0 < len(value) <= longest):
+                raise ValueError(f"A source's {name} is text of 1 to {longest} characters.")
+        if not self.id.isprintable() or set(self.id) & set("[],"):
+            raise ValueError("A source's id is one line, without square brackets or commas.")
+        if self.url and not self.url.lower().startswith(("https://", "http://")):
+            raise ValueError("A source's url starts with https:// or http://.")
+
+
+@dataclass(frozen=True, slots=True)
+class Sourced:
+    """A tool's result, with the sources that it came from."""
+
+    value: Any
+    sources: Sequence[Source]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "sources", _checked(self.sources))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prepared:
+    """What a `prepare` hook made of a run's input. None of it is read as a template.
+
+    Args:
+        instructions: Takes the place of the operation's.
+        prompt: Takes the place of the operation's, or of the user's message.
+        variables: JSON values for the operation's templates, beside `input`.
+        sources: What the model may cite.
+    """
+
+    instructions: str | None = None
+    prompt: str | None = None
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    sources: Sequence[Source] = ()
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(text, str | None) for text in (self.instructions, self.prompt)):
+            raise TypeError("`instructions` and `prompt` are text.")
+        if "input" in self.variables:
+            raise ValueError("The variable `input` is the run's input. Choose another name.")
+        object.__setattr__(self, "sources", _checked(self.sources))
+
+
+def _checked(sources: Sequence[Source]) -> tuple[Source, ...]:
+    sources = tuple(sources)
+    if len(sources) > _MOST_SOURCES or not all(isinstance(each, Source) for each in sources):
+        raise ValueError(f"`sources` is a list of at most {_MOST_SOURCES} `Source` objects.")
+    return sources
