@@ -83,6 +83,8 @@ services:
     environment:
       <<: *store-client
       BACKSTAY_PROJECT: /project
+      # Compose replaces every tool host at once, so an earlier image is a deliberate rollback.
+      BACKSTAY_SHARED_PROJECT: "true"
     # It waits for running commands. One that is killed may end as "outcome unknown".
     stop_grace_period: ${COMMAND_GRACE_SECONDS:-600}s
     depends_on:

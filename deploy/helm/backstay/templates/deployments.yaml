@@ -27,7 +27,7 @@
   {{- $graceSeconds = int $.Values.commandGraceSeconds }}
   {{- $ownSecret = $.Values.secrets.project }}
   {{- $_ := set . "image" $.Values.project.image }}
-  {{- $_ := merge $env (dict "BACKSTAY_PROJECT" "/project") $.Values.project.env }}
+  {{- $_ := merge $env (dict "BACKSTAY_PROJECT" "/project") $.Values.project.env (dict "BACKSTAY_ROLLOUT" (toString $.Release.Revision)) }}
   {{- with $.Values.project.volume }}
     {{- include "backstay.mount" (list $service "project" .) }}
   {{- end }}
