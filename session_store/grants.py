@@ -1,4 +1,4 @@
-"""Issues an execution grant with each authorized append that leaves tool calls open, or prepares."""
+"""Issues an execution grant with an authorized append that leaves calls open, or prepares."""
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 

@@ -34,7 +34,9 @@ async def serving(settings: ToolHostSettings, files: ProjectFiles) -> AsyncItera
     ):
         directory = Directory(RemoteDirectory(store))
         commands = Commands(commits, heartbeat.worker_id)
-        tools = ToolServicer(project.current, directory, commands, connections, Compatibility(store, directory))
+        tools = ToolServicer(
+            project.current, directory, commands, connections, Compatibility(store, directory)
+        )
         servicers = {tools_pb2.DESCRIPTOR: tools}
         # A call that is cut off is asked again: a query reruns, and a command gives its receipt.
         async with serve_grpc(

@@ -79,7 +79,9 @@ class ToolCaller:
     async def prepare(self, run: ActiveRun, turn: Turn) -> None:
         """The result commits with the first request's record, or before it."""
         for renewals_left in range(_MOST_RENEWALS, -1, -1):
-            await run.commit_authorized(lambda _: ([Event(prepare_requested=PrepareRequested())], None))
+            await run.commit_authorized(
+                lambda _: ([Event(prepare_requested=PrepareRequested())], None)
+            )
             call_id = prepare_call_id(run.lease.run_id)
             call = CallToolRequest(grant=run.log.grant, tool_call_id=call_id, tool_key=PREPARE)
             request = PrepareRequest(call=call, message=turn.message)

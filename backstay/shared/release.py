@@ -115,10 +115,6 @@ class Operation(Struct, frozen=True, kw_only=True):
     classification: Literal["public", "internal", "sensitive"] = "internal"
     data_policy: DataPolicy = DataPolicy()
 
-
-def feature_of(declared: Operation | Tool) -> str:
-    return declared.feature or declared.key.partition(".")[0]
-
     @property
     def sent(self) -> tuple[str, ...]:
         """Pointers to what may leave, of a default input too."""
@@ -127,6 +123,10 @@ def feature_of(declared: Operation | Tool) -> str:
     @property
     def needs_preparing(self) -> bool:
         return bool(self.prepare) or self.prompt is not None or is_template(self.instructions)
+
+
+def feature_of(declared: Operation | Tool) -> str:
+    return declared.feature or declared.key.partition(".")[0]
 
 
 @lru_cache(maxsize=1024)

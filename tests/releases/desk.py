@@ -51,7 +51,7 @@ async def misbehave(given):
         case ["text"]:
             return "Hello."
         case ["note", name]:
-            Path(os.environ["PROBE_DIR"], name).touch()
+            await asyncio.to_thread(Path(os.environ["PROBE_DIR"], name).touch)
     return Prepared(instructions="{{ 6 * 7 }}")
 
 
