@@ -4,6 +4,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from agent_server.api.actors import ActorServicer
 from agent_server.api.administration import Administration
+from agent_server.api.audit import AuditServicer
 from agent_server.api.deployments import DeploymentServicer
 from agent_server.api.releases import ReleaseServicer
 from agent_server.api.runs import RunServicer
@@ -15,12 +16,13 @@ from agent_server.context.conversations import Conversations
 from agent_server.direct.loop import DirectEngine
 from agent_server.direct.tool_calls import ToolCaller
 from agent_server.readiness import Readiness
-from backstay.admin.v1 import actors_pb2, deployments_pb2, releases_pb2, tenants_pb2
-from backstay.agent.v1 import runs_pb2, sessions_pb2, usage_pb2, work_items_pb2
+from backstay.admin.v1 import actors_pb2, audit_pb2, deployments_pb2, releases_pb2, tenants_pb2
+from backstay.agent.v1 import runs_pb2, sessions_pb2, trajectories_pb2, usage_pb2, work_items_pb2
 from backstay.shared.directory import Directory, RemoteDirectory
 from backstay.shared.guard import Guard
 from backstay.shared.models import ModelClient
 from backstay.shared.process import run_service
+from backstay.shared.refusals import Refusals
 from backstay.shared.rpc.channel import connect
 from backstay.shared.rpc.server import serve_grpc
 from backstay.shared.runner.runner import Runner
@@ -47,7 +49,10 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
         )
         runs = RunServicer(store, commits, feed, directory, runner, capacity)
         administration = Administration(store, directory)
+        audit = AuditServicer(store, directory)
         servicers = {
+            audit_pb2.DESCRIPTOR: audit,
+            trajectories_pb2.DESCRIPTOR: audit,
             runs_pb2.DESCRIPTOR: runs,
             sessions_pb2.DESCRIPTOR: runs,
             usage_pb2.DESCRIPTOR: UsageServicer(store, directory),
@@ -63,6 +68,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
                 directory,
                 servicers,
                 grace_seconds=0.5,
+                on_refusal=Refusals(store, directory).record,
                 probe=lambda: directory.judge(Guard.require_release),
             )
         )

@@ -6,8 +6,8 @@ from typing import Any
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor, MethodDescriptor
 
-from backstay.admin.v1 import actors_pb2, deployments_pb2, releases_pb2, tenants_pb2
-from backstay.agent.v1 import runs_pb2, sessions_pb2, usage_pb2, work_items_pb2
+from backstay.admin.v1 import actors_pb2, audit_pb2, deployments_pb2, releases_pb2, tenants_pb2
+from backstay.agent.v1 import runs_pb2, sessions_pb2, trajectories_pb2, usage_pb2, work_items_pb2
 from backstay.memory.v1 import memories_pb2
 
 EVENTS_PATH = "/api/agent/runs/{run_id}/events"
@@ -53,6 +53,8 @@ class Route:
 
 
 _RUNS = runs_pb2.DESCRIPTOR.services_by_name["RunService"].methods_by_name
+_TRAJECTORIES = trajectories_pb2.DESCRIPTOR.services_by_name["TrajectoryService"].methods_by_name
+_AUDIT = audit_pb2.DESCRIPTOR.services_by_name["AuditService"].methods_by_name
 _SESSIONS = sessions_pb2.DESCRIPTOR.services_by_name["SessionService"].methods_by_name
 _USAGE = usage_pb2.DESCRIPTOR.services_by_name["UsageService"].methods_by_name
 _RELEASES = releases_pb2.DESCRIPTOR.services_by_name["ReleaseService"].methods_by_name
@@ -88,6 +90,23 @@ ROUTES = [
         "End a run. One that has ended stays as it is.",
         body_field="run",
     ),
+    Route(
+        "GET",
+        "/api/agent/runs/{run_id}/trajectory",
+        _TRAJECTORIES["GetTrajectory"],
+        "Read a run's redacted steps.",
+    ),
+    Route("GET", "/api/admin/audit", _AUDIT["ListAuditRecords"], "List audit records."),
+    Route(
+        "GET", "/api/admin/audit/export", _AUDIT["ExportAuditRecords"], "Read all audit records."
+    ),
+    Route(
+        "GET",
+        "/api/admin/audit/totals",
+        _AUDIT["ListAuditTotals"],
+        "Count what was allowed, redacted and refused.",
+    ),
+    Route("GET", "/api/admin/audit/verify", _AUDIT["VerifyAudit"], "Check the audit log's chains."),
     Route("POST", "/api/agent/sessions", _SESSIONS["CreateSession"], "Make a session.", status=201),
     Route("GET", "/api/agent/usage", _USAGE["ReportUsage"], "Total what model attempts used."),
     Route("GET", "/api/agent/usage/attempts", _USAGE["ListAttempts"], "List model attempts."),

@@ -36,6 +36,7 @@ async def serving(settings: SessionStoreSettings) -> AsyncIterator[None]:
         await set_admin_token(audit_log, settings.admin_token.get_secret_value())
         directory = Directory(actors_and_releases)
         async with (
+            audit_log.running(),
             StoreServicer(
                 settings, database, keyring, directory, audit_log, grants
             ).running() as store,
@@ -46,7 +47,7 @@ async def serving(settings: SessionStoreSettings) -> AsyncIterator[None]:
                     store_pb2.DESCRIPTOR: store,
                     releases_pb2.DESCRIPTOR: ReleaseStoreServicer(database, keyring, audit_log),
                     directory_pb2.DESCRIPTOR: actors_and_releases,
-                    audit_pb2.DESCRIPTOR: AuditServicer(audit_log),
+                    audit_pb2.DESCRIPTOR: AuditServicer(database, keyring, audit_log),
                     metering_pb2.DESCRIPTOR: MeteringServicer(database, audit_log),
                 },
                 # Its streams never end by themselves, and its callers send again what was cut off.

@@ -14,7 +14,7 @@ from agent_server.context.request import ModelRequest, TurnTooLong, build_reques
 from agent_server.direct.output import size_limit
 from backstay.agent.v1.events_pb2 import OutputReset, Usage, UsageReported
 from backstay.errors import BackstayError, Code
-from backstay.internal.store.v1.log_pb2 import AttemptFacts, Event
+from backstay.internal.store.v1.log_pb2 import AttemptFacts, Event, ModelFailed
 from backstay.shared import metrics, tracing
 from backstay.shared.guard import Guard
 from backstay.shared.logs import log
@@ -103,6 +103,7 @@ class Step:
                     request.deployment, request.body, show, attempt, sensitive=self._sensitive
                 )
         except AttemptFailed as failure:
+            self._run.log.add(Event(model_failed=ModelFailed(step_id=self._id, code=failure.code)))
             self._report(failure.usage, attempt)
             metrics.MODEL_ERRORS.labels(name, failure.code).inc()
             facts = {"run_id": self._run.lease.run_id, "deployment": name, "code": failure.code}

@@ -67,12 +67,18 @@ def show(records: Any, *columns: str, as_json: bool = False) -> None:
     if as_json:
         import msgspec
 
-        plain = _camel_case(msgspec.to_builtins(rows[0] if single else rows))
+        plain = as_rest(rows[0] if single else rows)
         print(msgspec.json.format(msgspec.json.encode(plain)).decode())
     elif rows:
         names = columns or [field.name for field in dataclasses.fields(rows[0])]
         header = [name.replace("_", " ").upper() for name in names]
         _print_table([header, *([_cell(getattr(row, name)) for name in names] for row in rows)])
+
+
+def as_rest(records: Any) -> Any:
+    import msgspec
+
+    return _camel_case(msgspec.to_builtins(records))
 
 
 def _print_table(lines: list[list[str]]) -> None:

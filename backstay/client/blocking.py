@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, overloa
 import grpc
 from pydantic import BaseModel
 
-from backstay.client import calls, identities, usage
+from backstay.client import audit, calls, identities, usage
 from backstay.client.base import BaseClient, BaseRun, named_after
 from backstay.client.calls import Call, Ending, Page
 from backstay.client.connection import Connection
@@ -114,6 +114,11 @@ class Client(BaseClient[grpc.Channel]):
 
     _api: ClassVar[Any] = grpc
 
+    get_trajectory = _paged(audit.get_trajectory)
+    list_audit_records = _paged(audit.list_audit_records)
+    export_audit_records = _paged(audit.export_audit_records)
+    list_audit_totals = _paged(audit.list_audit_totals)
+    verify_audit = _paged(audit.verify_audit)
     create_session = _unary(calls.create_session)
     report_usage = _paged(usage.report_usage)
     list_attempts = _paged(usage.list_attempts)

@@ -32,6 +32,7 @@ from backstay.internal.store.v1 import audit_pb2_grpc
 from backstay.internal.store.v1.audit_pb2 import Action, RecordActionsRequest
 from backstay.shared.guard import Actor
 from backstay.shared.rpc.channel import Peer
+from backstay.shared.tasks import Batcher
 
 # A call, a tool call or a run that ends with one of these was refused by a policy, and is recorded
 # without further ado. Add the code of any new policy.
@@ -71,8 +72,15 @@ class Auditor:
     def __init__(self, store: Peer) -> None:
         self._store = store
         self._stub = audit_pb2_grpc.AuditStoreServiceStub(store.channel)
+        # One write at a time, so that many readers never queue ahead of a revocation.
+        self._batcher = Batcher(self._write)
 
     async def record(self, *actions: Action) -> None:
         """Raises RUNTIME_UNAVAILABLE when the log cannot be written."""
+        await self._batcher.submit(actions)
+
+    async def _write(self, groups: list[tuple[Action, ...]]) -> list[None]:
+        actions = [each for group in groups for each in group]
         request = RecordActionsRequest(actions=actions, write_id=os.urandom(16))
         await self._store.call(self._stub.RecordActions, request, timeout=5, repeatable=True)
+        return [None] * len(groups)

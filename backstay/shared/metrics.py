@@ -27,6 +27,7 @@ CHANGES = Counter("backstay_changes", "Changes that group commits carried.")
 RUNS_ENDED = Counter("backstay_runs_ended", "Runs that ended.", ["status", "code"])
 RUNS_RESUMED = Counter("backstay_runs_resumed", "Runs that another worker took over.")
 AUDIT_FAILURES = Counter("backstay_audit_failures", "Writes that the audit log refused.")
+UNRECORDED_REFUSALS = Counter("backstay_unrecorded_refusals", "Refusals that the audit log missed.")
 
 # Each is labelled, so that it appears only in the service that sets it.
 OPEN_STREAMS = Gauge("backstay_open_streams", "Event streams open here.", ["protocol"])

@@ -48,6 +48,7 @@ class ChainWriter:
     def __init__(self, database: Database, keyring: Keyring, first_chain: int) -> None:
         self.chain = first_chain
         self.head: Head | None = None
+        self.appended = 0
         self._database = database
         self._keyring = keyring
         self._turn = asyncio.Lock()
@@ -85,6 +86,7 @@ class ChainWriter:
                     continue
                 if rows or not if_done:
                     self.head = following
+                    self.appended += len(actions)
                     self._note_success()
                 return rows
         raise BackstayError(Code.RUNTIME_UNAVAILABLE, "The audit log is busy.")

@@ -10,6 +10,8 @@ from session_store.tables import Table
 
 # As many as the table `audit_chains` has rows.
 CHAINS = 64
+# In SQL, as the number of an AuditDecision.
+DECISION = "CASE WHEN code <> '' THEN 3 WHEN redactions > 0 THEN 2 ELSE 1 END"
 
 AUDIT = Table(
     "audit",

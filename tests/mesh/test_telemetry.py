@@ -1,14 +1,11 @@
 """Traces into a real OTLP receiver, and metrics through Prometheus's own parser."""
 
-from concurrent.futures import ThreadPoolExecutor
-
-import grpc
 import httpx
 import pytest
-from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.api import Run, answer
+from tests.support.collector import Collector
 from tests.support.scripted_model import calls, fails, says
 from tests.support.waiting import eventually
 from tests.support.work_items import decide
@@ -17,32 +14,19 @@ TRACE_ID = "0af7651916cd43dd8448eb211c80319c"
 MARKER = "private-marker"
 
 
-class Collector(trace_service_pb2_grpc.TraceServiceServicer):
-    def __init__(self):
-        self.spans = []
-
-    def Export(self, request, context):  # noqa: N802
-        for group in request.resource_spans:
-            facts = {each.key: each.value.string_value for each in group.resource.attributes}
-            for scope in group.scope_spans:
-                self.spans += [(facts["service.name"], span) for span in scope.spans]
-        return trace_service_pb2.ExportTraceServiceResponse()
-
-
 @pytest.fixture(scope="module")
 def observed(new_mesh, model, probe_dir):
     """A mesh that has served one run, with a failed attempt, an approval and a command."""
-    server, collector = grpc.server(ThreadPoolExecutor(2)), Collector()
-    trace_service_pb2_grpc.add_TraceServiceServicer_to_server(collector, server)
-    endpoint = f"http://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
-    server.start()
     (probe_dir / f"{MARKER}.go").touch()
     script = model.script(fails(500, MARKER), calls(("probe__pay", {"key": MARKER})), says(MARKER))
-    with new_mesh(
-        OTEL_EXPORTER_OTLP_ENDPOINT=endpoint,
-        OTEL_BSP_SCHEDULE_DELAY=50,
-        BACKSTAY_MONITOR_LISTEN="127.0.0.1:0",
-    ) as mesh:
+    with (
+        Collector() as collector,
+        new_mesh(
+            OTEL_EXPORTER_OTLP_ENDPOINT=collector.endpoint,
+            OTEL_BSP_SCHEDULE_DELAY=50,
+            BACKSTAY_MONITOR_LISTEN="127.0.0.1:0",
+        ) as mesh,
+    ):
         created = mesh.admin.post(
             "/api/agent/runs",
             json={"operationKey": "probe.chat", "input": {"message": f"{script.tag} {MARKER}"}},
@@ -53,7 +37,6 @@ def observed(new_mesh, model, probe_dir):
         assert mesh.run.result()["status"] == "completed"
         assert mesh.admin.get(f"/api/agent/runs/{MARKER}").status_code == 404
         yield mesh
-    server.stop(0)
 
 
 def monitor(mesh, service, path):

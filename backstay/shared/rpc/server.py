@@ -15,7 +15,7 @@ from backstay.shared.directory import Directory
 from backstay.shared.limits import MIB
 from backstay.shared.monitor import Probe, serve_monitor
 from backstay.shared.rpc.channel import KEEPALIVE_MS
-from backstay.shared.rpc.handlers import Credentials, handlers_for
+from backstay.shared.rpc.handlers import Credentials, OnRefusal, handlers_for
 from backstay.shared.rpc.tls import load_tls
 from backstay.shared.settings import CannotStart, ServiceSettings
 
@@ -64,6 +64,7 @@ async def serve_grpc(
     *,
     grace_seconds: float,
     probe: Probe | None = None,
+    on_refusal: OnRefusal | None = None,
     max_message_bytes: int = 4 * MIB,
 ) -> AsyncIterator[None]:
     """Serve the services of some proto files. Leaving gives open calls `grace_seconds` to end."""
@@ -77,7 +78,7 @@ async def serve_grpc(
     names = [health.SERVICE_NAME, reflection.SERVICE_NAME]
     for file, servicer in servicers.items():
         for service in file.services_by_name.values():
-            handlers = handlers_for(service, servicer, credentials)
+            handlers = handlers_for(service, servicer, credentials, on_refusal)
             server.add_generic_rpc_handlers(
                 [grpc.method_handlers_generic_handler(service.full_name, handlers)]
             )

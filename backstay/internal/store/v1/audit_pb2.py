@@ -22,21 +22,43 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from backstay.admin.v1 import audit_pb2 as backstay_dot_admin_dot_v1_dot_audit__pb2
+from backstay.agent.v1 import trajectories_pb2 as backstay_dot_agent_dot_v1_dot_trajectories__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&backstay/internal/store/v1/audit.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\"\xaf\x01\n\x06\x41\x63tion\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0e\n\x06target\x18\x04 \x01(\t\x12\x0e\n\x06run_id\x18\x05 \x01(\t\x12\x0c\n\x04\x63ode\x18\x06 \x01(\t\x12\x12\n\nfacts_json\x18\x07 \x01(\t\x12\x0e\n\x06\x64igest\x18\x08 \x01(\x0c\x12\x12\n\nredactions\x18\t \x01(\r\x12\x0f\n\x07repeats\x18\n \x01(\r\"]\n\x14RecordActionsRequest\x12\x33\n\x07\x61\x63tions\x18\x01 \x03(\x0b\x32\".backstay.internal.store.v1.Action\x12\x10\n\x08write_id\x18\x02 \x01(\x0c\"\x17\n\x15RecordActionsResponse2\x89\x01\n\x11\x41uditStoreService\x12t\n\rRecordActions\x12\x30.backstay.internal.store.v1.RecordActionsRequest\x1a\x31.backstay.internal.store.v1.RecordActionsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&backstay/internal/store/v1/audit.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a\x1d\x62\x61\x63kstay/admin/v1/audit.proto\x1a$backstay/agent/v1/trajectories.proto\"\xaf\x01\n\x06\x41\x63tion\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0e\n\x06target\x18\x04 \x01(\t\x12\x0e\n\x06run_id\x18\x05 \x01(\t\x12\x0c\n\x04\x63ode\x18\x06 \x01(\t\x12\x12\n\nfacts_json\x18\x07 \x01(\t\x12\x0e\n\x06\x64igest\x18\x08 \x01(\x0c\x12\x12\n\nredactions\x18\t \x01(\r\x12\x0f\n\x07repeats\x18\n \x01(\r\"]\n\x14RecordActionsRequest\x12\x33\n\x07\x61\x63tions\x18\x01 \x03(\x0b\x32\".backstay.internal.store.v1.Action\x12\x10\n\x08write_id\x18\x02 \x01(\x0c\"\x17\n\x15RecordActionsResponse\"O\n\x12\x46indRecordsRequest\x12\x39\n\x05\x61sked\x18\x01 \x01(\x0b\x32*.backstay.admin.v1.ListAuditRecordsRequest\"P\n\x13\x46indRecordsResponse\x12\x39\n\x04page\x18\x01 \x01(\x0b\x32+.backstay.admin.v1.ListAuditRecordsResponse\"Q\n\x12ReadRecordsRequest\x12;\n\x05\x61sked\x18\x01 \x01(\x0b\x32,.backstay.admin.v1.ExportAuditRecordsRequest\"R\n\x13ReadRecordsResponse\x12;\n\x04page\x18\x01 \x01(\x0b\x32-.backstay.admin.v1.ExportAuditRecordsResponse\"O\n\x13\x43ountRecordsRequest\x12\x38\n\x05\x61sked\x18\x01 \x01(\x0b\x32).backstay.admin.v1.ListAuditTotalsRequest\"P\n\x14\x43ountRecordsResponse\x12\x38\n\x04page\x18\x01 \x01(\x0b\x32*.backstay.admin.v1.ListAuditTotalsResponse\"J\n\x12\x43heckChainsRequest\x12\x34\n\x05\x61sked\x18\x01 \x01(\x0b\x32%.backstay.admin.v1.VerifyAuditRequest\"K\n\x13\x43heckChainsResponse\x12\x34\n\x04page\x18\x01 \x01(\x0b\x32&.backstay.admin.v1.VerifyAuditResponse\"O\n\x15ReadTrajectoryRequest\x12\x36\n\x05\x61sked\x18\x01 \x01(\x0b\x32\'.backstay.agent.v1.GetTrajectoryRequest\"P\n\x16ReadTrajectoryResponse\x12\x36\n\x04page\x18\x01 \x01(\x0b\x32(.backstay.agent.v1.GetTrajectoryResponse2\xc5\x05\n\x11\x41uditStoreService\x12t\n\rRecordActions\x12\x30.backstay.internal.store.v1.RecordActionsRequest\x1a\x31.backstay.internal.store.v1.RecordActionsResponse\x12n\n\x0b\x46indRecords\x12..backstay.internal.store.v1.FindRecordsRequest\x1a/.backstay.internal.store.v1.FindRecordsResponse\x12n\n\x0bReadRecords\x12..backstay.internal.store.v1.ReadRecordsRequest\x1a/.backstay.internal.store.v1.ReadRecordsResponse\x12q\n\x0c\x43ountRecords\x12/.backstay.internal.store.v1.CountRecordsRequest\x1a\x30.backstay.internal.store.v1.CountRecordsResponse\x12n\n\x0b\x43heckChains\x12..backstay.internal.store.v1.CheckChainsRequest\x1a/.backstay.internal.store.v1.CheckChainsResponse\x12w\n\x0eReadTrajectory\x12\x31.backstay.internal.store.v1.ReadTrajectoryRequest\x1a\x32.backstay.internal.store.v1.ReadTrajectoryResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.internal.store.v1.audit_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ACTION']._serialized_start=71
-  _globals['_ACTION']._serialized_end=246
-  _globals['_RECORDACTIONSREQUEST']._serialized_start=248
-  _globals['_RECORDACTIONSREQUEST']._serialized_end=341
-  _globals['_RECORDACTIONSRESPONSE']._serialized_start=343
-  _globals['_RECORDACTIONSRESPONSE']._serialized_end=366
-  _globals['_AUDITSTORESERVICE']._serialized_start=369
-  _globals['_AUDITSTORESERVICE']._serialized_end=506
+  _globals['_ACTION']._serialized_start=140
+  _globals['_ACTION']._serialized_end=315
+  _globals['_RECORDACTIONSREQUEST']._serialized_start=317
+  _globals['_RECORDACTIONSREQUEST']._serialized_end=410
+  _globals['_RECORDACTIONSRESPONSE']._serialized_start=412
+  _globals['_RECORDACTIONSRESPONSE']._serialized_end=435
+  _globals['_FINDRECORDSREQUEST']._serialized_start=437
+  _globals['_FINDRECORDSREQUEST']._serialized_end=516
+  _globals['_FINDRECORDSRESPONSE']._serialized_start=518
+  _globals['_FINDRECORDSRESPONSE']._serialized_end=598
+  _globals['_READRECORDSREQUEST']._serialized_start=600
+  _globals['_READRECORDSREQUEST']._serialized_end=681
+  _globals['_READRECORDSRESPONSE']._serialized_start=683
+  _globals['_READRECORDSRESPONSE']._serialized_end=765
+  _globals['_COUNTRECORDSREQUEST']._serialized_start=767
+  _globals['_COUNTRECORDSREQUEST']._serialized_end=846
+  _globals['_COUNTRECORDSRESPONSE']._serialized_start=848
+  _globals['_COUNTRECORDSRESPONSE']._serialized_end=928
+  _globals['_CHECKCHAINSREQUEST']._serialized_start=930
+  _globals['_CHECKCHAINSREQUEST']._serialized_end=1004
+  _globals['_CHECKCHAINSRESPONSE']._serialized_start=1006
+  _globals['_CHECKCHAINSRESPONSE']._serialized_end=1081
+  _globals['_READTRAJECTORYREQUEST']._serialized_start=1083
+  _globals['_READTRAJECTORYREQUEST']._serialized_end=1162
+  _globals['_READTRAJECTORYRESPONSE']._serialized_start=1164
+  _globals['_READTRAJECTORYRESPONSE']._serialized_end=1244
+  _globals['_AUDITSTORESERVICE']._serialized_start=1247
+  _globals['_AUDITSTORESERVICE']._serialized_end=1956
 # @@protoc_insertion_point(module_scope)

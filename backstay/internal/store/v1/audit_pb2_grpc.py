@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class AuditStoreServiceStub:
-    """The audit log. Served by the session store, and takes only the service token.
+    """The audit log and trajectories. Served by the session store, and takes only the service token.
+    Its caller judges who may read, and records the reading.
     """
 
     def __init__(self, channel):
@@ -40,14 +41,75 @@ class AuditStoreServiceStub:
                 request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.RecordActionsRequest.SerializeToString,
                 response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.RecordActionsResponse.FromString,
                 _registered_method=True)
+        self.FindRecords = channel.unary_unary(
+                '/backstay.internal.store.v1.AuditStoreService/FindRecords',
+                request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.FindRecordsRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.FindRecordsResponse.FromString,
+                _registered_method=True)
+        self.ReadRecords = channel.unary_unary(
+                '/backstay.internal.store.v1.AuditStoreService/ReadRecords',
+                request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.ReadRecordsRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.ReadRecordsResponse.FromString,
+                _registered_method=True)
+        self.CountRecords = channel.unary_unary(
+                '/backstay.internal.store.v1.AuditStoreService/CountRecords',
+                request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.CountRecordsRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.CountRecordsResponse.FromString,
+                _registered_method=True)
+        self.CheckChains = channel.unary_unary(
+                '/backstay.internal.store.v1.AuditStoreService/CheckChains',
+                request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.CheckChainsRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.CheckChainsResponse.FromString,
+                _registered_method=True)
+        self.ReadTrajectory = channel.unary_unary(
+                '/backstay.internal.store.v1.AuditStoreService/ReadTrajectory',
+                request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.ReadTrajectoryRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.ReadTrajectoryResponse.FromString,
+                _registered_method=True)
 
 
 class AuditStoreServiceServicer:
-    """The audit log. Served by the session store, and takes only the service token.
+    """The audit log and trajectories. Served by the session store, and takes only the service token.
+    Its caller judges who may read, and records the reading.
     """
 
     def RecordActions(self, request, context):
         """Records actions that change nothing in the store: reads and refusals. A repeat adds nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FindRecords(self, request, context):
+        """Serves ListAuditRecords, for the tenant that it names.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadRecords(self, request, context):
+        """Serves ExportAuditRecords. No tenant stands for all.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CountRecords(self, request, context):
+        """Serves ListAuditTotals, for the tenant that it names.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CheckChains(self, request, context):
+        """Serves VerifyAudit.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadTrajectory(self, request, context):
+        """Serves GetTrajectory.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -61,6 +123,31 @@ def add_AuditStoreServiceServicer_to_server(servicer, server):
                     request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.RecordActionsRequest.FromString,
                     response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.RecordActionsResponse.SerializeToString,
             ),
+            'FindRecords': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindRecords,
+                    request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.FindRecordsRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.FindRecordsResponse.SerializeToString,
+            ),
+            'ReadRecords': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadRecords,
+                    request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.ReadRecordsRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.ReadRecordsResponse.SerializeToString,
+            ),
+            'CountRecords': grpc.unary_unary_rpc_method_handler(
+                    servicer.CountRecords,
+                    request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.CountRecordsRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.CountRecordsResponse.SerializeToString,
+            ),
+            'CheckChains': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckChains,
+                    request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.CheckChainsRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.CheckChainsResponse.SerializeToString,
+            ),
+            'ReadTrajectory': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadTrajectory,
+                    request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.ReadTrajectoryRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.ReadTrajectoryResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'backstay.internal.store.v1.AuditStoreService', rpc_method_handlers)
@@ -70,7 +157,8 @@ def add_AuditStoreServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class AuditStoreService:
-    """The audit log. Served by the session store, and takes only the service token.
+    """The audit log and trajectories. Served by the session store, and takes only the service token.
+    Its caller judges who may read, and records the reading.
     """
 
     @staticmethod
@@ -90,6 +178,141 @@ class AuditStoreService:
             '/backstay.internal.store.v1.AuditStoreService/RecordActions',
             backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.RecordActionsRequest.SerializeToString,
             backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.RecordActionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindRecords(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.internal.store.v1.AuditStoreService/FindRecords',
+            backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.FindRecordsRequest.SerializeToString,
+            backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.FindRecordsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadRecords(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.internal.store.v1.AuditStoreService/ReadRecords',
+            backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.ReadRecordsRequest.SerializeToString,
+            backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.ReadRecordsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CountRecords(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.internal.store.v1.AuditStoreService/CountRecords',
+            backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.CountRecordsRequest.SerializeToString,
+            backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.CountRecordsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckChains(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.internal.store.v1.AuditStoreService/CheckChains',
+            backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.CheckChainsRequest.SerializeToString,
+            backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.CheckChainsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadTrajectory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.internal.store.v1.AuditStoreService/ReadTrajectory',
+            backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.ReadTrajectoryRequest.SerializeToString,
+            backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2.ReadTrajectoryResponse.FromString,
             options,
             channel_credentials,
             insecure,

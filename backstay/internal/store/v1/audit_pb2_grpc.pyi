@@ -27,7 +27,9 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class AuditStoreServiceStub:
-    """The audit log. Served by the session store, and takes only the service token."""
+    """The audit log and trajectories. Served by the session store, and takes only the service token.
+    Its caller judges who may read, and records the reading.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -35,17 +37,41 @@ class AuditStoreServiceStub:
     def __new__(cls, channel: _aio.Channel) -> AuditStoreServiceAsyncStub: ...
     RecordActions: _grpc.UnaryUnaryMultiCallable[_audit_pb2.RecordActionsRequest, _audit_pb2.RecordActionsResponse]
     """Records actions that change nothing in the store: reads and refusals. A repeat adds nothing."""
+    FindRecords: _grpc.UnaryUnaryMultiCallable[_audit_pb2.FindRecordsRequest, _audit_pb2.FindRecordsResponse]
+    """Serves ListAuditRecords, for the tenant that it names."""
+    ReadRecords: _grpc.UnaryUnaryMultiCallable[_audit_pb2.ReadRecordsRequest, _audit_pb2.ReadRecordsResponse]
+    """Serves ExportAuditRecords. No tenant stands for all."""
+    CountRecords: _grpc.UnaryUnaryMultiCallable[_audit_pb2.CountRecordsRequest, _audit_pb2.CountRecordsResponse]
+    """Serves ListAuditTotals, for the tenant that it names."""
+    CheckChains: _grpc.UnaryUnaryMultiCallable[_audit_pb2.CheckChainsRequest, _audit_pb2.CheckChainsResponse]
+    """Serves VerifyAudit."""
+    ReadTrajectory: _grpc.UnaryUnaryMultiCallable[_audit_pb2.ReadTrajectoryRequest, _audit_pb2.ReadTrajectoryResponse]
+    """Serves GetTrajectory."""
 
 @_typing.type_check_only
 class AuditStoreServiceAsyncStub(AuditStoreServiceStub):
-    """The audit log. Served by the session store, and takes only the service token."""
+    """The audit log and trajectories. Served by the session store, and takes only the service token.
+    Its caller judges who may read, and records the reading.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     RecordActions: _aio.UnaryUnaryMultiCallable[_audit_pb2.RecordActionsRequest, _audit_pb2.RecordActionsResponse]  # type: ignore[assignment]
     """Records actions that change nothing in the store: reads and refusals. A repeat adds nothing."""
+    FindRecords: _aio.UnaryUnaryMultiCallable[_audit_pb2.FindRecordsRequest, _audit_pb2.FindRecordsResponse]  # type: ignore[assignment]
+    """Serves ListAuditRecords, for the tenant that it names."""
+    ReadRecords: _aio.UnaryUnaryMultiCallable[_audit_pb2.ReadRecordsRequest, _audit_pb2.ReadRecordsResponse]  # type: ignore[assignment]
+    """Serves ExportAuditRecords. No tenant stands for all."""
+    CountRecords: _aio.UnaryUnaryMultiCallable[_audit_pb2.CountRecordsRequest, _audit_pb2.CountRecordsResponse]  # type: ignore[assignment]
+    """Serves ListAuditTotals, for the tenant that it names."""
+    CheckChains: _aio.UnaryUnaryMultiCallable[_audit_pb2.CheckChainsRequest, _audit_pb2.CheckChainsResponse]  # type: ignore[assignment]
+    """Serves VerifyAudit."""
+    ReadTrajectory: _aio.UnaryUnaryMultiCallable[_audit_pb2.ReadTrajectoryRequest, _audit_pb2.ReadTrajectoryResponse]  # type: ignore[assignment]
+    """Serves GetTrajectory."""
 
 class AuditStoreServiceServicer(metaclass=_abc_1.ABCMeta):
-    """The audit log. Served by the session store, and takes only the service token."""
+    """The audit log and trajectories. Served by the session store, and takes only the service token.
+    Its caller judges who may read, and records the reading.
+    """
 
     @_abc_1.abstractmethod
     def RecordActions(
@@ -54,5 +80,45 @@ class AuditStoreServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_audit_pb2.RecordActionsResponse, _abc.Awaitable[_audit_pb2.RecordActionsResponse]]:
         """Records actions that change nothing in the store: reads and refusals. A repeat adds nothing."""
+
+    @_abc_1.abstractmethod
+    def FindRecords(
+        self,
+        request: _audit_pb2.FindRecordsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_audit_pb2.FindRecordsResponse, _abc.Awaitable[_audit_pb2.FindRecordsResponse]]:
+        """Serves ListAuditRecords, for the tenant that it names."""
+
+    @_abc_1.abstractmethod
+    def ReadRecords(
+        self,
+        request: _audit_pb2.ReadRecordsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_audit_pb2.ReadRecordsResponse, _abc.Awaitable[_audit_pb2.ReadRecordsResponse]]:
+        """Serves ExportAuditRecords. No tenant stands for all."""
+
+    @_abc_1.abstractmethod
+    def CountRecords(
+        self,
+        request: _audit_pb2.CountRecordsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_audit_pb2.CountRecordsResponse, _abc.Awaitable[_audit_pb2.CountRecordsResponse]]:
+        """Serves ListAuditTotals, for the tenant that it names."""
+
+    @_abc_1.abstractmethod
+    def CheckChains(
+        self,
+        request: _audit_pb2.CheckChainsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_audit_pb2.CheckChainsResponse, _abc.Awaitable[_audit_pb2.CheckChainsResponse]]:
+        """Serves VerifyAudit."""
+
+    @_abc_1.abstractmethod
+    def ReadTrajectory(
+        self,
+        request: _audit_pb2.ReadTrajectoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_audit_pb2.ReadTrajectoryResponse, _abc.Awaitable[_audit_pb2.ReadTrajectoryResponse]]:
+        """Serves GetTrajectory."""
 
 def add_AuditStoreServiceServicer_to_server(servicer: AuditStoreServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -26,7 +26,7 @@ from backstay.agent.v1 import events_pb2 as backstay_dot_agent_dot_v1_dot_events
 from backstay.agent.v1 import runs_pb2 as backstay_dot_agent_dot_v1_dot_runs__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$backstay/internal/store/v1/log.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a\x1e\x62\x61\x63kstay/agent/v1/events.proto\x1a\x1c\x62\x61\x63kstay/agent/v1/runs.proto\"\xb0\n\n\x05\x45vent\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\x39\n\x07\x61ttempt\x18\x1e \x01(\x0b\x32(.backstay.internal.store.v1.AttemptFacts\x12=\n\x0brun_started\x18\x03 \x01(\x0b\x32&.backstay.internal.store.v1.RunStartedH\x00\x12\x34\n\x0brun_resumed\x18\x04 \x01(\x0b\x32\x1d.backstay.agent.v1.RunResumedH\x00\x12\x36\n\x0coutput_delta\x18\x05 \x01(\x0b\x32\x1e.backstay.agent.v1.OutputDeltaH\x00\x12\x36\n\x0coutput_reset\x18\x06 \x01(\x0b\x32\x1e.backstay.agent.v1.OutputResetH\x00\x12:\n\x0etool_requested\x18\x07 \x01(\x0b\x32 .backstay.agent.v1.ToolRequestedH\x00\x12\x43\n\x0etool_completed\x18\x08 \x01(\x0b\x32).backstay.internal.store.v1.ToolCompletedH\x00\x12:\n\x0eusage_reported\x18\t \x01(\x0b\x32 .backstay.agent.v1.UsageReportedH\x00\x12\x41\n\rrun_completed\x18\n \x01(\x0b\x32(.backstay.internal.store.v1.RunCompletedH\x00\x12\x32\n\nrun_failed\x18\x0b \x01(\x0b\x32\x1c.backstay.agent.v1.RunFailedH\x00\x12\x38\n\rrun_cancelled\x18\x0c \x01(\x0b\x32\x1f.backstay.agent.v1.RunCancelledH\x00\x12@\n\x11\x61pproval_required\x18\x11 \x01(\x0b\x32#.backstay.agent.v1.ApprovalRequiredH\x00\x12@\n\x11\x61pproval_resolved\x18\x12 \x01(\x0b\x32#.backstay.agent.v1.ApprovalResolvedH\x00\x12\x45\n\x14tool_outcome_unknown\x18\x13 \x01(\x0b\x32%.backstay.agent.v1.ToolOutcomeUnknownH\x00\x12\x45\n\x0fmodel_requested\x18\r \x01(\x0b\x32*.backstay.internal.store.v1.ModelRequestedH\x00\x12\x45\n\x0fmodel_responded\x18\x0e \x01(\x0b\x32*.backstay.internal.store.v1.ModelRespondedH\x00\x12\x43\n\x0ereasoning_kept\x18\x0f \x01(\x0b\x32).backstay.internal.store.v1.ReasoningKeptH\x00\x12\x45\n\x0f\x61nswer_rejected\x18\x10 \x01(\x0b\x32*.backstay.internal.store.v1.AnswerRejectedH\x00\x12?\n\x0crun_prepared\x18\x14 \x01(\x0b\x32\'.backstay.internal.store.v1.RunPreparedH\x00\x12I\n\x11prepare_requested\x18\x15 \x01(\x0b\x32,.backstay.internal.store.v1.PrepareRequestedH\x00\x42\x06\n\x04kind\"Z\n\x0c\x41ttemptFacts\x12\x10\n\x08unserved\x18\x01 \x01(\x08\x12 \n\x13\x66irst_token_seconds\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x16\n\x14_first_token_seconds\"k\n\x05Quote\x12\x14\n\x0cinput_tokens\x18\x01 \x01(\r\x12\x15\n\routput_tokens\x18\x02 \x01(\r\x12\x35\n\x05price\x18\x03 \x01(\x0b\x32&.backstay.internal.store.v1.TokenPrice\";\n\nTokenPrice\x12\r\n\x05input\x18\x01 \x01(\x04\x12\x0e\n\x06\x63\x61\x63hed\x18\x02 \x01(\x04\x12\x0e\n\x06output\x18\x03 \x01(\x04\"1\n\nRunStarted\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x12\n\ninput_json\x18\x02 \x01(\x0c\"\x12\n\x10PrepareRequested\"\x87\x01\n\x0bRunPrepared\x12\x19\n\x0cinstructions\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x13\n\x06prompt\x18\x02 \x01(\tH\x01\x88\x01\x01\x12,\n\x07sources\x18\x03 \x03(\x0b\x32\x1b.backstay.agent.v1.CitationB\x0f\n\r_instructionsB\t\n\x07_prompt\"\xd4\x01\n\x0eModelRequested\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12;\n\x07\x63ontext\x18\x02 \x01(\x0b\x32*.backstay.internal.store.v1.ContextVersion\x12\x32\n\x06\x65gress\x18\x03 \x01(\x0b\x32\".backstay.internal.store.v1.Egress\x12\x30\n\x05quote\x18\n \x01(\x0b\x32!.backstay.internal.store.v1.Quote\x12\x0e\n\x06\x65ngine\x18\x0e \x01(\t\"\x9a\x01\n\x0e\x43ontextVersion\x12\x16\n\x0erelease_digest\x18\x01 \x01(\t\x12\x11\n\ttool_keys\x18\x02 \x03(\t\x12\x14\n\x0chistory_from\x18\x03 \x01(\x04\x12\x17\n\x0fhistory_through\x18\x04 \x01(\x04\x12\x16\n\x0eturns_left_out\x18\x05 \x01(\r\x12\x16\n\x0erequest_digest\x18\x06 \x01(\x0c\"h\n\x06\x45gress\x12\x12\n\ndeployment\x18\x01 \x01(\t\x12\x10\n\x08\x65ndpoint\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x15\n\rrequest_bytes\x18\x04 \x01(\r\x12\x12\n\nredactions\x18\x05 \x01(\r\"i\n\x0eModelResponded\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x38\n\ntool_calls\x18\x03 \x03(\x0b\x32$.backstay.internal.store.v1.ToolCall\"\x8e\x01\n\x08ToolCall\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x10\n\x08tool_key\x18\x02 \x01(\t\x12\x15\n\rprovider_name\x18\x03 \x01(\t\x12\x13\n\x0bprovider_id\x18\x04 \x01(\t\x12\x1b\n\x0e\x61rguments_json\x18\x05 \x01(\x0cH\x00\x88\x01\x01\x42\x11\n\x0f_arguments_json\"L\n\rReasoningKept\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12\x12\n\ndeployment\x18\x02 \x01(\t\x12\x16\n\x0ereasoning_json\x18\x03 \x01(\x0c\"$\n\x0e\x41nswerRejected\x12\x12\n\ncorrection\x18\x01 \x01(\t\"o\n\rToolCompleted\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x10\n\x08tool_key\x18\x02 \x01(\t\x12\x36\n\x06result\x18\x03 \x01(\x0b\x32&.backstay.internal.store.v1.ToolResult\"p\n\nToolResult\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x17\n\nerror_code\x18\x02 \x01(\tH\x00\x88\x01\x01\x12,\n\x07sources\x18\x03 \x03(\x0b\x32\x1b.backstay.agent.v1.CitationB\r\n\x0b_error_code\"\x99\x01\n\x0b\x43ommandCall\x12\x10\n\x08tool_key\x18\x01 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x02 \x01(\x0c\x12\x0f\n\x07\x62inding\x18\x03 \x01(\x0c\x12\x12\n\nidempotent\x18\x04 \x01(\x08\x12;\n\x08\x61pproval\x18\x05 \x01(\x0b\x32).backstay.internal.store.v1.ApprovalTerms\"i\n\rApprovalTerms\x12\r\n\x05roles\x18\x01 \x03(\t\x12\x17\n\x0ftimeout_seconds\x18\x02 \x01(\x01\x12\x12\n\nallow_self\x18\x03 \x01(\x08\x12\x1c\n\x14\x63ontinue_if_rejected\x18\x04 \x01(\x08\"h\n\x0cRunCompleted\x12\x18\n\x0boutput_json\x18\x01 \x01(\x0cH\x00\x88\x01\x01\x12.\n\tcitations\x18\x02 \x03(\x0b\x32\x1b.backstay.agent.v1.CitationB\x0e\n\x0c_output_jsonb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$backstay/internal/store/v1/log.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a\x1e\x62\x61\x63kstay/agent/v1/events.proto\x1a\x1c\x62\x61\x63kstay/agent/v1/runs.proto\"\xf1\n\n\x05\x45vent\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\x39\n\x07\x61ttempt\x18\x1e \x01(\x0b\x32(.backstay.internal.store.v1.AttemptFacts\x12=\n\x0brun_started\x18\x03 \x01(\x0b\x32&.backstay.internal.store.v1.RunStartedH\x00\x12\x34\n\x0brun_resumed\x18\x04 \x01(\x0b\x32\x1d.backstay.agent.v1.RunResumedH\x00\x12\x36\n\x0coutput_delta\x18\x05 \x01(\x0b\x32\x1e.backstay.agent.v1.OutputDeltaH\x00\x12\x36\n\x0coutput_reset\x18\x06 \x01(\x0b\x32\x1e.backstay.agent.v1.OutputResetH\x00\x12:\n\x0etool_requested\x18\x07 \x01(\x0b\x32 .backstay.agent.v1.ToolRequestedH\x00\x12\x43\n\x0etool_completed\x18\x08 \x01(\x0b\x32).backstay.internal.store.v1.ToolCompletedH\x00\x12:\n\x0eusage_reported\x18\t \x01(\x0b\x32 .backstay.agent.v1.UsageReportedH\x00\x12\x41\n\rrun_completed\x18\n \x01(\x0b\x32(.backstay.internal.store.v1.RunCompletedH\x00\x12\x32\n\nrun_failed\x18\x0b \x01(\x0b\x32\x1c.backstay.agent.v1.RunFailedH\x00\x12\x38\n\rrun_cancelled\x18\x0c \x01(\x0b\x32\x1f.backstay.agent.v1.RunCancelledH\x00\x12@\n\x11\x61pproval_required\x18\x11 \x01(\x0b\x32#.backstay.agent.v1.ApprovalRequiredH\x00\x12@\n\x11\x61pproval_resolved\x18\x12 \x01(\x0b\x32#.backstay.agent.v1.ApprovalResolvedH\x00\x12\x45\n\x14tool_outcome_unknown\x18\x13 \x01(\x0b\x32%.backstay.agent.v1.ToolOutcomeUnknownH\x00\x12\x45\n\x0fmodel_requested\x18\r \x01(\x0b\x32*.backstay.internal.store.v1.ModelRequestedH\x00\x12\x45\n\x0fmodel_responded\x18\x0e \x01(\x0b\x32*.backstay.internal.store.v1.ModelRespondedH\x00\x12\x43\n\x0ereasoning_kept\x18\x0f \x01(\x0b\x32).backstay.internal.store.v1.ReasoningKeptH\x00\x12\x45\n\x0f\x61nswer_rejected\x18\x10 \x01(\x0b\x32*.backstay.internal.store.v1.AnswerRejectedH\x00\x12?\n\x0crun_prepared\x18\x14 \x01(\x0b\x32\'.backstay.internal.store.v1.RunPreparedH\x00\x12I\n\x11prepare_requested\x18\x15 \x01(\x0b\x32,.backstay.internal.store.v1.PrepareRequestedH\x00\x12?\n\x0cmodel_failed\x18( \x01(\x0b\x32\'.backstay.internal.store.v1.ModelFailedH\x00\x42\x06\n\x04kind\"Z\n\x0c\x41ttemptFacts\x12\x10\n\x08unserved\x18\x01 \x01(\x08\x12 \n\x13\x66irst_token_seconds\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x16\n\x14_first_token_seconds\"k\n\x05Quote\x12\x14\n\x0cinput_tokens\x18\x01 \x01(\r\x12\x15\n\routput_tokens\x18\x02 \x01(\r\x12\x35\n\x05price\x18\x03 \x01(\x0b\x32&.backstay.internal.store.v1.TokenPrice\";\n\nTokenPrice\x12\r\n\x05input\x18\x01 \x01(\x04\x12\x0e\n\x06\x63\x61\x63hed\x18\x02 \x01(\x04\x12\x0e\n\x06output\x18\x03 \x01(\x04\"1\n\nRunStarted\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x12\n\ninput_json\x18\x02 \x01(\x0c\"\x12\n\x10PrepareRequested\"\x87\x01\n\x0bRunPrepared\x12\x19\n\x0cinstructions\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x13\n\x06prompt\x18\x02 \x01(\tH\x01\x88\x01\x01\x12,\n\x07sources\x18\x03 \x03(\x0b\x32\x1b.backstay.agent.v1.CitationB\x0f\n\r_instructionsB\t\n\x07_prompt\"\xd4\x01\n\x0eModelRequested\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12;\n\x07\x63ontext\x18\x02 \x01(\x0b\x32*.backstay.internal.store.v1.ContextVersion\x12\x32\n\x06\x65gress\x18\x03 \x01(\x0b\x32\".backstay.internal.store.v1.Egress\x12\x30\n\x05quote\x18\n \x01(\x0b\x32!.backstay.internal.store.v1.Quote\x12\x0e\n\x06\x65ngine\x18\x0e \x01(\t\"\x9a\x01\n\x0e\x43ontextVersion\x12\x16\n\x0erelease_digest\x18\x01 \x01(\t\x12\x11\n\ttool_keys\x18\x02 \x03(\t\x12\x14\n\x0chistory_from\x18\x03 \x01(\x04\x12\x17\n\x0fhistory_through\x18\x04 \x01(\x04\x12\x16\n\x0eturns_left_out\x18\x05 \x01(\r\x12\x16\n\x0erequest_digest\x18\x06 \x01(\x0c\"h\n\x06\x45gress\x12\x12\n\ndeployment\x18\x01 \x01(\t\x12\x10\n\x08\x65ndpoint\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x15\n\rrequest_bytes\x18\x04 \x01(\r\x12\x12\n\nredactions\x18\x05 \x01(\r\",\n\x0bModelFailed\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\"i\n\x0eModelResponded\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x38\n\ntool_calls\x18\x03 \x03(\x0b\x32$.backstay.internal.store.v1.ToolCall\"\x8e\x01\n\x08ToolCall\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x10\n\x08tool_key\x18\x02 \x01(\t\x12\x15\n\rprovider_name\x18\x03 \x01(\t\x12\x13\n\x0bprovider_id\x18\x04 \x01(\t\x12\x1b\n\x0e\x61rguments_json\x18\x05 \x01(\x0cH\x00\x88\x01\x01\x42\x11\n\x0f_arguments_json\"L\n\rReasoningKept\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12\x12\n\ndeployment\x18\x02 \x01(\t\x12\x16\n\x0ereasoning_json\x18\x03 \x01(\x0c\"$\n\x0e\x41nswerRejected\x12\x12\n\ncorrection\x18\x01 \x01(\t\"o\n\rToolCompleted\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x10\n\x08tool_key\x18\x02 \x01(\t\x12\x36\n\x06result\x18\x03 \x01(\x0b\x32&.backstay.internal.store.v1.ToolResult\"p\n\nToolResult\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x17\n\nerror_code\x18\x02 \x01(\tH\x00\x88\x01\x01\x12,\n\x07sources\x18\x03 \x03(\x0b\x32\x1b.backstay.agent.v1.CitationB\r\n\x0b_error_code\"\x99\x01\n\x0b\x43ommandCall\x12\x10\n\x08tool_key\x18\x01 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x02 \x01(\x0c\x12\x0f\n\x07\x62inding\x18\x03 \x01(\x0c\x12\x12\n\nidempotent\x18\x04 \x01(\x08\x12;\n\x08\x61pproval\x18\x05 \x01(\x0b\x32).backstay.internal.store.v1.ApprovalTerms\"i\n\rApprovalTerms\x12\r\n\x05roles\x18\x01 \x03(\t\x12\x17\n\x0ftimeout_seconds\x18\x02 \x01(\x01\x12\x12\n\nallow_self\x18\x03 \x01(\x08\x12\x1c\n\x14\x63ontinue_if_rejected\x18\x04 \x01(\x08\"h\n\x0cRunCompleted\x12\x18\n\x0boutput_json\x18\x01 \x01(\x0cH\x00\x88\x01\x01\x12.\n\tcitations\x18\x02 \x03(\x0b\x32\x1b.backstay.agent.v1.CitationB\x0e\n\x0c_output_jsonb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,41 +34,43 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.internal.store.v1.
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_EVENT']._serialized_start=131
-  _globals['_EVENT']._serialized_end=1459
-  _globals['_ATTEMPTFACTS']._serialized_start=1461
-  _globals['_ATTEMPTFACTS']._serialized_end=1551
-  _globals['_QUOTE']._serialized_start=1553
-  _globals['_QUOTE']._serialized_end=1660
-  _globals['_TOKENPRICE']._serialized_start=1662
-  _globals['_TOKENPRICE']._serialized_end=1721
-  _globals['_RUNSTARTED']._serialized_start=1723
-  _globals['_RUNSTARTED']._serialized_end=1772
-  _globals['_PREPAREREQUESTED']._serialized_start=1774
-  _globals['_PREPAREREQUESTED']._serialized_end=1792
-  _globals['_RUNPREPARED']._serialized_start=1795
-  _globals['_RUNPREPARED']._serialized_end=1930
-  _globals['_MODELREQUESTED']._serialized_start=1933
-  _globals['_MODELREQUESTED']._serialized_end=2145
-  _globals['_CONTEXTVERSION']._serialized_start=2148
-  _globals['_CONTEXTVERSION']._serialized_end=2302
-  _globals['_EGRESS']._serialized_start=2304
-  _globals['_EGRESS']._serialized_end=2408
-  _globals['_MODELRESPONDED']._serialized_start=2410
-  _globals['_MODELRESPONDED']._serialized_end=2515
-  _globals['_TOOLCALL']._serialized_start=2518
-  _globals['_TOOLCALL']._serialized_end=2660
-  _globals['_REASONINGKEPT']._serialized_start=2662
-  _globals['_REASONINGKEPT']._serialized_end=2738
-  _globals['_ANSWERREJECTED']._serialized_start=2740
-  _globals['_ANSWERREJECTED']._serialized_end=2776
-  _globals['_TOOLCOMPLETED']._serialized_start=2778
-  _globals['_TOOLCOMPLETED']._serialized_end=2889
-  _globals['_TOOLRESULT']._serialized_start=2891
-  _globals['_TOOLRESULT']._serialized_end=3003
-  _globals['_COMMANDCALL']._serialized_start=3006
-  _globals['_COMMANDCALL']._serialized_end=3159
-  _globals['_APPROVALTERMS']._serialized_start=3161
-  _globals['_APPROVALTERMS']._serialized_end=3266
-  _globals['_RUNCOMPLETED']._serialized_start=3268
-  _globals['_RUNCOMPLETED']._serialized_end=3372
+  _globals['_EVENT']._serialized_end=1524
+  _globals['_ATTEMPTFACTS']._serialized_start=1526
+  _globals['_ATTEMPTFACTS']._serialized_end=1616
+  _globals['_QUOTE']._serialized_start=1618
+  _globals['_QUOTE']._serialized_end=1725
+  _globals['_TOKENPRICE']._serialized_start=1727
+  _globals['_TOKENPRICE']._serialized_end=1786
+  _globals['_RUNSTARTED']._serialized_start=1788
+  _globals['_RUNSTARTED']._serialized_end=1837
+  _globals['_PREPAREREQUESTED']._serialized_start=1839
+  _globals['_PREPAREREQUESTED']._serialized_end=1857
+  _globals['_RUNPREPARED']._serialized_start=1860
+  _globals['_RUNPREPARED']._serialized_end=1995
+  _globals['_MODELREQUESTED']._serialized_start=1998
+  _globals['_MODELREQUESTED']._serialized_end=2210
+  _globals['_CONTEXTVERSION']._serialized_start=2213
+  _globals['_CONTEXTVERSION']._serialized_end=2367
+  _globals['_EGRESS']._serialized_start=2369
+  _globals['_EGRESS']._serialized_end=2473
+  _globals['_MODELFAILED']._serialized_start=2475
+  _globals['_MODELFAILED']._serialized_end=2519
+  _globals['_MODELRESPONDED']._serialized_start=2521
+  _globals['_MODELRESPONDED']._serialized_end=2626
+  _globals['_TOOLCALL']._serialized_start=2629
+  _globals['_TOOLCALL']._serialized_end=2771
+  _globals['_REASONINGKEPT']._serialized_start=2773
+  _globals['_REASONINGKEPT']._serialized_end=2849
+  _globals['_ANSWERREJECTED']._serialized_start=2851
+  _globals['_ANSWERREJECTED']._serialized_end=2887
+  _globals['_TOOLCOMPLETED']._serialized_start=2889
+  _globals['_TOOLCOMPLETED']._serialized_end=3000
+  _globals['_TOOLRESULT']._serialized_start=3002
+  _globals['_TOOLRESULT']._serialized_end=3114
+  _globals['_COMMANDCALL']._serialized_start=3117
+  _globals['_COMMANDCALL']._serialized_end=3270
+  _globals['_APPROVALTERMS']._serialized_start=3272
+  _globals['_APPROVALTERMS']._serialized_end=3377
+  _globals['_RUNCOMPLETED']._serialized_start=3379
+  _globals['_RUNCOMPLETED']._serialized_end=3483
 # @@protoc_insertion_point(module_scope)
