@@ -4,6 +4,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from agent_server.api.actors import ActorServicer
 from agent_server.api.administration import Administration
+from agent_server.api.artifacts import ArtifactServicer
 from agent_server.api.audit import AuditServicer
 from agent_server.api.deployments import DeploymentServicer
 from agent_server.api.releases import ReleaseServicer
@@ -17,7 +18,14 @@ from agent_server.direct.loop import DirectEngine
 from agent_server.direct.tool_calls import ToolCaller
 from agent_server.readiness import Readiness
 from backstay.admin.v1 import actors_pb2, audit_pb2, deployments_pb2, releases_pb2, tenants_pb2
-from backstay.agent.v1 import runs_pb2, sessions_pb2, trajectories_pb2, usage_pb2, work_items_pb2
+from backstay.agent.v1 import (
+    artifacts_pb2,
+    runs_pb2,
+    sessions_pb2,
+    trajectories_pb2,
+    usage_pb2,
+    work_items_pb2,
+)
 from backstay.shared.directory import Directory, RemoteDirectory
 from backstay.shared.guard import Guard
 from backstay.shared.models import ModelClient
@@ -58,6 +66,9 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
             usage_pb2.DESCRIPTOR: UsageServicer(store, directory),
             deployments_pb2.DESCRIPTOR: DeploymentServicer(directory, Readiness(models), capacity),
             releases_pb2.DESCRIPTOR: ReleaseServicer(store, directory),
+            artifacts_pb2.DESCRIPTOR: ArtifactServicer(
+                store, directory, settings.max_artifact_bytes
+            ),
             work_items_pb2.DESCRIPTOR: WorkItemServicer(store, commits, directory),
             actors_pb2.DESCRIPTOR: ActorServicer(administration),
             tenants_pb2.DESCRIPTOR: TenantServicer(administration),

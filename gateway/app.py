@@ -12,10 +12,12 @@ from starlette.routing import Route
 from backstay.errors import BackstayError
 from backstay.shared import metrics, tracing
 from backstay.shared.rpc.channel import Peer
+from backstay.shared.store.artifacts import CONTENT_PATH
 from gateway import health, openapi
 from gateway.responses import error_response, json_response
-from gateway.routes import EVENTS_PATH, ROUTES
+from gateway.routes import EVENTS_PATH, ROUTES, UPLOAD_PATH
 from gateway.sse import EventStreams
+from gateway.transfers import Transfers
 from gateway.translation import endpoint
 
 Endpoint = Callable[[Request], Awaitable[Response]]
@@ -33,7 +35,10 @@ def build_app(services: Mapping[str, Peer], streams: EventStreams) -> Starlette:
         service = services["memory-service" if is_memory else "agent-server"]
         measured = _measured(f"{route.verb} {route.path}", endpoint(route, service))
         routes.append(Route(route.path, measured, methods=[route.verb]))
+    transfers = Transfers(services["agent-server"], services["session-store"])
     routes += [
+        Route(UPLOAD_PATH, _measured(f"POST {UPLOAD_PATH}", transfers.upload), methods=["POST"]),
+        Route(CONTENT_PATH, _measured(f"GET {CONTENT_PATH}", transfers.download)),
         Route("/health/live", health.live),
         Route("/health/ready", partial(health.ready, services)),
         Route("/openapi.json", describe),

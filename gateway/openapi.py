@@ -7,8 +7,10 @@ from typing import Any
 import msgspec
 from google.protobuf.descriptor import Descriptor
 
+from backstay.agent.v1.artifacts_pb2 import Artifact
 from backstay.agent.v1.events_pb2 import Error, RunEvent
-from gateway.routes import EVENTS_PATH, ROUTES, Route
+from backstay.shared.store.artifacts import CONTENT_PATH
+from gateway.routes import EVENTS_PATH, ROUTES, UPLOAD_PATH, Route
 from gateway.shapes import response_struct
 from gateway.sse import event_type
 from gateway.translation import request_struct
@@ -40,6 +42,7 @@ def document() -> Json:
     refusal = _answer("Refused.", _object({"error": schemas.of_message(Error.DESCRIPTOR)}))
     operations = [(route.path, route.verb, _operation(route, schemas)) for route in ROUTES]
     operations.append((EVENTS_PATH, "GET", _events_operation(schemas)))
+    operations += _transfer_operations(schemas)
 
     paths: Json = {}
     for path, verb, operation in operations:
@@ -109,6 +112,24 @@ def _events_operation(schemas: _Schemas) -> Json:
         ],
         "responses": {"200": stream},
     }
+
+
+def _transfer_operations(schemas: _Schemas) -> list[tuple[str, str, Json]]:
+    any_bytes = {"*/*": {"schema": {"type": "string", "format": "binary"}}}
+    upload = {
+        "operationId": "UploadArtifact",
+        "summary": "Store the body as an artifact of its Content-Type.",
+        "parameters": [_parameter("fileName", "query", _TEXT)],
+        "requestBody": {"content": any_bytes},
+        "responses": {"201": _answer("Done.", schemas.of_message(Artifact.DESCRIPTOR))},
+    }
+    download = {
+        "operationId": "DownloadArtifact",
+        "summary": "Download an artifact. A `link` takes the place of the token.",
+        "parameters": [_parameter("link", "query", _TEXT)],
+        "responses": {"200": {"description": "Its bytes, as an attachment.", "content": any_bytes}},
+    }
+    return [(UPLOAD_PATH, "POST", upload), (CONTENT_PATH, "GET", download)]
 
 
 def _object(fields: Json) -> Json:

@@ -7,10 +7,18 @@ from typing import Any
 from google.protobuf.descriptor import Descriptor, FieldDescriptor, MethodDescriptor
 
 from backstay.admin.v1 import actors_pb2, audit_pb2, deployments_pb2, releases_pb2, tenants_pb2
-from backstay.agent.v1 import runs_pb2, sessions_pb2, trajectories_pb2, usage_pb2, work_items_pb2
+from backstay.agent.v1 import (
+    artifacts_pb2,
+    runs_pb2,
+    sessions_pb2,
+    trajectories_pb2,
+    usage_pb2,
+    work_items_pb2,
+)
 from backstay.memory.v1 import memories_pb2
 
 EVENTS_PATH = "/api/agent/runs/{run_id}/events"
+UPLOAD_PATH = "/api/artifacts"
 # A request's field that HTTP does not show: it lists the fields that the body names.
 UPDATE_MASK = "update_mask"
 
@@ -58,6 +66,7 @@ _AUDIT = audit_pb2.DESCRIPTOR.services_by_name["AuditService"].methods_by_name
 _SESSIONS = sessions_pb2.DESCRIPTOR.services_by_name["SessionService"].methods_by_name
 _USAGE = usage_pb2.DESCRIPTOR.services_by_name["UsageService"].methods_by_name
 _RELEASES = releases_pb2.DESCRIPTOR.services_by_name["ReleaseService"].methods_by_name
+_ARTIFACTS = artifacts_pb2.DESCRIPTOR.services_by_name["ArtifactService"].methods_by_name
 _WORK_ITEMS = work_items_pb2.DESCRIPTOR.services_by_name["WorkItemService"].methods_by_name
 _ACTORS = actors_pb2.DESCRIPTOR.services_by_name["ActorService"].methods_by_name
 _TENANTS = tenants_pb2.DESCRIPTOR.services_by_name["TenantService"].methods_by_name
@@ -108,6 +117,28 @@ ROUTES = [
     ),
     Route("GET", "/api/admin/audit/verify", _AUDIT["VerifyAudit"], "Check the audit log's chains."),
     Route("POST", "/api/agent/sessions", _SESSIONS["CreateSession"], "Make a session.", status=201),
+    Route("GET", "/api/artifacts", _ARTIFACTS["ListArtifacts"], "List your artifacts."),
+    Route(
+        "GET",
+        "/api/artifacts/{artifact_id}",
+        _ARTIFACTS["GetArtifact"],
+        "Read an artifact's type, name, size and digest.",
+        body_field="artifact",
+    ),
+    Route(
+        "POST",
+        "/api/artifacts/{artifact_id}/links",
+        _ARTIFACTS["CreateArtifactLink"],
+        "Make a short-lived link that downloads an artifact without a token.",
+        status=201,
+    ),
+    Route(
+        "DELETE",
+        "/api/artifacts/{artifact_id}",
+        _ARTIFACTS["DeleteArtifact"],
+        "Erase an artifact.",
+        repeatable=False,
+    ),
     Route("GET", "/api/agent/usage", _USAGE["ReportUsage"], "Total what model attempts used."),
     Route("GET", "/api/agent/usage/attempts", _USAGE["ListAttempts"], "List model attempts."),
     Route("GET", "/api/agent/limits", _USAGE["ListLimits"], "List limits, and what is left."),

@@ -3,6 +3,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from backstay.internal.store.v1 import (
+    artifacts_pb2,
     audit_pb2,
     directory_pb2,
     metering_pb2,
@@ -15,6 +16,8 @@ from backstay.shared.rpc.channel import MAX_INTERNAL_MESSAGE_BYTES
 from backstay.shared.rpc.server import serve_grpc
 from backstay.shared.settings import SessionStoreSettings
 from backstay.shared.storage.setup import open_storage
+from session_store.artifacts.places import place_of
+from session_store.artifacts.servicer import ArtifactStoreServicer
 from session_store.audit.log import AuditLog
 from session_store.audit.servicer import AuditServicer
 from session_store.directory import DirectoryServicer
@@ -27,6 +30,7 @@ from session_store.usage.service import MeteringServicer
 
 @asynccontextmanager
 async def serving(settings: SessionStoreSettings) -> AsyncIterator[None]:
+    place = place_of(settings)
     storage = open_storage(settings, "session_store", settings.direct_database_url)
     async with storage as (database, keyring):
         audit_log, grants = AuditLog(database, keyring), Grants(keyring, settings.grant_seconds)
@@ -40,10 +44,14 @@ async def serving(settings: SessionStoreSettings) -> AsyncIterator[None]:
             StoreServicer(
                 settings, database, keyring, directory, audit_log, grants
             ).running() as store,
+            ArtifactStoreServicer(
+                place, database, keyring, directory, audit_log
+            ).running() as artifacts,
             serve_grpc(
                 settings,
                 directory,
                 {
+                    artifacts_pb2.DESCRIPTOR: artifacts,
                     store_pb2.DESCRIPTOR: store,
                     releases_pb2.DESCRIPTOR: ReleaseStoreServicer(database, keyring, audit_log),
                     directory_pb2.DESCRIPTOR: actors_and_releases,

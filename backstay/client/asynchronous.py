@@ -3,19 +3,23 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, overload
 
 import grpc
 from pydantic import BaseModel
 
-from backstay.client import audit, calls, identities, usage
+from backstay.client import artifacts, audit, calls, identities, usage
 from backstay.client.base import BaseClient, BaseRun, named_after
 from backstay.client.calls import Call, Ending, Page
 from backstay.client.connection import Connection, client_closed
 from backstay.client.events import Event
-from backstay.client.records import Citation, IfBusy, RunInfo, RunStatus
+from backstay.client.mirrors import convert
+from backstay.client.records import Artifact, Citation, IfBusy, RunInfo, RunStatus
 from backstay.client.recovery import Attempts, Watch
 from backstay.errors import BackstayError
+from backstay.statuses import from_rpc_error
+from backstay.uploads import send_stream
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -140,6 +144,10 @@ class AsyncClient(BaseClient[grpc.aio.Channel]):
     list_releases = _paged(calls.list_releases)
     activate_release = _unary(calls.activate_release)
     get_project_status = _unary(calls.get_project_status)
+    get_artifact = _unary(artifacts.get_artifact)
+    list_artifacts = _paged(artifacts.list_artifacts)
+    create_artifact_link = _unary(artifacts.create_artifact_link)
+    delete_artifact = _unary(artifacts.delete_artifact)
     list_work_items = _paged(calls.list_work_items)
     get_work_item = _unary(calls.get_work_item)
     decide_work_item = _unary(calls.decide_work_item)
@@ -182,6 +190,40 @@ class AsyncClient(BaseClient[grpc.aio.Channel]):
 
     def run(self, run_id: str) -> AsyncRun:
         return AsyncRun(self._connection, run_id)
+
+    async def upload_artifact(
+        self,
+        content: artifacts.Content,
+        *,
+        media_type: str | None = None,
+        file_name: str | None = None,
+    ) -> Artifact:
+        first = artifacts.first_request(content, media_type, file_name)
+
+        async def requests() -> AsyncIterator[object]:
+            blocking = artifacts.upload_requests(first, content)
+            while request := await asyncio.to_thread(lambda: next(blocking, None)):
+                yield request
+
+        start = partial(self._connection.send, first, artifacts.TRANSFER_SECONDS)
+        try:
+            with _reporting_close(self._connection):
+                artifact: Artifact = convert((await send_stream(start, requests())).artifact)
+        except grpc.RpcError as failure:
+            raise from_rpc_error(failure) from failure
+        return artifact
+
+    async def download_artifact(self, artifact_id: str) -> AsyncGenerator[bytes, None]:
+        request = artifacts.download_request(artifact_id)
+        stream = self._connection.send(request, artifacts.TRANSFER_SECONDS)
+        try:
+            with _reporting_close(self._connection):
+                async for response in stream:
+                    yield response.data
+        except grpc.RpcError as failure:
+            raise from_rpc_error(failure) from failure
+        finally:
+            stream.cancel()
 
     async def close(self) -> None:
         for channel in self._connection.close():

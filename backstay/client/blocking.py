@@ -7,14 +7,16 @@ from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, overloa
 import grpc
 from pydantic import BaseModel
 
-from backstay.client import audit, calls, identities, usage
+from backstay.client import artifacts, audit, calls, identities, usage
 from backstay.client.base import BaseClient, BaseRun, named_after
 from backstay.client.calls import Call, Ending, Page
 from backstay.client.connection import Connection
 from backstay.client.events import Event
-from backstay.client.records import Citation, IfBusy, RunInfo, RunStatus
+from backstay.client.mirrors import convert
+from backstay.client.records import Artifact, Citation, IfBusy, RunInfo, RunStatus
 from backstay.client.recovery import Attempts, Watch
 from backstay.errors import BackstayError
+from backstay.statuses import from_rpc_error
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -128,6 +130,10 @@ class Client(BaseClient[grpc.Channel]):
     list_releases = _paged(calls.list_releases)
     activate_release = _unary(calls.activate_release)
     get_project_status = _unary(calls.get_project_status)
+    get_artifact = _unary(artifacts.get_artifact)
+    list_artifacts = _paged(artifacts.list_artifacts)
+    create_artifact_link = _unary(artifacts.create_artifact_link)
+    delete_artifact = _unary(artifacts.delete_artifact)
     list_work_items = _paged(calls.list_work_items)
     get_work_item = _unary(calls.get_work_item)
     decide_work_item = _unary(calls.decide_work_item)
@@ -172,6 +178,42 @@ class Client(BaseClient[grpc.Channel]):
     def run(self, run_id: str) -> Run:
         """A handle on an existing run. This makes no call."""
         return Run(self._connection, run_id)
+
+    def upload_artifact(
+        self,
+        content: artifacts.Content,
+        *,
+        media_type: str | None = None,
+        file_name: str | None = None,
+    ) -> Artifact:
+        """Streams bytes, a Path or a binary file. The type is by default guessed from the name."""
+        first = artifacts.first_request(content, media_type, file_name)
+        failures: list[Exception] = []
+
+        def requests() -> Iterator[object]:
+            try:
+                yield from artifacts.upload_requests(first, content)
+            except Exception as error:  # gRPC would swallow it.
+                failures.append(error)
+
+        try:
+            answer = self._connection.send(first, artifacts.TRANSFER_SECONDS, requests())
+        except grpc.RpcError as failure:
+            raise failures[0] if failures else from_rpc_error(failure) from None
+        artifact: Artifact = convert(answer.artifact)
+        return artifact
+
+    def download_artifact(self, artifact_id: str) -> Generator[bytes, None, None]:
+        """An artifact's bytes, up to 1 MiB at a time. It raises if they stop short."""
+        request = artifacts.download_request(artifact_id)
+        stream = self._connection.send(request, artifacts.TRANSFER_SECONDS)
+        try:
+            for response in stream:
+                yield response.data
+        except grpc.RpcError as failure:
+            raise from_rpc_error(failure) from failure
+        finally:
+            stream.cancel()
 
     def close(self) -> None:
         for channel in self._connection.close():

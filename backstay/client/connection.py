@@ -59,14 +59,14 @@ class Connection:
         self._rpcs: dict[type[Message], Any] = {}
         self._lock = threading.Lock()
 
-    def send(self, request: Message, timeout: float) -> Any:
-        """Whatever a stub would return: a response, an awaitable or a stream."""
+    def send(self, request: Message, timeout: float, stream: object = None) -> Any:
+        """Whatever a stub would return. A `stream` of requests begins with `request`."""
         with self._lock:
             if self.closed:
                 raise client_closed()
             if (rpc := self._rpcs.get(type(request))) is None:
                 rpc = self._rpcs[type(request)] = self._bind(request)
-        return rpc(request, timeout=timeout, metadata=self._metadata)
+        return rpc(stream or request, timeout=timeout, metadata=self._metadata)
 
     def target_of(self, request: Message) -> object:
         if request.DESCRIPTOR.file.package != _MEMORY_PACKAGE:
@@ -92,6 +92,8 @@ class Connection:
         ]
         channel = self._channel(self.target_of(request))
         bind = channel.unary_stream if method.server_streaming else channel.unary_unary
+        if method.client_streaming:
+            bind = channel.stream_unary
         return bind(
             f"/{method.containing_service.full_name}/{method.name}",
             request_serializer=type(request).SerializeToString,

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from backstay.admin.v1 import actors_pb2, deployments_pb2, releases_pb2
-from backstay.agent.v1 import events_pb2, runs_pb2, work_items_pb2
+from backstay.agent.v1 import artifacts_pb2, events_pb2, runs_pb2, work_items_pb2
 from backstay.client.mirrors import mirrors
 from backstay.memory.v1 import memories_pb2
 
@@ -85,6 +85,32 @@ class ProjectStatus:
     release_digest: str | None
     tool_hosts: tuple[ToolHost, ...]
     problems: tuple[str, ...]
+
+
+@mirrors(artifacts_pb2.Artifact)
+class Artifact:
+    """A stored file. `reference` is how a run's input names it."""
+
+    artifact_id: str
+    media_type: str
+    file_name: str | None
+    size_bytes: int
+    sha256: str
+    actor_id: str
+    tenant: str
+    created_at: datetime
+
+    @property
+    def reference(self) -> dict[str, str]:
+        return {"artifactId": self.artifact_id}
+
+
+@mirrors(artifacts_pb2.CreateArtifactLinkResponse)
+class ArtifactLink:
+    """`url` is a path on the gateway. Whoever has it can download the artifact."""
+
+    url: str = field(repr=False)
+    expires_at: datetime
 
 
 @mirrors(events_pb2.Usage)

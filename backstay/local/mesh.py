@@ -60,6 +60,8 @@ class Mesh:
         self._environ = {**environ, **secrets, "BACKSTAY_PROJECT": str(options.project.absolute())}
         self._environ["BACKSTAY_SHARED_PROJECT"] = "true"
         self._environ["BACKSTAY_UNWATCHED"] = str(options.data_dir.absolute())
+        if not (environ.get("BACKSTAY_ARTIFACTS_DIR") or environ.get("BACKSTAY_ARTIFACTS_BUCKET")):
+            self._environ["BACKSTAY_ARTIFACTS_DIR"] = str(options.data_dir.resolve() / "artifacts")
         if not environ.get(DATABASE_URL):
             postgres = PrivatePostgres(options.data_dir, password)
             self._environ[DATABASE_URL] = postgres.url

@@ -20,6 +20,8 @@ READ_RUNS = "system.runs.read"
 CANCEL_RUNS = "system.runs.cancel"
 READ_USAGE = "system.usage.read"
 MANAGE_LIMITS = "system.limits.manage"
+READ_ARTIFACTS = "system.artifacts.read"
+DELETE_ARTIFACTS = "system.artifacts.delete"
 SETTLE_OUTCOMES = "system.outcomes.settle"
 MANAGE_ACTORS = "system.actors.manage"
 MANAGE_KEYS = "system.keys.manage"
@@ -163,6 +165,18 @@ class Guard:
         ):
             raise not_found("run")
         self.require(caller.id, permission)
+
+    def require_artifact(
+        self, actor_id: str, tenant: str, owner_id: str, permission: str = READ_ARTIFACTS
+    ) -> None:
+        """Like a run, an artifact is open to its owner and to its tenant's permitted actors."""
+        if actor_id == owner_id:
+            return
+        if self.actor(actor_id).tenant != tenant or not (
+            self.allows(actor_id, permission) or self.allows(actor_id, READ_ARTIFACTS)
+        ):
+            raise not_found("artifact")
+        self.require(actor_id, permission)
 
     def may_decide(self, caller: Actor, item: WorkItem) -> bool:
         """Whoever may approve a call may also settle its outcome."""

@@ -17,6 +17,8 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from backstay.shared.limits import MIB
+
 PREFIX = "BACKSTAY_"
 
 
@@ -90,6 +92,7 @@ class GatewaySettings(StreamingSettings):
 class AgentServerSettings(StreamingSettings):
     tool_host_address: str
     max_active_runs: PositiveInt = 1000
+    max_artifact_bytes: PositiveInt = 256 * MIB
 
 
 class ToolHostSettings(StoreClientSettings):
@@ -114,6 +117,12 @@ class SessionStoreSettings(ServiceSettings, StorageSettings):
     oidc_refetch_seconds: Annotated[float, Field(gt=0, le=300)] = 10
     direct_database_url: SecretStr | None = None
     max_queued_runs: NonNegativeInt = 1000
+    artifacts_dir: Path | None = None
+    artifacts_bucket: str | None = None
+    artifacts_endpoint: Annotated[str, Field(pattern=r"^https?://[\w.:/\[\]-]+$")] | None = None
+    artifacts_region: Annotated[str, Field(pattern=r"^[\w-]+$")] = "us-east-1"
+    artifacts_access_key_id: SecretStr | None = None
+    artifacts_secret_access_key: SecretStr | None = None
     keep_deltas_days: Days = 7
     keep_runs_days: Days = 90
 

@@ -85,7 +85,7 @@ def test_a_public_rpc_refuses_all_but_an_actors_token(mesh, member, name):
     assert rpc_refusal(mesh, member.token, name) != UNAUTHENTICATED
 
 
-@pytest.mark.parametrize("name", [name for name, rpc in RPCS.items() if not rpc.client_streaming])
+@pytest.mark.parametrize("name", RPCS)
 def test_a_request_that_is_not_protobuf_is_invalid_input(mesh, name):
     token = service_token(mesh) if name in INTERNAL else mesh.admin.token
 

@@ -11,3 +11,4 @@ roles:
   member: ["probe.*"]
   talker: [probe.chat]
   reviewer: []
+  archivist: [system.artifacts.read]
