@@ -54,12 +54,11 @@ class Issuer:
             if not any(header.get("alg") in each for each in _ALGORITHMS_BY_KEY_TYPE.values()):
                 raise jwt.InvalidAlgorithmError
             claims = await self._claims(token, header)
-            expires_at = float(claims["exp"])
+            return VerifyTokenResponse(subject=claims["sub"], expires_at=float(claims["exp"]))
         # A header or a claim of the wrong type gets past PyJWT as one of the built-in errors.
         except (jwt.PyJWTError, ValueError, TypeError, OverflowError, RecursionError) as error:
             message = f"The bearer token is not valid ({type(error).__name__})."
             raise BackstayError(Code.UNAUTHENTICATED, message) from None
-        return VerifyTokenResponse(subject=claims["sub"], expires_at=expires_at)
 
     async def _claims(self, token: str, header: dict[str, Any]) -> dict[str, Any]:
         if time.monotonic() - self._fetched_at < _KEYS_FRESH_SECONDS:

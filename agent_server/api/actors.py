@@ -94,9 +94,8 @@ class ActorServicer:
         self, request: messages.UpdateActorRequest, caller: Actor
     ) -> messages.UpdateActorResponse:
         def update(guard: Guard) -> tuple[ActorRecord, Action]:
-            named = _named_fields(request)
             record = _managed(guard, caller, request.id, MANAGE_ACTORS)
-            actor = record.actor
+            actor, named = record.actor, _named_fields(request)
             if named & {"disabled", "oidc_subject"}:
                 _require_peer(guard, caller, actor)
             if "roles" in named:

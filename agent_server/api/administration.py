@@ -127,7 +127,8 @@ def checked_expiry(request: Any) -> Timestamp | None:
     if not request.HasField("expires_at"):
         return None
     expiry: Timestamp = request.expires_at
-    if not (0 <= expiry.nanos < 1e9 and time.time() < expiry.ToNanoseconds() / 1e9 < _YEAR_9999):
+    seconds = expiry.seconds + expiry.nanos / 1e9
+    if not (0 <= expiry.nanos < 1e9 and time.time() < seconds < _YEAR_9999):
         raise invalid("The expiry must be in the future, and before the year 9999.")
     return expiry
 

@@ -17,7 +17,7 @@ ALL_TENANTS = "*"
 # The key of the first admin's that BACKSTAY_ADMIN_TOKEN sets.
 ADMIN_TOKEN_KEY_ID = "00000000-0000-0000-0000-000000000000"
 
-SYSTEM_PREFIX = f"{SYSTEM_MODULE}."
+_SYSTEM_PREFIX = f"{SYSTEM_MODULE}."
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,9 +43,10 @@ class Roster:
     def learn_actor(self, record: ActorRecord) -> None:
         actor = record.actor
         if earlier := self.actors.get(actor.id):
+            # The next holder of a token or a subject may have been learnt first.
             for key in earlier.keys:
-                del self._keys[key.token_hash]
-            # The subject's next holder may have been learnt first.
+                if self._keys[key.token_hash][0] == actor.id:
+                    del self._keys[key.token_hash]
             if self._subjects.get(earlier.actor.oidc_subject) == actor.id:
                 del self._subjects[earlier.actor.oidc_subject]
         else:
@@ -92,7 +93,7 @@ def _expiry(item: ApiKey | Entitlement) -> float:
 def compile_patterns(patterns: Iterable[str]) -> re.Pattern[str]:
     """`*` matches anything, except that a `system.` permission has to be asked for by name."""
     choices = [
-        ("" if pattern.startswith(SYSTEM_PREFIX) else f"(?!{re.escape(SYSTEM_PREFIX)})")
+        ("" if pattern.startswith(_SYSTEM_PREFIX) else f"(?!{re.escape(_SYSTEM_PREFIX)})")
         + _wildcards(pattern)
         for pattern in patterns
     ]

@@ -57,6 +57,7 @@ services:
       BACKSTAY_LISTEN: 0.0.0.0:8080
       BACKSTAY_AGENT_SERVER_ADDRESS: dns:///agent-server:9000
       BACKSTAY_MEMORY_SERVICE_ADDRESS: dns:///memory-service:9000
+      BACKSTAY_CORS_ORIGINS:
     ports: ["${GATEWAY_ADDRESS:-127.0.0.1:8080}:8080"]
     depends_on:
       agent-server: {condition: service_healthy}
@@ -106,6 +107,9 @@ services:
     environment:
       <<: [*settings, *storage]
       BACKSTAY_ADMIN_TOKEN: ${BACKSTAY_ADMIN_TOKEN:?Set it in .env, to 32 or more random characters.}
+      BACKSTAY_OIDC_ISSUER:
+      BACKSTAY_OIDC_AUDIENCE:
+      BACKSTAY_OIDC_JWKS_URL:
     networks: [default, database]
     depends_on:
       migrate: {condition: service_completed_successfully}

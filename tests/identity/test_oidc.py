@@ -7,6 +7,7 @@ import json
 import time
 import uuid
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import jwt
 import pytest
@@ -15,6 +16,9 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from backstay.client import Client
 from backstay.errors import BackstayError
+from backstay.internal.store.v1.directory_pb2 import ReadDirectoryResponse, VerifyTokenResponse
+from backstay.shared.credential import Credential
+from backstay.shared.directory import Directory
 from backstay.shared.settings import CannotStart, SessionStoreSettings
 from session_store import oidc
 from tests.identity.issuer import Issuer
@@ -78,6 +82,20 @@ def test_a_new_key_is_taken_up_without_a_restart(issuer, subject, bearing):
 
     api = bearing(issuer.token(subject))
     eventually(lambda: api.get("/api/agent/memories").is_success)
+
+
+async def test_a_service_asks_the_store_about_a_token_once():
+    store = AsyncMock()
+    store.read_directory.return_value = ReadDirectoryResponse(last=True)
+    store.verify_token.return_value = VerifyTokenResponse(subject="ann")
+    directory = Directory(store)
+    credentials = [Credential.of(token) for token in ("ey.a.b", "ey.a.b", "bst_key")]
+
+    for credential in credentials:
+        await directory.verify(credential)
+
+    assert [each.subject for each in credentials] == ["ann", "ann", ""]
+    assert store.verify_token.await_count == 1
 
 
 @pytest.fixture

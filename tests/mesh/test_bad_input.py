@@ -116,7 +116,11 @@ def test_no_text_in_any_field_is_a_server_error(mesh, operation, name, schema):
             operation.assert_describes(response)
 
 
-@pytest.mark.parametrize("operation", [each for each in GUARDED if "{" in each.path], ids=str)
+# A feature has no id to find: it may be switched off before a release names it.
+WITH_ID = [each for each in GUARDED if "{" in each.path and "/features/" not in each.path]
+
+
+@pytest.mark.parametrize("operation", WITH_ID, ids=str)
 def test_an_odd_id_is_not_found(api, operation):
     unknown = str(uuid.uuid4())
     odd = ("1", "%00", "%FF", "%ED%A0%80", "%2E%2E", "a%2Fb", "%27", "中", "a" * 20_000)

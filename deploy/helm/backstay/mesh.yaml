@@ -29,7 +29,7 @@ memory-service:
 session-store:
   secrets: [BACKSTAY_SERVICE_TOKEN, DATABASE_URL, BACKSTAY_ENCRYPTION_KEY, BACKSTAY_ADMIN_TOKEN]
   optionalSecrets: [BACKSTAY_PREVIOUS_ENCRYPTION_KEY, BACKSTAY_DIRECT_DATABASE_URL]
-  egress: [database]
+  egress: [database, oidc]
 
 migrate:
   secrets: [DATABASE_URL, BACKSTAY_ENCRYPTION_KEY]

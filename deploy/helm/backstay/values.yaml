@@ -57,6 +57,7 @@ networkPolicy:
     models: # The agent server.
       - ports: [{port: 443}]
     tools: [] # The tool host: the business systems that your tools call.
+    oidc: [] # The session store: the OIDC issuer's keys.
     tracing: # Every service, if tracing.endpoint is set.
       - ports: [{port: 4317}]
 
