@@ -23,6 +23,7 @@ from backstay.shared.ids import checked_id, new_id
 from backstay.shared.limits import MAX_REASON_CHARACTERS
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.runner.runner import Runner
+from backstay.shared.screening import Screen
 from backstay.shared.store.commits import CommitStream
 from backstay.shared.store.feed import EventFeed
 
@@ -99,6 +100,11 @@ class RunServicer:
                     guard.release, operation, self._runner.active_by_operation
                 ),
             )
+            screen = Screen.of(guard.release, operation)
+            if pin:
+                current = guard.release.operations[operation.key]
+                screen = screen.stricter(Screen.of(guard.release, current))
+            screen.pin(admit.started)
             return Change(
                 session_id=session_id,
                 run_id=new_id(),

@@ -14,6 +14,7 @@ from backstay.internal.store.v1.store_pb2 import ReadSessionRequest, ReadSession
 from backstay.shared.limits import MIB
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.runner.engine import ActiveRun
+from backstay.shared.screening import USUAL_SCREEN, Screen
 from backstay.shared.tasks import patiently
 
 _CACHE_BYTES = 32 * MIB
@@ -24,6 +25,7 @@ _SESSION_OVERHEAD_BYTES = 4096
 class Conversation:
     history: History
     turn: Turn
+    screen: Screen = USUAL_SCREEN
 
 
 class Conversations:
@@ -31,30 +33,31 @@ class Conversations:
         self._read_session = partial(
             store.call, store_pb2_grpc.StoreServiceStub(store.channel).ReadSession, repeatable=True
         )
-        self._histories: LRUCache[str, History] = LRUCache(
+        # A session has a history for each screen that it is read through.
+        self._histories: LRUCache[tuple[str, Screen], History] = LRUCache(
             _CACHE_BYTES, lambda history: history.size + _SESSION_OVERHEAD_BYTES
         )
 
-    async def of(self, run: ActiveRun) -> Conversation:
+    async def of(self, run: ActiveRun, screen: Screen = USUAL_SCREEN) -> Conversation:
         lease = run.lease
-        history = self._histories.get(lease.session_id) or History()
+        history = self._histories.get((lease.session_id, screen)) or History()
         if run.started is not None and history.through == lease.history_through:
-            turn = Turn(lease.run_id, lease.started_sequence)
+            turn = Turn(lease.run_id, lease.started_sequence, screen)
             turn.apply(Event(run_started=run.started))
-            return Conversation(history, turn)
+            return Conversation(history, turn, screen)
 
-        open_turn = await self._catch_up(history, lease.session_id)
-        self._histories[lease.session_id] = history
+        open_turn = await self._catch_up(history, lease.session_id, screen)
+        self._histories[lease.session_id, screen] = history
         if open_turn is None or open_turn.run_id != lease.run_id:
             raise BackstayError(Code.LEASE_LOST, "The run has ended.")
-        return Conversation(history, open_turn)
+        return Conversation(history, open_turn, screen)
 
     def remember(self, run: ActiveRun, conversation: Conversation) -> None:
         """After a completion. The store adds events to other endings, so those are read back."""
         conversation.history.add(conversation.turn, run.log.last_sequence)
-        self._histories[run.lease.session_id] = conversation.history
+        self._histories[run.lease.session_id, conversation.screen] = conversation.history
 
-    async def _catch_up(self, history: History, session_id: str) -> Turn | None:
+    async def _catch_up(self, history: History, session_id: str, screen: Screen) -> Turn | None:
         turn = None
         request = ReadSessionRequest(session_id=session_id, after=history.through)
         while True:
@@ -65,7 +68,7 @@ class Conversations:
                     message = "A later version of Backstay wrote to this session. Upgrade."
                     raise BackstayError(Code.RELEASE_INCOMPATIBLE, message)
                 if kind == "run_started":
-                    turn = Turn(event.run_id, event.sequence)
+                    turn = Turn(event.run_id, event.sequence, screen)
                 if turn is None or event.run_id != turn.run_id:
                     continue  # The ending of a run that never left the queue.
                 if kind in ("run_completed", "run_failed", "run_cancelled"):

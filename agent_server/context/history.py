@@ -21,6 +21,7 @@ class Window:
     turns_left_out: int = 0
     # The chain's value before and after them, which together name exactly these turns.
     digest: bytes = b""
+    redactions: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,7 @@ class _Place:
     offset: int  # The bytes of all earlier turns.
     first_sequence: int
     chain_before: bytes
+    redactions_before: int
 
 
 class History:
@@ -38,6 +40,7 @@ class History:
         self._places: list[_Place] = []
         self._forgotten_turns = 0
         self._end_offset = 0
+        self._redactions = 0
         self._chain = bytes(32)
 
     @property
@@ -51,7 +54,10 @@ class History:
         self.through = terminal_sequence
         if encoded := turn.encode_ended(error_code):
             self._turns.append(encoded)
-            self._places.append(_Place(self._end_offset, turn.first_sequence, self._chain))
+            self._places.append(
+                _Place(self._end_offset, turn.first_sequence, self._chain, self._redactions)
+            )
+            self._redactions += turn.findings.redactions
             self._end_offset += len(encoded)
             self._chain = hashlib.sha256(self._chain + encoded).digest()
             self.provider_ids |= turn.provider_ids
@@ -74,7 +80,10 @@ class History:
             return Window([], turns_left_out=left_out)
         place = self._places[first]
         digest = place.chain_before + self._chain
-        return Window(self._turns[first:], place.first_sequence, self.through, left_out, digest)
+        redactions = self._redactions - place.redactions_before
+        return Window(
+            self._turns[first:], place.first_sequence, self.through, left_out, digest, redactions
+        )
 
     def _first_turn_from(self, offset: int) -> int:
         return bisect_left(self._places, offset, key=lambda place: place.offset)

@@ -11,6 +11,7 @@ from backstay.shared.guard import Guard
 from backstay.shared.models import REQUEST_TAIL, request_head
 from backstay.shared.release import Deployment
 from backstay.shared.runner.engine import ActiveRun
+from backstay.shared.screening import Findings, Screen
 
 # We do not have the model's tokenizer. Nearly all text lies between these two.
 _FEWEST_BYTES_PER_TOKEN = 3
@@ -23,6 +24,13 @@ class TurnTooLong(BackstayError):
         message = f"This turn alone is too long for the deployment {deployment!r}."
         super().__init__(Code.CONTEXT_OVERFLOW, message)
         self.deployment = deployment
+
+
+class Tightened(Exception):
+    """The current release screens more than the conversation was built under."""
+
+    def __init__(self, screen: Screen) -> None:
+        self.screen = screen
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,13 +51,22 @@ def build_request(
 ) -> ModelRequest:
     operation = run.operation
     current = guard.release.operations[operation.key]
+    screen, findings = conversation.screen, Findings()
+    if guard.release_digest != run.lease.release_digest:
+        stricter = screen.stricter(Screen.of(guard.release, current))
+        if stricter != screen:
+            raise Tightened(stricter)
     tools = [
-        run.release.tools[key]
+        screen.tool(run.release.tools[key], findings)
         for key in operation.tools
         if guard.allows_tool(run.lease.actor_id, current, key, run.release)
     ]
     instructions = conversation.turn.instructions(operation.instructions)
-    head = request_head(deployment, instructions, tools, operation.output)
+    instructions = screen.repeated("instructions", instructions, findings)
+    output = operation.output and screen.schema("instructions", operation.output, findings)
+    findings.add(conversation.turn.findings)
+    findings.raise_if_refused()
+    head = request_head(deployment, instructions, tools, output)
     turn = conversation.turn.encode(deployment.name)
 
     needed = len(head) + len(turn)
@@ -72,6 +89,7 @@ def build_request(
         endpoint=deployment.endpoint,
         model=deployment.model,
         request_bytes=len(body),
+        redactions=findings.redactions + window.redactions,
     )
     record = ModelRequested(
         step_id=step_id, context=context, egress=egress, engine=operation.engine

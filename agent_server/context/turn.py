@@ -6,18 +6,20 @@ from backstay.internal.store.v1.log_pb2 import (
     Event,
     ModelResponded,
     RunPrepared,
+    RunStarted,
     ToolCall,
     ToolResult,
 )
 from backstay.shared.models import RequestedCall, assistant_message, tool_message, user_message
+from backstay.shared.screening import USUAL_SCREEN, Field, Findings, Screen
 
 # Servers refuse a user message straight after another, or after a tool result.
 _NO_ANSWER = assistant_message("(That turn ended before I had answered.)")
 
 # A turn that failed so may hold what the provider refused, and would fail every later one.
 _REFUSALS = {Code.CONTEXT_OVERFLOW, Code.CONTENT_FILTERED, Code.PROVIDER_REJECTED}
-# And the input that a hook refused must not reach the model through history.
-_REFUSALS.add(Code.PREPARE_FAILED)
+# And the input that a hook or a policy refused must not reach the model through history.
+_REFUSALS |= {Code.PREPARE_FAILED, Code.EGRESS_REFUSED}
 _ABRIDGED_CHARACTERS = 1000
 _RESULT_WITHHELD = "(The call succeeded. Its result is left out.)"
 _REASON_WITHHELD = "(The reason is left out.)"
@@ -25,7 +27,12 @@ _REASON_WITHHELD = "(The reason is left out.)"
 
 class Turn:
     def __init__(
-        self, run_id: str, first_sequence: int, *, longest_text: int | None = None
+        self,
+        run_id: str,
+        first_sequence: int,
+        screen: Screen = USUAL_SCREEN,
+        *,
+        longest_text: int | None = None,
     ) -> None:
         self.run_id = run_id
         self.first_sequence = first_sequence
@@ -36,6 +43,9 @@ class Turn:
         self.prepared: RunPrepared | None = None
         self.sources: list[Citation] = []
         self.provider_ids: set[str] = set()
+        self.findings = Findings()
+        self._screen = screen
+        self._too_sensitive = False
         self._longest_text = longest_text
         self._events: list[Event] = []
         self._messages: list[bytes] = []
@@ -62,7 +72,7 @@ class Turn:
         for event in events:
             match event.WhichOneof("kind"):
                 case "run_started":
-                    self._messages.append(user_message(self._fit(event.run_started.message)))
+                    self._start(event.run_started)
                 case "run_prepared":
                     self._add_prepared(event.run_prepared)
                 case "model_responded":
@@ -70,7 +80,8 @@ class Turn:
                 case "tool_completed":
                     self._add_result(event.tool_completed.tool_call_id, event.tool_completed.result)
                 case "answer_rejected":
-                    self._messages.append(user_message(event.answer_rejected.correction))
+                    correction = self._shown("earlier_output", event.answer_rejected.correction)
+                    self._messages.append(user_message(correction))
                     self._answered = False
                     self.rejected_answers += 1
             self._events.append(event)
@@ -85,11 +96,15 @@ class Turn:
 
     def encode_ended(self, error_code: str = "") -> bytes:
         """The turn as later runs show it. Empty if they leave it out."""
+        if self._too_sensitive:
+            return b""
         if error_code in _REFUSALS:
             if not self.steps:
                 return b""
             # What its tools did is kept.
-            abridged = Turn(self.run_id, self.first_sequence, longest_text=_ABRIDGED_CHARACTERS)
+            abridged = Turn(
+                self.run_id, self.first_sequence, self._screen, longest_text=_ABRIDGED_CHARACTERS
+            )
             abridged.apply(*self._events)
             if error_code != Code.CONTEXT_OVERFLOW:
                 abridged._withhold_last_results()
@@ -100,18 +115,24 @@ class Turn:
         self.prepared = prepared
         self.sources += prepared.sources
         if prepared.HasField("prompt"):
-            self._messages[0] = user_message(self._fit(prepared.prompt))
+            self.findings = Findings()  # The message that it replaces will not be sent.
+            self._messages[0] = user_message(self._shown("prompt", prepared.prompt))
+
+    def _start(self, started: RunStarted) -> None:
+        self._too_sensitive = started.sensitive and not self._screen.sensitive
+        self._screen = self._screen.for_turn(started)
+        self._messages.append(user_message(self._shown("prompt", started.message)))
 
     def _add_step(self, step: ModelResponded) -> None:
         calls = [
-            RequestedCall(call.provider_name, call.provider_id, call.arguments_json or None)
+            RequestedCall(call.provider_name, call.provider_id, self._arguments(call))
             for call in step.tool_calls
         ]
-        before = self._events[-1]
+        text, before = self._shown("earlier_output", step.text), self._events[-1]
         if before.HasField("reasoning_kept"):
-            message = assistant_message(step.text, calls, before.reasoning_kept.reasoning_json)
+            message = assistant_message(text, calls, before.reasoning_kept.reasoning_json)
             self._with_reasoning[len(self._messages)] = (before.reasoning_kept.deployment, message)
-        self._messages.append(assistant_message(self._fit(step.text), calls))
+        self._messages.append(assistant_message(text, calls))
         self._calls, self._results, self._answered = list(step.tool_calls), {}, not calls
         self.provider_ids.update(call.provider_id for call in calls)
         self.steps += 1
@@ -125,8 +146,9 @@ class Turn:
         results = [self._results[call.tool_call_id] for call in self._calls]
         for call, each in zip(self._calls, results, strict=True):
             self.sources += each.sources
-            text = f"{each.error_code}: {each.text}" if each.error_code else each.text
-            self._messages.append(tool_message(call.provider_id, self._fit(text)))
+            text = self._shown("tool_results", each.text)
+            text = f"{each.error_code}: {text}" if each.error_code else text
+            self._messages.append(tool_message(call.provider_id, text))
         invalid = all(each.error_code == Code.TOOL_ARGUMENTS_INVALID for each in results)
         self.invalid_rounds_in_a_row = self.invalid_rounds_in_a_row + 1 if invalid else 0
 
@@ -137,7 +159,13 @@ class Turn:
             text = f"{code}: {_REASON_WITHHELD}" if code else _RESULT_WITHHELD
             self._messages[place] = tool_message(call.provider_id, text)
 
-    def _fit(self, text: str) -> str:
+    def _arguments(self, call: ToolCall) -> bytes | None:
+        arguments = call.arguments_json.decode()
+        return self._screen.text("earlier_output", arguments, self.findings).encode() or None
+
+    def _shown(self, field: Field, text: str) -> str:
+        """Screened before it is cut, since half a secret would not be recognised."""
+        text = self._screen.text(field, text, self.findings)
         if self._longest_text is None or len(text) <= self._longest_text:
             return text
         return text[: self._longest_text] + " (cut short)"

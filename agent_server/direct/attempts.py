@@ -57,7 +57,7 @@ class Step:
         # Once callers have seen a deployment's text, no other may answer in its place.
         self._bound_to: str | None = None
         self._shown = False
-        self._sensitive = run.operation.classification == "sensitive"
+        self._sensitive = conversation.screen.sensitive
         self._route: list[Deployment] = []
         self._pauses = backoff(0.25, 4)
         self._budget_pauses = backoff(0.05, 1)

@@ -2,6 +2,7 @@
 
 from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversation, Conversations
+from agent_server.context.request import Tightened
 from agent_server.direct.attempts import Answer, Step
 from agent_server.direct.citations import citations
 from agent_server.direct.output import Unfit, checked_output
@@ -12,6 +13,7 @@ from backstay.internal.store.v1.log_pb2 import AnswerRejected, Event, ModelRespo
 from backstay.shared.limits import MAX_TOOL_CALLS_PER_STEP
 from backstay.shared.models import ModelClient
 from backstay.shared.runner.engine import ActiveRun
+from backstay.shared.screening import Screen
 
 # How often the model is told of one kind of mistake before the run fails.
 _MOST_CORRECTIONS = 2
@@ -31,7 +33,15 @@ class DirectEngine:
         self._conversations = conversations
 
     async def execute(self, run: ActiveRun) -> None:
-        conversation = await self._conversations.of(run)
+        screen = Screen.of(run.release, run.operation)
+        while True:
+            try:
+                return await self._carry_on(run, await self._conversations.of(run, screen))
+            except Tightened as tightened:  # The log has the originals, so it is read again.
+                await run.log.commit()
+                run.started, screen = None, tightened.screen
+
+    async def _carry_on(self, run: ActiveRun, conversation: Conversation) -> None:
         turn = conversation.turn
         if turn.open_calls:  # A resumed run, whose authority was last confirmed some time ago.
             await run.confirm_authority()

@@ -225,19 +225,27 @@ class RunStarted(_message.Message):
 
     MESSAGE_FIELD_NUMBER: _builtins.int
     INPUT_JSON_FIELD_NUMBER: _builtins.int
+    DATA_POLICY_JSON_FIELD_NUMBER: _builtins.int
+    SENSITIVE_FIELD_NUMBER: _builtins.int
     message: _builtins.str
-    """The user's message, as the model gets it."""
+    """The user's message, as the model gets it but for what the data policy takes out."""
     input_json: _builtins.bytes
     """The whole input, when the operation declares its own shape."""
+    data_policy_json: _builtins.bytes
+    """The data policy that this turn keeps in every later request. Empty means the default."""
+    sensitive: _builtins.bool
+    """Only sensitive operations may show this turn."""
     def __init__(
         self,
         *,
         message: _builtins.str = ...,
         input_json: _builtins.bytes = ...,
+        data_policy_json: _builtins.bytes = ...,
+        sensitive: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["input_json", b"input_json", "message", b"message"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data_policy_json", b"data_policy_json", "input_json", b"input_json", "message", b"message", "sensitive", b"sensitive"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
