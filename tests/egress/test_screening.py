@@ -5,7 +5,7 @@ import uuid
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from backstay.errors import BackstayError
@@ -143,6 +143,8 @@ _VALUES = st.recursive(
 
 
 @given(_VALUES, st.booleans())
+@example(f"password:\n{NOISE}", True)
+@example({"secret": 1.23456789012345e-05}, True)
 def test_json_stays_valid(value, ascii_only):
     result = screened(json.dumps([value, KEY], ensure_ascii=ascii_only))
 

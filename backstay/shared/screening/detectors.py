@@ -47,13 +47,15 @@ def _number(name: str, shape: str, confirm: Callable[[str], bool] = bool) -> Det
 
 def _is_random(value: str) -> bool:
     """Unlike `sk-learn-for-beginners-2024`, `YOUR_API_KEY_GOES_HERE` or `sk-xxxxxxxx...`."""
+    if is_id(value.lower()) or not value.strip("0123456789.eE+-"):
+        return False
     parts = re.split(r"[-_./]", value)
     return any(
         len(part) >= 8
         and len(set(part)) > 4
         and (re.search(r"\d[A-Za-z]", part) or len(re.findall("[a-z][A-Z]", part)) > 3)
         for part in parts
-    ) and not is_id(value.lower())
+    )
 
 
 def _is_password(value: str) -> bool:
@@ -98,7 +100,7 @@ _PRIVATE_KEY = (
 
 # Plain `token` is left out, since tools page by it.
 _SECRET_NAME = r"(?i:(?:api|secret|access)[_-]?key|secret|password|(?:access|auth|refresh)_token)"
-_IS = r"""\\{0,7}["']?[ \t]{0,8}[:=][ \t]{0,8}\\{0,7}["']?"""
+_IS = r"""(?:\\{0,7}["'])?[ \t]{0,8}[:=][ \t]{0,8}(?:\\{0,7}["'])?"""
 # The one pattern that reaches from one string of JSON into the next.
 ASSIGNED_SECRET = _detector(
     "secret",
