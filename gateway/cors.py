@@ -16,5 +16,5 @@ def allowing(origins: str | None, app: ASGIApp) -> ASGIApp:
         allow_origins=[origin.strip() for origin in origins.split(",")],
         allow_methods=sorted({route.verb for route in ROUTES}),
         allow_headers=["Authorization", "Last-Event-ID", "traceparent", *named],
-        expose_headers=["Retry-After"],
+        expose_headers=["Content-Disposition", "Retry-After"],
     )
