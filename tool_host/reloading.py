@@ -30,6 +30,7 @@ _SETTLE_SECONDS = 0.2
 # However large the directory is, looking at it takes at most this share of a core.
 _MOST_CPU_SHARE = 0.005
 _MOST_PROBLEMS = 100
+_MOST_SPOILED_IMPORTS = 3
 
 
 class _StillChanging(Exception):
@@ -56,37 +57,44 @@ class ProjectFiles:
 
     async def take_next_edit(self) -> None:
         """Returns once `project` or `problems` speaks of newer files."""
-        while True:
+        spoiled = 0
+        while spoiled < _MOST_SPOILED_IMPORTS:
             pause = max(self._settings.reload_seconds, self._look_seconds / _MOST_CPU_SHARE)
             await asyncio.sleep(pause)
             if (seen := await asyncio.to_thread(self._look)) == self._taken:
                 continue
             await asyncio.sleep(_SETTLE_SECONDS)
+            if await asyncio.to_thread(self._look) != seen:
+                continue
+            self._taken = seen
             try:
-                await asyncio.to_thread(self._require_still, seen)
-                self._taken = seen
                 self._withhold_secrets()
                 await try_out(self._settings.project, self._environ)
                 self.project, self.problems = await asyncio.to_thread(self._compose), ""
             except _StillChanging:
-                self._taken = frozenset()
+                self._taken, spoiled = frozenset(), spoiled + 1
                 continue
             except ProjectError as problems:
                 self.problems = str(problems)
             return
+        self._taken = await asyncio.to_thread(self._look)
+        self.problems = (
+            f"{self._settings.project}: Its files changed during each of {spoiled} imports. "
+            "If a module writes one as it is imported, have it write elsewhere."
+        )
 
     def _compose(self) -> Project:
-        self._require_still(self._taken)  # Only what passed the trial may run here.
+        self._require_still()  # Only what passed the trial may run here.
         with undone_on_failure():
             project = compose(self._settings.project, self._environ, require_keys=False)
-            self._require_still(self._taken)
+            self._require_still()
         return project
 
     def _withhold_secrets(self) -> None:
         withhold_secrets(self._settings.project, os.environ, self._environ)
 
-    def _require_still(self, seen: object) -> None:
-        if self._look() != seen:
+    def _require_still(self) -> None:
+        if self._look() != self._taken:
             raise _StillChanging
 
     def _look(self) -> frozenset[object]:

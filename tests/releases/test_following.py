@@ -218,7 +218,7 @@ def test_undoing_an_edit_goes_back_and_so_can_an_admin(served):
     status = served.edit(second)  # Publishing the same again undoes no choice.
     assert status["releaseDigest"] == old
     assert status["problems"][0].endswith(f"backstay releases activate {new}")
-    recorded = "SELECT actor_id, target FROM session_store.audit WHERE name = 'release.activate'"
+    recorded = "SELECT actor_id, target FROM session_store.audit WHERE action = 'release.activate'"
     assert ("admin", old) in served.mesh.sql(recorded)
     with Client.local(served.mesh.data_dir) as client:
         newest, before, *others = client.list_releases(page_size=2)
@@ -271,3 +271,11 @@ def test_a_call_that_lands_on_an_old_tool_host_is_tried_on_another(new_mesh, new
 
         assert len({host["releaseDigest"] for host in status["toolHosts"]}) == 2
         assert [look(served, model) for _ in range(8)] == ["one"] * 8
+
+
+@pytest.mark.slow
+def test_a_module_that_rewrites_the_project_is_not_imported_for_ever(served):
+    status = served.edit(shop(top="open(__file__ + '.md', 'w').close()"))
+
+    assert "changed during each of 3 imports" in status["problems"][0]
+    served.deploy(shop())
