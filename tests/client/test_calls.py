@@ -24,7 +24,7 @@ QUEUED = runs_pb2.Run(
     blocked_by="run-0",
     created_at=NOON,
 )
-QUEUED_INFO = RunInfo(RUN_ID, "accepted", "s", "shop.chat", "run-0", NOON, None)
+QUEUED_INFO = RunInfo(RUN_ID, "accepted", "s", "shop.chat", "run-0", NOON, None, None, None, "")
 
 # What a user calls, the request that it sends, the response, and what the user gets.
 EXCHANGES = [

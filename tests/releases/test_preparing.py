@@ -54,6 +54,17 @@ def test_hook_and_templates_see_only_what_may_leave_and_never_run_it(served, mod
     assert prompt.endswith("\n[faq] Common questions")
 
 
+def test_what_was_prepared_is_screened_like_any_prompt(served, model):
+    script, key = model.script(says("Yes.")), "AKIA" + "Q7" * 8
+
+    served.admin.start(ticket(f"{script.tag} {key}"), "desk.ask").result()
+
+    instructions, prompt = contents(script.requests[0])
+    assert key not in instructions + prompt
+    assert "[REDACTED:" in instructions
+    assert "[REDACTED:" in prompt
+
+
 def test_what_a_hook_gives_is_no_template(served, model):
     script = model.script(says("Yes."))
 
