@@ -17,6 +17,7 @@ from agent_server.context.conversations import Conversations
 from agent_server.direct.loop import DirectEngine
 from agent_server.direct.tool_calls import ToolCaller
 from agent_server.readiness import Readiness
+from agent_server.vision.images import Images
 from backstay.admin.v1 import actors_pb2, audit_pb2, deployments_pb2, releases_pb2, tenants_pb2
 from backstay.agent.v1 import (
     artifacts_pb2,
@@ -50,12 +51,13 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
         directory = Directory(RemoteDirectory(store))
 
         models = await enter(ModelClient())
+        images = Images(store)
         capacity = Capacity(lambda: runner.peers + 1)
-        direct = DirectEngine(models, ToolCaller(tool_host), Conversations(store), capacity)
+        direct = DirectEngine(models, ToolCaller(tool_host), Conversations(store), capacity, images)
         runner: Runner = Runner(
             store, commits, directory, {"direct": direct}, settings.max_active_runs
         )
-        runs = RunServicer(store, commits, feed, directory, runner, capacity)
+        runs = RunServicer(store, commits, feed, directory, runner, capacity, images)
         administration = Administration(store, directory)
         audit = AuditServicer(store, directory)
         servicers = {

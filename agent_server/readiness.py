@@ -9,10 +9,12 @@ from cachetools import TTLCache
 
 from backstay.shared.models import ModelClient
 from backstay.shared.models.probe import Verdict, probe
+from backstay.shared.models.vision_probe import probe_vision
 from backstay.shared.release import Deployment
 
 _KEPT_SECONDS = 30
 _PROBE_SECONDS = 5
+_VISION_SECONDS = 4  # With the first, within the ten that a caller waits.
 _MOST_KEPT = 1024
 
 
@@ -37,4 +39,6 @@ class Readiness:
 
     async def _check(self, deployment: Deployment) -> Check:
         verdict = await probe(self._models, deployment, _PROBE_SECONDS)
+        if "vision" in deployment.capabilities and verdict.state in ("ready", "unknown"):
+            verdict = await probe_vision(self._models, deployment, _VISION_SECONDS)
         return Check(verdict, datetime.now(UTC))

@@ -14,12 +14,13 @@ FROM ${PYTHON_IMAGE}
 RUN apt-get update \
  && apt-get install -y --no-install-recommends tini \
  && rm -rf /var/lib/apt/lists/* \
- && useradd --uid 10001 --user-group --no-create-home --home-dir /tmp backstay
+ && useradd --uid 10001 --user-group --no-create-home --home-dir /tmp backstay \
+ && install -d -o backstay -g backstay -m 700 /artifacts
 COPY --from=build /opt/backstay /opt/backstay
 ENV PATH=/opt/backstay/bin:$PATH PYTHONUNBUFFERED=1
 # A smoke test. It also leaves the standard library's bytecode, which a service cannot write.
 RUN backstay init /tmp/starter && backstay check /tmp/starter && rm -r /tmp/starter
-# /tmp is the one writable place, whichever uid the platform assigns.
+# Volumes aside, /tmp is the one writable place, whichever uid the platform assigns.
 ENV HOME=/tmp
 # A number, so that Kubernetes can tell that it is not root.
 USER 10001:10001

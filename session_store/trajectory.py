@@ -67,6 +67,9 @@ class _Page:
             case "run_started":
                 step.release_digest = self._run.release_digest
                 step.input_modalities.append("text")
+                if images := len(event.run_started.image_ids):
+                    step.input_modalities.append("image")
+                    step.artifacts = images
             case "model_requested":
                 egress = event.model_requested.egress
                 step.deployment, step.model = egress.deployment, egress.model

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from agent_server.schemas import compiled
+from agent_server.vision.references import split_images
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import RunStarted
 from backstay.shared.json_input import parse_json
@@ -33,14 +34,17 @@ def first_event(operation: Operation, value: Any, input_json: bytes) -> RunStart
     if len(input_json) > most and len(msgspec.json.encode(value)) > most:
         message = f"The input is over the {most:,} bytes that {operation.key} allows."
         raise BackstayError(Code.PAYLOAD_TOO_LARGE, message)
+    value, image_ids = split_images(operation, value)
     schema = _DEFAULT_INPUT if operation.input is None else operation.input
     if mismatch := compiled(schema).mismatch(value):
         message = f"The input does not fit {operation.key}: {mismatch}."
         raise BackstayError(Code.INVALID_INPUT, message)
     if operation.input is None:
-        return RunStarted(message=value["message"])
+        return RunStarted(image_ids=image_ids, message=value["message"])
     sendable = _only(value, [_pointer_parts(pointer) for pointer in operation.send])
-    return RunStarted(message=msgspec.json.encode(sendable).decode(), input_json=input_json)
+    return RunStarted(
+        message=msgspec.json.encode(sendable).decode(), input_json=input_json, image_ids=image_ids
+    )
 
 
 def _pointer_parts(pointer: str) -> list[str]:

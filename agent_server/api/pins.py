@@ -37,6 +37,7 @@ class Pin(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(
             pinned,
             send=send,
+            max_images=min(pinned.max_images, current.max_images),
             max_input_bytes=min(pinned.max_input_bytes, current.max_input_bytes),
             timeout_seconds=min(pinned.timeout_seconds, current.timeout_seconds),
         )

@@ -11,6 +11,7 @@ import msgspec
 from agent_server.api.inputs import first_event, read_input
 from agent_server.api.pins import Pin, Pins
 from agent_server.capacity import Capacity
+from agent_server.vision.images import Images
 from backstay.agent.v1 import runs_pb2, sessions_pb2
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import store_pb2_grpc
@@ -39,6 +40,7 @@ class RunServicer:
         directory: Directory,
         runner: Runner,
         capacity: Capacity,
+        images: Images,
     ) -> None:
         self._store = store
         self._stub = store_pb2_grpc.StoreServiceStub(store.channel)
@@ -47,6 +49,7 @@ class RunServicer:
         self._directory = directory
         self._runner = runner
         self._capacity = capacity
+        self._images = images
         self._pins = Pins(store, directory)
 
     async def create_session(
@@ -113,12 +116,17 @@ class RunServicer:
             )
 
         def attempt(pin: Pin | None) -> Awaitable[runs_pb2.Run]:
-            return self._directory.judge_and_commit(partial(admission, pin), self._runner.admit)
+            return self._directory.judge_and_commit(partial(admission, pin), self._admit)
 
         run = await (
             attempt(None) if new_session else self._pins.admit(session_id, caller.id, attempt)
         )
         return runs_pb2.CreateRunResponse(run=run)
+
+    async def _admit(self, change: Change) -> runs_pb2.Run:
+        if change.admit.started.image_ids:
+            await self._images.check(change.admit)
+        return await self._runner.admit(change)
 
     async def get_run(
         self, request: runs_pb2.GetRunRequest, caller: Actor

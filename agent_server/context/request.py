@@ -1,10 +1,12 @@
 """A model request, and the record of it that commits before it is sent."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agent_server.context.conversations import Conversation
 from agent_server.context.quotes import quote
+from agent_server.vision.images import ShownImage, require_showable
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import ContextVersion, Egress, ModelRequested
 from backstay.shared.guard import Guard
@@ -17,6 +19,7 @@ from backstay.shared.screening import Findings, Screen
 _FEWEST_BYTES_PER_TOKEN = 3
 _MOST_BYTES_PER_TOKEN = 10
 _ANSWER_TOKENS = 4096
+_IMAGE_TOKENS = 1500  # A guess, since each model has its own rule.
 
 
 class TurnTooLong(BackstayError):
@@ -48,6 +51,7 @@ def build_request(
     deployment: Deployment,
     step_id: str,
     most_history_bytes: int,
+    images: Sequence[ShownImage] = (),
 ) -> ModelRequest:
     operation = run.operation
     current = guard.release.operations[operation.key]
@@ -72,9 +76,14 @@ def build_request(
     needed = len(head) + len(turn)
     if needed > deployment.context_tokens * _MOST_BYTES_PER_TOKEN:
         raise TurnTooLong(deployment.name)
+    if images:
+        require_showable(guard, run.lease.actor_id, current, images)
+        turn = conversation.turn.encode(deployment.name, [image.data_url for image in images])
+        needed += len(images) * _IMAGE_TOKENS * _FEWEST_BYTES_PER_TOKEN
     room = _prompt_tokens(deployment) * _FEWEST_BYTES_PER_TOKEN - needed
     window = conversation.history.window(min(room, most_history_bytes))
     body = b"".join((head, b",".join([*window.turns, turn]), REQUEST_TAIL))
+    history_bytes = len(body) - len(head) - len(turn) - len(REQUEST_TAIL)
 
     context = ContextVersion(
         release_digest=run.lease.release_digest,
@@ -83,6 +92,7 @@ def build_request(
         history_through=window.last_sequence,
         turns_left_out=window.turns_left_out,
         request_digest=hashlib.sha256(head + window.digest + turn + REQUEST_TAIL).digest(),
+        image_ids=conversation.turn.image_ids,
     )
     egress = Egress(
         deployment=deployment.name,
@@ -95,8 +105,9 @@ def build_request(
         step_id=step_id, context=context, egress=egress, engine=operation.engine
     )
     answer_tokens = deployment.context_tokens - _prompt_tokens(deployment)
-    record.quote.CopyFrom(quote(deployment, len(body) // _FEWEST_BYTES_PER_TOKEN, answer_tokens))
-    return ModelRequest(deployment, body, len(body) - needed - len(REQUEST_TAIL), record)
+    input_tokens = (needed + history_bytes + len(REQUEST_TAIL)) // _FEWEST_BYTES_PER_TOKEN
+    record.quote.CopyFrom(quote(deployment, input_tokens, answer_tokens))
+    return ModelRequest(deployment, body, history_bytes, record)
 
 
 def _prompt_tokens(deployment: Deployment) -> int:

@@ -1,5 +1,7 @@
 """One run's part of a conversation. A live run and a reading of its log build the same one."""
 
+from collections.abc import Sequence
+
 from backstay.agent.v1.runs_pb2 import Citation
 from backstay.errors import Code
 from backstay.internal.store.v1.log_pb2 import (
@@ -11,6 +13,7 @@ from backstay.internal.store.v1.log_pb2 import (
     ToolResult,
 )
 from backstay.shared.models import RequestedCall, assistant_message, tool_message, user_message
+from backstay.shared.models.images import with_images, without_images
 from backstay.shared.screening import USUAL_SCREEN, Field, Findings, Screen
 
 # Servers refuse a user message straight after another, or after a tool result.
@@ -42,6 +45,7 @@ class Turn:
         self.rejected_answers = 0
         self.prepared: RunPrepared | None = None
         self.sources: list[Citation] = []
+        self.image_ids: Sequence[str] = ()
         self.provider_ids: set[str] = set()
         self.findings = Findings()
         self._screen = screen
@@ -72,6 +76,7 @@ class Turn:
         for event in events:
             match event.WhichOneof("kind"):
                 case "run_started":
+                    self.image_ids = event.run_started.image_ids
                     self._start(event.run_started)
                 case "run_prepared":
                     self._add_prepared(event.run_prepared)
@@ -86,9 +91,11 @@ class Turn:
                     self.rejected_answers += 1
             self._events.append(event)
 
-    def encode(self, deployment: str) -> bytes:
+    def encode(self, deployment: str, image_urls: Sequence[str] = ()) -> bytes:
         """The turn so far, for a request."""
         messages = list(self._messages)
+        if image_urls:
+            messages[0] = with_images(messages[0], image_urls)
         for place, (source, message) in self._with_reasoning.items():
             if source == deployment:
                 messages[place] = message
@@ -109,7 +116,10 @@ class Turn:
             if error_code != Code.CONTEXT_OVERFLOW:
                 abridged._withhold_last_results()
             return abridged.encode_ended()
-        return b",".join(self._messages if self._answered else [*self._messages, _NO_ANSWER])
+        messages = self._messages
+        if self.image_ids:  # History is kept encoded, so it must hold nothing that can be deleted.
+            messages = [without_images(messages[0], len(self.image_ids)), *messages[1:]]
+        return b",".join(messages if self._answered else [*messages, _NO_ANSWER])
 
     def _add_prepared(self, prepared: RunPrepared) -> None:
         self.prepared = prepared

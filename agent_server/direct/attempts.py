@@ -12,6 +12,7 @@ from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversation
 from agent_server.context.request import ModelRequest, TurnTooLong, build_request
 from agent_server.direct.output import size_limit
+from agent_server.vision.images import Images, ShownImage
 from backstay.agent.v1.events_pb2 import OutputReset, Usage, UsageReported
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import AttemptFacts, Event, ModelFailed
@@ -44,10 +45,16 @@ class Answer:
 
 class Step:
     def __init__(
-        self, models: ModelClient, capacity: Capacity, run: ActiveRun, conversation: Conversation
+        self,
+        models: ModelClient,
+        capacity: Capacity,
+        images: Images,
+        run: ActiveRun,
+        conversation: Conversation,
     ) -> None:
         self._models = models
         self._capacity = capacity
+        self._images = images
         self._run = run
         self._conversation = conversation
         self._id = f"step-{conversation.turn.steps + 1}"
@@ -67,8 +74,14 @@ class Step:
             deployment = await patiently(lambda: self._run.directory.judge(self._choose))
             # The wait for room comes first, so that authority is judged just before sending.
             async with self._capacity.one_request(deployment):
+                images: Sequence[ShownImage] = ()
+                if ids := self._conversation.turn.image_ids:
+                    images = await patiently(
+                        partial(self._images.open, self._run.lease.actor_id, ids)
+                    )
                 try:
-                    request = await self._run.commit_authorized(partial(self._prepare, deployment))
+                    prepare = partial(self._prepare, deployment, images)
+                    request = await self._run.commit_authorized(prepare)
                     return Answer(self._id, request.deployment.name, await self._attempt(request))
                 except TurnTooLong as overflow:  # That deployment is passed over, with no attempt.
                     self._failures[overflow.deployment] = ATTEMPTS_PER_DEPLOYMENT
@@ -133,11 +146,15 @@ class Step:
             raise BackstayError(Code.MODEL_ROUTE_UNAVAILABLE, message)
         return deployment
 
-    def _prepare(self, chosen: Deployment, guard: Guard) -> tuple[Sequence[Event], ModelRequest]:
+    def _prepare(
+        self, chosen: Deployment, images: Sequence[ShownImage], guard: Guard
+    ) -> tuple[Sequence[Event], ModelRequest]:
         otherwise = self._choose(guard)  # In case a release has dropped it since.
         deployment = chosen if chosen in self._route else otherwise
         most = self._most_history_bytes.get(deployment.name, sys.maxsize)
-        request = build_request(self._run, self._conversation, guard, deployment, self._id, most)
+        request = build_request(
+            self._run, self._conversation, guard, deployment, self._id, most, images
+        )
         return [Event(model_requested=request.record)], request
 
     def _next_deployment(self) -> Deployment | None:

@@ -7,6 +7,7 @@ from agent_server.direct.attempts import Answer, Step
 from agent_server.direct.citations import citations
 from agent_server.direct.output import Unfit, checked_output
 from agent_server.direct.tool_calls import ToolCaller, request_events
+from agent_server.vision.images import Images
 from backstay.agent.v1.events_pb2 import OutputReset
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import AnswerRejected, Event, ModelResponded
@@ -26,10 +27,12 @@ class DirectEngine:
         tools: ToolCaller,
         conversations: Conversations,
         capacity: Capacity,
+        images: Images,
     ) -> None:
         self._models = models
         self._tools = tools
         self._capacity = capacity
+        self._images = images
         self._conversations = conversations
 
     async def execute(self, run: ActiveRun) -> None:
@@ -58,7 +61,9 @@ class DirectEngine:
                 message = "The model kept calling tools with arguments that do not fit."
                 raise BackstayError(Code.TOOL_ARGUMENTS_INVALID, message)
 
-            answer = await Step(self._models, self._capacity, run, conversation).answer()
+            answer = await Step(
+                self._models, self._capacity, self._images, run, conversation
+            ).answer()
             if answer.reply.calls:
                 await _request_tools(run, conversation, answer)
             else:

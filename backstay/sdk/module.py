@@ -138,6 +138,7 @@ class Module:
         prepare: Callable[..., Any] | None = None,
         prepare_network: Sequence[str] = (),
         prepare_timeout_seconds: float = 30,
+        max_images: int | None = None,
         max_input_bytes: int | None = None,
         max_output_bytes: int | None = None,
         max_tool_rounds: int = 16,
@@ -164,6 +165,7 @@ class Module:
             prepare: A function of `(input)` or `(input, context)` that returns `Prepared`.
             prepare_network: The hosts that its `context.http` may reach.
             prepare_timeout_seconds: How long the hook may take.
+            max_images: Lets the input have `images`: up to this many `{"artifactId": ...}`.
             max_input_bytes: The most that the input's JSON may take, without its spacing.
             max_output_bytes: The most that one answer of the model may take.
             max_tool_rounds: How many times in one run the model may ask for tools.
@@ -188,6 +190,7 @@ class Module:
             "prepare": prepare,
             "prepare_network": prepare_network,
             "prepare_timeout_seconds": prepare_timeout_seconds,
+            "max_images": max_images,
             "max_input_bytes": max_input_bytes,
             "max_output_bytes": max_output_bytes,
             "max_tool_rounds": max_tool_rounds,

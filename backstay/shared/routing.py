@@ -9,7 +9,8 @@ from backstay.shared.release import Deployment, Operation
 
 def needs_of(operation: Operation) -> set[str]:
     """The capabilities that it cannot do without."""
-    return {"tools"} if operation.tools else set()
+    needs = {"tools"} if operation.tools else set()
+    return needs | {"vision"} if operation.max_images else needs
 
 
 def why_unfit(deployment: Deployment, needs: set[str], *, sensitive: bool) -> str | None:

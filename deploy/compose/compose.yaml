@@ -72,6 +72,7 @@ services:
     environment:
       <<: *store-client
       BACKSTAY_TOOL_HOST_ADDRESS: dns:///tool-host:9000
+      BACKSTAY_MAX_ARTIFACT_BYTES:
     depends_on:
       session-store: {condition: service_healthy}
       tool-host: {condition: service_healthy}
@@ -110,6 +111,14 @@ services:
       BACKSTAY_OIDC_ISSUER:
       BACKSTAY_OIDC_AUDIENCE:
       BACKSTAY_OIDC_JWKS_URL:
+      # For a bucket, set this one to nothing in .env, and give the rest.
+      BACKSTAY_ARTIFACTS_DIR: ${BACKSTAY_ARTIFACTS_DIR-/artifacts}
+      BACKSTAY_ARTIFACTS_BUCKET:
+      BACKSTAY_ARTIFACTS_ENDPOINT:
+      BACKSTAY_ARTIFACTS_REGION:
+      BACKSTAY_ARTIFACTS_ACCESS_KEY_ID:
+      BACKSTAY_ARTIFACTS_SECRET_ACCESS_KEY:
+    volumes: ["artifacts:/artifacts"]
     networks: [default, database]
     depends_on:
       migrate: {condition: service_completed_successfully}
@@ -151,4 +160,5 @@ networks:
     internal: true
 
 volumes:
+  artifacts:
   postgres:

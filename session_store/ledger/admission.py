@@ -7,6 +7,7 @@ from backstay.internal.store.v1.changes_pb2 import Change, Outcome
 from backstay.internal.store.v1.log_pb2 import Event
 from backstay.shared.ids import not_found
 from backstay.shared.limits import MAX_QUEUED_RUNS_PER_SESSION
+from backstay.statuses import from_message
 from session_store.ledger import metering
 from session_store.ledger.audit import run_action
 from session_store.ledger.events import end_over_its_holder
@@ -45,6 +46,8 @@ def admit(ledger: Ledger, change: Change) -> Outcome:
 
     ledger.require_current_authority(change, request.actor_id)
     metering.require_allowance(ledger, request.tenant, request.actor_id)
+    if request.HasField("refusal"):
+        raise from_message(request.refusal)
     if request.no_room:
         raise BackstayError(Code.RATE_LIMITED, request.no_room)
     if not request.worker_id and ledger.queue_room <= 0:

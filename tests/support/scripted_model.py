@@ -199,7 +199,7 @@ class ScriptedModel(ThreadingHTTPServer):
     def script_for(self, request):
         for message in reversed(request["messages"]):
             if message["role"] == "user":
-                for tag in reversed(_TAG.findall(message["content"])):
+                for tag in reversed(_TAG.findall(str(message["content"]))):
                     if tag in self._scripts:
                         return self._scripts[tag]
         return Script("no known tag", deque())

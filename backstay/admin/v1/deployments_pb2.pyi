@@ -31,7 +31,7 @@ class _ReadinessEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Readiness.V
     READINESS_LIMITED: _Readiness.ValueType  # 2
     """It answers, but is limiting requests."""
     READINESS_UNKNOWN: _Readiness.ValueType  # 3
-    """It answers, but has no list of models to check."""
+    """It answers, but has no list of models to check, or was slow to describe a test image."""
     READINESS_UNREADY: _Readiness.ValueType  # 4
 
 class Readiness(_Readiness, metaclass=_ReadinessEnumTypeWrapper):
@@ -42,7 +42,7 @@ READINESS_READY: Readiness.ValueType  # 1
 READINESS_LIMITED: Readiness.ValueType  # 2
 """It answers, but is limiting requests."""
 READINESS_UNKNOWN: Readiness.ValueType  # 3
-"""It answers, but has no list of models to check."""
+"""It answers, but has no list of models to check, or was slow to describe a test image."""
 READINESS_UNREADY: Readiness.ValueType  # 4
 Global___Readiness: _TypeAlias = Readiness  # noqa: Y015
 

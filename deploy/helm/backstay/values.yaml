@@ -6,7 +6,8 @@ imagePullSecrets: [] # Names of Secrets.
 # Names of Secrets that you create. Their keys are the names of environment variables.
 secrets:
   # Required: DATABASE_URL, BACKSTAY_ENCRYPTION_KEY, BACKSTAY_SERVICE_TOKEN, BACKSTAY_ADMIN_TOKEN.
-  # Optional: BACKSTAY_PREVIOUS_ENCRYPTION_KEY, BACKSTAY_DIRECT_DATABASE_URL.
+  # Optional: BACKSTAY_PREVIOUS_ENCRYPTION_KEY, BACKSTAY_DIRECT_DATABASE_URL,
+  # BACKSTAY_ARTIFACTS_ACCESS_KEY_ID, BACKSTAY_ARTIFACTS_SECRET_ACCESS_KEY.
   # Each service is given only the keys that it uses.
   backstay: ""
   providerKeys: "" # For the agent server alone.
@@ -54,6 +55,7 @@ networkPolicy:
       - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
     database: # The session store, the memory service and the migration.
       - ports: [{port: 5432}]
+    artifacts: [] # The session store: the server of its bucket, if it has one.
     models: # The agent server.
       - ports: [{port: 443}]
     tools: [] # The tool host: the business systems that your tools call.

@@ -177,6 +177,7 @@ class Admit(_message.Message):
     STARTED_FIELD_NUMBER: _builtins.int
     WORKER_ID_FIELD_NUMBER: _builtins.int
     NO_ROOM_FIELD_NUMBER: _builtins.int
+    REFUSAL_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     actor_id: _builtins.str
     operation_key: _builtins.str
@@ -197,6 +198,10 @@ class Admit(_message.Message):
     def started(self) -> _log_pb2.RunStarted:
         """The run's first event, which waits outside the log while the run is queued."""
 
+    @_builtins.property
+    def refusal(self) -> _events_pb2.Error:
+        """Likewise, if its images cannot be shown."""
+
     def __init__(
         self,
         *,
@@ -212,10 +217,11 @@ class Admit(_message.Message):
         started: _log_pb2.RunStarted | None = ...,
         worker_id: _builtins.str = ...,
         no_room: _builtins.str = ...,
+        refusal: _events_pb2.Error | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["started", b"started"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["refusal", b"refusal", "started", b"started"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "idempotency_key", b"idempotency_key", "if_busy", b"if_busy", "new_session", b"new_session", "no_room", b"no_room", "operation_key", b"operation_key", "release_digest", b"release_digest", "request_digest", b"request_digest", "started", b"started", "tenant", b"tenant", "timeout_seconds", b"timeout_seconds", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "idempotency_key", b"idempotency_key", "if_busy", b"if_busy", "new_session", b"new_session", "no_room", b"no_room", "operation_key", b"operation_key", "refusal", b"refusal", "release_digest", b"release_digest", "request_digest", b"request_digest", "started", b"started", "tenant", b"tenant", "timeout_seconds", b"timeout_seconds", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

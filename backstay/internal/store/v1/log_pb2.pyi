@@ -225,6 +225,7 @@ class RunStarted(_message.Message):
 
     MESSAGE_FIELD_NUMBER: _builtins.int
     INPUT_JSON_FIELD_NUMBER: _builtins.int
+    IMAGE_IDS_FIELD_NUMBER: _builtins.int
     DATA_POLICY_JSON_FIELD_NUMBER: _builtins.int
     SENSITIVE_FIELD_NUMBER: _builtins.int
     message: _builtins.str
@@ -235,17 +236,22 @@ class RunStarted(_message.Message):
     """The data policy that this turn keeps in every later request. Empty means the default."""
     sensitive: _builtins.bool
     """Only sensitive operations may show this turn."""
+    @_builtins.property
+    def image_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The artifacts that go with the message, in this run alone."""
+
     def __init__(
         self,
         *,
         message: _builtins.str = ...,
         input_json: _builtins.bytes = ...,
+        image_ids: _abc.Iterable[_builtins.str] | None = ...,
         data_policy_json: _builtins.bytes = ...,
         sensitive: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data_policy_json", b"data_policy_json", "input_json", b"input_json", "message", b"message", "sensitive", b"sensitive"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data_policy_json", b"data_policy_json", "image_ids", b"image_ids", "input_json", b"input_json", "message", b"message", "sensitive", b"sensitive"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -355,6 +361,7 @@ class ContextVersion(_message.Message):
     HISTORY_THROUGH_FIELD_NUMBER: _builtins.int
     TURNS_LEFT_OUT_FIELD_NUMBER: _builtins.int
     REQUEST_DIGEST_FIELD_NUMBER: _builtins.int
+    IMAGE_IDS_FIELD_NUMBER: _builtins.int
     release_digest: _builtins.str
     history_from: _builtins.int
     """The first and last sequence of the earlier turns. Both are 0 when there were none."""
@@ -367,6 +374,10 @@ class ContextVersion(_message.Message):
     def tool_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The tools on offer."""
 
+    @_builtins.property
+    def image_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The artifacts that were shown as images."""
+
     def __init__(
         self,
         *,
@@ -376,10 +387,11 @@ class ContextVersion(_message.Message):
         history_through: _builtins.int = ...,
         turns_left_out: _builtins.int = ...,
         request_digest: _builtins.bytes = ...,
+        image_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["history_from", b"history_from", "history_through", b"history_through", "release_digest", b"release_digest", "request_digest", b"request_digest", "tool_keys", b"tool_keys", "turns_left_out", b"turns_left_out"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["history_from", b"history_from", "history_through", b"history_through", "image_ids", b"image_ids", "release_digest", b"release_digest", "request_digest", b"request_digest", "tool_keys", b"tool_keys", "turns_left_out", b"turns_left_out"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
