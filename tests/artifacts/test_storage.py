@@ -8,7 +8,9 @@ from pathlib import Path
 
 import httpx
 import pytest
+from pydantic import SecretStr
 
+from backstay.errors import BackstayError
 from backstay.local.child import free_port, spawn, stop
 from backstay.local.programs import install
 from backstay.local.services import Service, environment_for
@@ -160,6 +162,17 @@ def test_an_upload_outlives_a_store(mesh, member):
     assert download(member, artifact_id).content == bytes(3 * MIB)
 
 
+@pytest.mark.slow
+def test_a_download_stops_when_the_artifact_is_deleted(mesh, member):
+    artifact_id = stored(member, bytes(48 * MIB))  # More than the buffers on its way hold.
+
+    with member.stream("GET", f"/api/artifacts/{artifact_id}/content") as response:
+        answer(member.delete(f"/api/artifacts/{artifact_id}"))
+
+        with pytest.raises(httpx.RemoteProtocolError, match="without sending complete"):
+            response.read()
+
+
 def peak_mib(mesh):
     services = ("gateway", "agent-server", "session-store")
     statuses = (Path(f"/proc/{mesh.pid(service)}/status").read_text() for service in services)
@@ -196,6 +209,24 @@ def test_memory_stays_flat_up_to_the_limit(mesh, member):
 def test_wrong_settings_stop_the_store(given, problem):
     with pytest.raises(CannotStart, match=problem):
         place_of(SessionStoreSettings.model_construct(**given))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("bucket", "secret"), [("files", "wrong"), ("missing", "the-bucket-secret")]
+)
+async def test_a_bucket_that_refuses_is_an_outage(tmp_path, bucket, secret):
+    (tmp_path / "buckets/files").mkdir(parents=True)
+    with s3_server(tmp_path) as endpoint:
+        settings = SessionStoreSettings.model_construct(
+            artifacts_bucket=bucket,
+            artifacts_endpoint=endpoint,
+            artifacts_access_key_id=SecretStr("the-key-id"),
+            artifacts_secret_access_key=SecretStr(secret),
+        )
+
+        with pytest.raises(BackstayError, match="RUNTIME_UNAVAILABLE"):
+            await place_of(settings).write("id", 0, b"Sealed.")
 
 
 def test_only_the_store_is_given_the_buckets_keys():

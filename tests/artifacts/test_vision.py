@@ -172,10 +172,15 @@ def test_a_resumed_run_finds_its_images_from_the_log(mesh, member, model):
     assert script.requests[0] == script.requests[1]
 
 
-def test_only_a_deployment_that_declares_vision_is_shown_a_test_image(mesh, model):
+def test_only_a_deployment_that_declares_vision_is_shown_a_test_image(mesh, model, monkeypatch):
+    script = model.script(says("Red."))
+    monkeypatch.setattr(model, "script_for", lambda _: script)
+    monkeypatch.setattr(model.RequestHandlerClass, "do_GET", lambda me: me.send_error(404), False)
+
     listed = answer(mesh.admin.get("/api/admin/deployments"))["deployments"]
 
-    assert [each["name"] for each in listed if "test image" in each["detail"]] == ["eyes"]
+    assert [each["readiness"] for each in listed] == ["unknown", "ready"]
+    assert [request["model"] for request in script.requests] == ["eyes"]
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from tests.deploy.chart import USUAL, Release
 from tests.deploy.compose import Composition
 from tests.deploy.loopback import Loopback
 from tests.deploy.workloads import KEYS
-from tests.support.api import Api, answer
+from tests.support.api import Api, answer, refusal
 from tests.support.scripted_model import calls, says
 from tests.support.waiting import eventually
 
@@ -51,6 +51,12 @@ def test_a_deployment_migrates_serves_and_stops(platform, tmp_path, model):
             assert admin.start(script.tag).result()["output"] == {"text": "It is blue."}
             memory = {"kind": "user-preference", "text": "Prefers blue."}
             answer(admin.post("/api/agent/memories", json=memory), 201)
+            upload = admin.post("/api/artifacts", content=b"Blue.")
+            if platform == "helm":  # It has no storage for them unless it is given some.
+                assert refusal(upload) == (409, "ARTIFACTS_DISABLED")
+                assert refusal(admin.get("/api/artifacts")) == (409, "ARTIFACTS_DISABLED")
+            else:
+                assert answer(upload, 201)["sizeBytes"] == 5
         assert script.requests[1]["messages"][-1]["content"] == "blue"
 
         stop(postmaster, signal.SIGINT)
