@@ -100,6 +100,7 @@ def build_request(
         model=deployment.model,
         request_bytes=len(body),
         redactions=findings.redactions + window.redactions,
+        sensitive=screen.sensitive,
     )
     record = ModelRequested(
         step_id=step_id, context=context, egress=egress, engine=operation.engine

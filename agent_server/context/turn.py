@@ -80,6 +80,9 @@ class Turn:
                     self._start(event.run_started)
                 case "run_prepared":
                     self._add_prepared(event.run_prepared)
+                case "model_requested" if event.model_requested.egress.sensitive:
+                    # A deploy may have made it so after the run had started.
+                    self._too_sensitive = not self._screen.sensitive
                 case "model_responded":
                     self._add_step(event.model_responded)
                 case "tool_completed":

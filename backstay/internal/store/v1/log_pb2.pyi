@@ -408,12 +408,15 @@ class Egress(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     REQUEST_BYTES_FIELD_NUMBER: _builtins.int
     REDACTIONS_FIELD_NUMBER: _builtins.int
+    SENSITIVE_FIELD_NUMBER: _builtins.int
     deployment: _builtins.str
     endpoint: _builtins.str
     model: _builtins.str
     request_bytes: _builtins.int
     redactions: _builtins.int
     """How many values the data policy replaced in the request, earlier turns included."""
+    sensitive: _builtins.bool
+    """It could go only to a loopback or private address."""
     def __init__(
         self,
         *,
@@ -422,10 +425,11 @@ class Egress(_message.Message):
         model: _builtins.str = ...,
         request_bytes: _builtins.int = ...,
         redactions: _builtins.int = ...,
+        sensitive: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deployment", b"deployment", "endpoint", b"endpoint", "model", b"model", "redactions", b"redactions", "request_bytes", b"request_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deployment", b"deployment", "endpoint", b"endpoint", "model", b"model", "redactions", b"redactions", "request_bytes", b"request_bytes", "sensitive", b"sensitive"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
