@@ -116,7 +116,8 @@ class Step:
                     request.deployment, request.body, show, attempt, sensitive=self._sensitive
                 )
         except AttemptFailed as failure:
-            self._run.log.add(Event(model_failed=ModelFailed(step_id=self._id, code=failure.code)))
+            failed = ModelFailed(step_id=self._id, code=failure.code, deployment=name)
+            self._run.log.add(Event(model_failed=failed))
             self._report(failure.usage, attempt)
             metrics.MODEL_ERRORS.labels(name, failure.code).inc()
             facts = {"run_id": self._run.lease.run_id, "deployment": name, "code": failure.code}

@@ -12,7 +12,7 @@ from backstay.internal.store.v1.audit_pb2 import Action
 from backstay.shared.audit import facts_json
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
-from backstay.shared.tasks import repeating
+from backstay.shared.tasks import Batcher, repeating
 from session_store.audit.chain import ChainWriter
 from session_store.audit.heads import CHECKPOINT, EACH_CHAIN, format_heads
 from session_store.audit.records import Head
@@ -36,6 +36,7 @@ class AuditLog:
         self._others = ChainWriter(database, keyring, 1)
         self._database = database
         self._checkpointed = 0
+        self._batcher = Batcher(self._record_together)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -54,7 +55,15 @@ class AuditLog:
         return await self._others.append([action], steps, arguments, if_done=True)
 
     async def record(self, *actions: Action, write_id: bytes = b"") -> None:
-        await self._others.append(actions, write_id=write_id)
+        """Those without an id share writes, so many readers never queue ahead of a revocation."""
+        if write_id:
+            await self._others.append(actions, write_id=write_id)
+        else:
+            await self._batcher.submit(actions)
+
+    async def _record_together(self, groups: list[tuple[Action, ...]]) -> list[None]:
+        await self._others.append([each for group in groups for each in group])
+        return [None] * len(groups)
 
     async def checkpoint(self) -> None:
         """Note every chain's head in two of them, so that none can lose its end unnoticed."""

@@ -35,6 +35,11 @@ def audit_event(ledger: Ledger, run: Run, event: Event, kind: str | None) -> Non
             sent.digest = ledger.digest(request.context.request_digest)
             sent.redactions = egress.redactions
             ledger.audit.append(sent)
+            run.open_work.refused = ""
+        case "model_failed" if (code := event.model_failed.code) in REFUSALS:
+            # An address is judged as it is connected to, which is after the request's record.
+            run.open_work.refused, deployment = code, event.model_failed.deployment
+            ledger.audit.append(run_action(run, "model.request", deployment, code=code))
         case "tool_requested":
             key, call_id = event.tool_requested.tool_key, event.tool_requested.tool_call_id
             ledger.audit.append(run_action(run, "tool.request", key, toolCallId=call_id))
@@ -44,7 +49,8 @@ def audit_event(ledger: Ledger, run: Run, event: Event, kind: str | None) -> Non
         case "run_failed" if (code := event.run_failed.error.code) in REFUSALS:
             # A run is judged before each thing that it sends, and ends at the first refusal.
             name = "tool.deny" if run.open_work.calls else "model.request"
-            ledger.audit.append(run_action(run, name, run.operation_key, code=code))
+            if code != run.open_work.refused:
+                ledger.audit.append(run_action(run, name, run.operation_key, code=code))
 
 
 def audit_decision(ledger: Ledger, run: Run, item: WorkItem) -> None:

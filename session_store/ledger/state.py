@@ -57,6 +57,7 @@ class OpenWork(Struct, omit_defaults=True):
     shown: str = ""  # The step with text that callers have seen, and no answer yet.
     calls: dict[str, str] = {}  # Tool keys by tool call id.
     awaited: dict[str, str] = {}  # The kinds of its undecided work items, by their ids.
+    refused: str = ""  # Why the last attempt was refused, which the audit log already says.
     has_reasoning: bool = False
     has_work_items: bool = False
     has_commands: bool = False
