@@ -9,6 +9,7 @@ import pytest
 
 from backstay.client import AsyncClient
 from backstay.errors import BackstayError
+from gateway.routes import ROUTES
 from tests.operations.tools import backstay
 from tests.support.api import answer, refusal
 from tests.support.runs import held_run
@@ -107,6 +108,16 @@ def test_a_model_request_that_a_revocation_stops(member, auditor, model, new_pro
     ]
     (update,) = records(auditor, action="actor.update", target=member.actor_id)
     assert (update["actorId"], update["facts"]) == (auditor.actor_id, {"roles": []})
+
+
+def test_a_redacted_request_is_counted_as_such(member, auditor, model):
+    member.start(f"{model.script(says('Hi.')).tag} My key is the-provider-key.").events()
+
+    (record,) = records(auditor, decision="redacted")
+    assert (record["action"], record["redactions"]) == ("model.request", 1)
+    query = {"action": "model.request", "period": "hour"}
+    (total,) = answer(auditor.get(f"{AUDIT}/totals", params=query))["totals"]
+    assert (total["allowed"], total["redacted"], total["refused"]) == (0, 1, 0)
 
 
 def test_refused_calls_are_recorded_without_what_the_caller_typed(mesh, tenant, auditor):
@@ -212,3 +223,46 @@ def test_the_commands(mesh, member, tenant, model):
     assert re.search(r"model\.request +1 +0 +0", audit("totals", "--tenant", tenant))
     assert "run.create" in audit("list", "--tenant", tenant, "--run", run.id)
     assert "Faults: 0." in audit("verify")
+
+
+def test_every_administrative_write_is_recorded(mesh, tenant):
+    written, admin = set(), mesh.admin
+
+    def write(verb, path, action, body=None, **ids):
+        """Gives the answer."""
+        written.add((verb, re.sub("{.*?}", "{}", f"/api/admin{path}")))
+        before = records(admin, tenant=tenant, action=action)
+        response = admin.request(verb, "/api/admin" + path.format(tenant=tenant, **ids), json=body)
+        assert response.is_success, response.text
+        after = records(admin, tenant=tenant, action=action)
+        assert (after[:-1], after[-1]["actorId"]) == (before, "admin")
+        return response.json()
+
+    actor = f"actor-of-{tenant}"
+    write("POST", "/tenants", "tenant.create", {"id": tenant})
+    made = write("POST", "/actors", "actor.create", {"id": actor, "tenant": tenant})
+    write("PATCH", "/actors/{id}", "actor.update", {"roles": ["member"]}, id=actor)
+    key = write("POST", "/actors/{id}/keys", "key.create", {}, id=actor)
+    write("DELETE", "/actors/{id}/keys/{key}", "key.revoke", id=actor, key=key["keyId"])
+    write("PUT", "/tenants/{tenant}/roles/{name}", "role.set", {"permissions": []}, name="own")
+    write("DELETE", "/tenants/{tenant}/roles/{name}", "role.delete", name="own")
+    write(
+        "PUT", "/features/{key}", "feature.set", {"enabled": False, "tenant": tenant}, key="probe"
+    )
+    write("PUT", "/tenants/{tenant}/entitlements/{key}", "entitlement.set", {}, key="probe")
+    write("DELETE", "/tenants/{tenant}/entitlements/{key}", "entitlement.delete", key="probe")
+    terms = {"tenant": tenant, "measure": "runs", "period": "day", "amount": "1"}
+    limit = write("POST", "/limits", "limit.set", terms)
+    write("DELETE", "/limits/{id}", "limit.delete", id=limit["limitId"])
+    write("PATCH", "/tenants/{tenant}", "tenant.update", {"disabled": True})
+
+    kept = json.dumps(records(admin, tenant=tenant))
+    assert made["token"] not in kept
+    assert key["token"] not in kept
+    assert written == {
+        (route.verb, re.sub("{.*?}", "{}", route.path))
+        for route in ROUTES
+        # Another release would change the shared mesh.
+        if route.path.startswith("/api/admin") and route.verb != "GET"
+        if route.rpc.name != "ActivateRelease"
+    }
