@@ -90,7 +90,6 @@ def test_a_module_from_an_installed_package_counts_when_imported_by_name(
         ("import json; json.loads('')", "Importing raised JSONDecodeError: Expecting value"),
         ("raise SystemExit", "Importing raised SystemExit. "),
         ("shop.operation('a', route='fast', tool=[])", "no field `tool`. Did you mean `tools`?"),
-        ("shop.command(timeout_seconds=1)", "The fields are approval, idempotent, permission."),
         ("Approval(role=['a'])", "Did you mean `roles`?"),
         ("shop.operation('a')", "missing 1 required keyword-only argument: 'route'"),
         ("shop.query('name')", "takes a function, and its options by keyword"),
@@ -125,3 +124,13 @@ def test_a_file_that_python_would_pass_over(project):
     hidden, dotted = project.problems()
     assert hidden.startswith("modules/shop.py:1: The package shop/ beside this file hides it")
     assert dotted.startswith("modules/shop.v2.py:1: Python cannot import")
+
+
+@pytest.mark.parametrize(
+    ("kind", "field"),
+    [("command", "timeout_seconds"), ("query", "idempotent"), ("query", "approval")],
+)
+def test_a_field_of_the_other_kind_of_tool_is_refused(project, kind, field):
+    code = f"@shop.{kind}({field}=1)\ndef act() -> None: ..."
+
+    assert f"There is no field `{field}`" in project.shop(code).problem()
