@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV := .venv
+PYTEST := $(VENV)/bin/pytest -n 2 --dist loadfile
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 .PHONY: demo install test test-full check bundle stubs baseline constraints
@@ -10,10 +11,10 @@ demo: $(VENV)/.demo
 install: $(VENV)/.dev
 
 test: check
-	$(VENV)/bin/pytest
+	$(PYTEST)
 
 test-full: check
-	$(VENV)/bin/pytest -m ''
+	$(PYTEST) -m ''
 
 check: install
 	$(VENV)/bin/ruff check

@@ -22,7 +22,10 @@ def test_init_writes_a_sound_project_and_says_how_to_serve_it(tmp_path):
     words = shlex.split(advice)
     assert words[2:] == [BACKSTAY[0], "-m", "backstay", "serve", str(project)]
     checked = backstay("check", cwd=project)
-    assert output(checked) == "shop.chat: tools shop.order_status\nThe project is sound.\n"
+    assert (
+        output(checked)
+        == "shop.chat: tools shop.order_status, shop.refund_order\nThe project is sound.\n"
+    )
     assert "agent.fast has no deployment with an endpoint" in checked.stderr
 
 
@@ -44,7 +47,7 @@ def test_check_of_what_is_no_project(tmp_path):
     ("file", "old", "new", "told"),
     [
         (SHOP, "shop.operation(", SECOND_CHAT, ["shop.chat", "Rename"]),
-        (SHOP, "[order_status]", '["shop.order_state"]', ["order_state", "shop.order_status"]),
+        (SHOP, "[order_status,", '["shop.order_state",', ["order_state", "shop.order_status"]),
         (SHOP, "agent.fast", "agent.fats", ["agent.fats", "agent.fast"]),
         (CONFIG, "${MODEL_URL:-}", "${MODEL_URL}", ["MODEL_URL is not set", "Set it"]),
     ],

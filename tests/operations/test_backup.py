@@ -2,8 +2,9 @@ import threading
 
 from tests.operations.keepsakes import Keepsakes
 from tests.operations.tools import backstay, new_secret, postgres_program
-from tests.support.api import TERMINAL, Api, Run, text_of, types
+from tests.support.api import TERMINAL, Api, Run, answer, text_of, types
 from tests.support.scripted_model import calls, says
+from tests.support.work_items import decide
 
 
 def test_a_dump_and_its_key_make_a_whole_service(
@@ -58,6 +59,7 @@ def test_a_dump_and_its_key_make_a_whole_service(
         keepsakes.assert_whole(api)
         assert api.get(forgotten.path).status_code == 404
         runs = [Run(api, run.created) for run in (speaking, commanding, thinking)]
+        answer(decide(restored.admin, runs[1].wait_for("tool.outcome-unknown"), "fail"))
         logs = [run.events() for run in runs]
         for run, events in zip(runs, logs, strict=True):
             assert types(events).count("run.resumed") == 1
