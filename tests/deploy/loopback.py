@@ -63,6 +63,8 @@ class Loopback(ExitStack):
             return f"127.0.0.1:{free_port()}"
         if variable == "BACKSTAY_PROJECT":
             return {self._workloads[name].project: str(PROJECT)}[value]
+        if variable == "BACKSTAY_ARTIFACTS_DIR":
+            return str(self._directory / "artifacts")
         if variable == "DATABASE_URL":
             host = _host_of(value)
             return value.replace(host, {"postgres:5432": _host_of(self._postgres.url)}[host])
