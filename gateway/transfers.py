@@ -22,7 +22,7 @@ from backstay.agent.v1.artifacts_pb2_grpc import ArtifactServiceStub
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.artifacts_pb2 import Opening
 from backstay.shared.limits import MAX_TRANSFER_SECONDS
-from backstay.shared.rpc.channel import Metadata, Peer, bearer, converted_errors
+from backstay.shared.rpc.channel import CALL_SECONDS, Metadata, Peer, bearer, converted_errors
 from backstay.shared.rpc.handlers import bearer_token
 from backstay.shared.store.artifacts import PART_BYTES, ArtifactReader
 from backstay.uploads import send_stream
@@ -48,6 +48,7 @@ class _UploadQuery(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
 
 class Transfers:
     def __init__(self, agents: Peer, store: Peer) -> None:
+        self._agents = agents.channel
         self._stub = ArtifactServiceStub(agents.channel)
         self._reader = ArtifactReader(store)
 
@@ -61,6 +62,7 @@ class Transfers:
             size_bytes=None if declared is None else int(declared),
             **msgspec.structs.asdict(query(request, _UploadQuery)),
         )
+        await self._wait_out_a_restart()
         with converted_errors():
             answer = await send_stream(start, _requests(first, request))
         return json_response(to_json(answer.artifact), 201)
@@ -76,6 +78,7 @@ class Transfers:
 
     async def _with_token(self, artifact_id: str, credential: Metadata) -> Parts:
         request = DownloadArtifactRequest(artifact_id=artifact_id)
+        await self._wait_out_a_restart()
         call = self._stub.DownloadArtifact(
             request, metadata=credential, timeout=MAX_TRANSFER_SECONDS
         )
@@ -85,6 +88,11 @@ class Transfers:
                     yield response
         finally:
             call.cancel()
+
+    async def _wait_out_a_restart(self) -> None:
+        """`wait_for_ready` would wait for as long as the whole transfer may take."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._agents.channel_ready(), CALL_SECONDS)
 
 
 def _credential(request: Request) -> Metadata:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+from obstore.store import LocalStore, S3Store
 from pydantic import SecretStr
 
 from backstay.errors import BackstayError
@@ -41,7 +42,6 @@ def s3_server(directory):
     home.mkdir()
     command = [install("rclone", "rclone") / "rclone", "serve", "s3", directory / "buckets"]
     command += ["--addr", f"127.0.0.1:{port}", "--auth-key", ",".join(KEYS.values())]
-    command += ["--dir-cache-time", "0s"]  # Tests change its files behind its back.
     server = spawn(command, env={"HOME": str(home)}, stderr=subprocess.DEVNULL)
 
     def is_listening():
@@ -57,10 +57,11 @@ def s3_server(directory):
 
 @pytest.fixture(scope="module", params=["folder", pytest.param("bucket", marks=pytest.mark.slow)])
 def mesh(request, new_mesh, tmp_path_factory):
-    """Its `parts` is the folder in which the artifacts end up."""
+    """Its `parts` is the folder in which the artifacts end up, and `objects` changes them."""
     if request.param == "folder":
         with new_mesh(BACKSTAY_MAX_ARTIFACT_BYTES=LIMIT) as mesh:
             mesh.parts = mesh.data_dir / "artifacts"
+            mesh.objects = LocalStore(mesh.parts)
             yield mesh
         return
     directory = tmp_path_factory.mktemp("s3")
@@ -76,6 +77,15 @@ def mesh(request, new_mesh, tmp_path_factory):
         ) as mesh,
     ):
         mesh.parts = directory / "buckets/files/ours"
+        key_id, secret = KEYS.values()
+        mesh.objects = S3Store(
+            "files",
+            prefix="ours",
+            aws_endpoint_url_s3=endpoint,
+            access_key_id=key_id,
+            secret_access_key=secret,
+            client_options={"allow_http": True},
+        )
         yield mesh
     assert not any(key in mesh.log.read_text() for key in KEYS.values())
 
@@ -107,20 +117,20 @@ def test_bytes_and_name_are_encrypted_and_go_when_deleted(mesh, member):
 def test_damage_is_noticed(mesh, member, damage):
     content = noise(3 * MIB)
     artifact_id = stored(member, content)
-    _, second, third = parts_of(mesh, artifact_id)
+    _, second, third = (part.read_bytes() for part in parts_of(mesh, artifact_id))
+    last = f"{artifact_id}/2"
     match damage:
         case "swapped":
-            before = second.read_bytes()
-            second.write_bytes(third.read_bytes())
-            third.write_bytes(before)
+            mesh.objects.put(f"{artifact_id}/1", third)
+            mesh.objects.put(last, second)
         case "lost":
-            third.unlink()
+            mesh.objects.delete(last)
         case "shortened":
-            third.write_bytes(third.read_bytes()[:-1])
+            mesh.objects.put(last, third[:-1])
         case "emptied":
-            third.write_bytes(b"")
+            mesh.objects.put(last, b"")
         case "another's":
-            third.write_bytes(parts_of(mesh, stored(member, content))[2].read_bytes())
+            mesh.objects.put(last, parts_of(mesh, stored(member, content))[2].read_bytes())
 
     with pytest.raises(httpx.RemoteProtocolError, match="without sending complete"):
         download(member, artifact_id)

@@ -62,7 +62,10 @@ def test_every_container_is_confined(composition):
         assert service["read_only"] is True
         assert service["cap_drop"] == ["ALL"]
         assert service["security_opt"] == ["no-new-privileges:true"]
-        assert not {"user", "volumes"} & service.keys()
+        assert "user" not in service
+        assert [volume["source"] for volume in service.get("volumes", ())] == (
+            ["artifacts"] if service["command"][-1] == "session-store" else []
+        )
 
 
 def test_the_tool_host_has_an_image_and_a_grace_period_of_its_own(tmp_path):
