@@ -59,12 +59,12 @@ class Faults:
         kinds = {(fault.action, fault.service) for fault in self.hit}
         return len(self.hit) >= count and len(kinds) == len(KINDS)
 
-    async def inflict_until(self, is_enough):
+    async def inflict_until(self, is_enough, is_due):
         """Faults on different services overlap."""
 
         async def inflict_one_by_one():
             while not is_enough():
-                if fault := self._deal():
+                if is_due() and (fault := self._deal()):
                     self._under_fault.add(fault.service)
                     await self._inflict(fault)
                     self._under_fault.remove(fault.service)

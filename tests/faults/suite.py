@@ -76,8 +76,12 @@ async def _storm(load, faults, least_faults, least_runs):
     def is_enough():
         return faults.have_covered(least_faults) and len(load.turns) >= least_runs
 
+    def is_due():
+        """On a busy machine, faults that ran ahead of the load would leave it no time to run."""
+        return min(len(faults.hit), least_faults) * least_runs <= len(load.turns) * least_faults
+
     async with asyncio.TaskGroup() as group:
-        inflicting = group.create_task(faults.inflict_until(is_enough))
+        inflicting = group.create_task(faults.inflict_until(is_enough, is_due))
         await load.converse_until(inflicting.done, _RUNS_PER_SECOND)
 
 
