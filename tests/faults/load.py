@@ -51,6 +51,7 @@ class Session:
     client: object
     turns: list
     id: str | None = None
+    failed: bool = False
 
     async def send(self, turn):
         if_busy = "interrupt" if turn.sending == "interrupt" else "queue"
@@ -84,6 +85,7 @@ class Load:
         self._triggers = triggers
         self.sessions = []
         self.failures = []
+        self.ended = 0
 
     @property
     def turns(self):
@@ -120,10 +122,13 @@ class Load:
         await asyncio.gather(*(work() for _ in range(32)))
 
     async def _noting_failure(self, act, session, *arguments):
+        if session.failed:  # It may be stuck, and waiting for it again would show nothing new.
+            return
         try:
             async with asyncio.timeout(PATIENCE_SECONDS):
                 await act(session, *arguments)
         except Exception as error:
+            session.failed = True
             self.failures.append(f"the session of {session.turns[0].name}: {error!r}")
 
     async def _converse(self, session):
@@ -151,6 +156,7 @@ class Load:
                 group.create_task(client.cancel(run_id))
             if event["type"] == "approval.required":
                 group.create_task(self._decide(turn, event["workItemId"]))
+        self.ended += 1
         turn.output = await client.output(run_id)
 
     async def _decide(self, turn, work_item_id):

@@ -74,11 +74,11 @@ async def run_suite(directory, seed, least_faults, least_runs):
 
 async def _storm(load, faults, least_faults, least_runs):
     def is_enough():
-        return faults.have_covered(least_faults) and len(load.turns) >= least_runs
+        return faults.have_covered(least_faults) and load.ended >= least_runs
 
     def is_due():
-        """On a busy machine, faults that ran ahead of the load would leave it no time to run."""
-        return min(len(faults.hit), least_faults) * least_runs <= len(load.turns) * least_faults
+        """Faults keep in step with runs that end. On a busy machine they would starve them."""
+        return min(len(faults.hit), least_faults) * least_runs <= load.ended * least_faults
 
     async with asyncio.TaskGroup() as group:
         inflicting = group.create_task(faults.inflict_until(is_enough, is_due))
