@@ -52,10 +52,12 @@ class EventStreams:
     def __init__(self, feed: EventFeed) -> None:
         self._feed = feed
         self._open: set[asyncio.Timeout] = set()
+        self._closing = False
         metrics.OPEN_STREAMS.labels("sse").set_function(lambda: len(self._open))
 
     def close_all(self) -> None:
         """Clients resume by their cursor, on another replica or after the restart."""
+        self._closing = True  # For those that still wait for their first page.
         for stream in self._open:
             _close(stream)
 
@@ -67,7 +69,7 @@ class EventStreams:
             events, last = await anext(pages)
             await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
             await _send_page(send, events, last)
-            if not (last or await self._stream(pages, receive, send)):
+            if not last and (self._closing or not await self._stream(pages, receive, send)):
                 await send({"type": "http.response.body"})
 
     async def _stream(
