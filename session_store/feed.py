@@ -21,8 +21,8 @@ from session_store.log import ALL_KINDS, VISIBLE_KINDS, Log, as_callers_see
 from session_store.runs import read_run
 from session_store.tables import Codec
 
-_ALL_TAILS_BYTES = 4 * MIB
-_ONE_TAIL_BYTES = 32 * 1024
+_ALL_TAILS_BYTES = 2 * MIB
+_ONE_TAIL_BYTES = 16 * 1024
 _EVENT_OVERHEAD_BYTES = 800
 
 _IS_KEPT = "SELECT coalesce(expired_through, 0) <= $2 FROM session_store.runs WHERE id = $1"
@@ -99,7 +99,7 @@ class Feed:
                 tail.size += earlier.size
             else:
                 tail.size += _EVENT_OVERHEAD_BYTES
-            if tail.size < MIB:
+            if tail.size < MIB // 2:
                 self._tails[run.id] = tail
             if events:
                 self._wake(run.id)

@@ -52,6 +52,7 @@ async def follow(
                     size += pages[0].ByteSize()
                     response.pages.append(pages.popleft())
                 yield response
+        receiver.result()
     finally:
         for task in (receiver, *answering.values()):
             task.cancel()

@@ -124,4 +124,5 @@ def _park(ledger: Ledger, run: Run) -> None:
     assert run.deadline is not None
     run.seconds_left = (run.deadline - ledger.now).total_seconds()
     run.status, run.deadline, run.worker_id = Status.PARKED, None, None
+    run.crashes = 0
     wake_if_settled(ledger, run)  # The decision may have come first.
