@@ -25,14 +25,15 @@ def exporting(service: str) -> Iterator[None]:
         yield
         return
     from opentelemetry import trace
-    from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
     from opentelemetry.sdk.resources import SERVICE_NAME, Resource
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
+    from backstay.shared.span_export import DiscreetExporter
+
     name = os.environ.get("OTEL_SERVICE_NAME") or f"backstay-{service}"
     provider = TracerProvider(resource=Resource.create({SERVICE_NAME: name}))
-    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(timeout=3)))
+    provider.add_span_processor(BatchSpanProcessor(DiscreetExporter(timeout=3)))
     trace.set_tracer_provider(provider)  # So that a tool's own spans join the run's trace.
     _tracer = provider.get_tracer("backstay")
     try:
