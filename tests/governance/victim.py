@@ -1,0 +1,82 @@
+"""A tenant with one of everything, and the ids by which a request could name it."""
+
+import json
+import re
+import uuid
+from collections import defaultdict
+
+from tests.artifacts.support import upload
+from tests.support.api import answer
+from tests.support.scripted_model import calls, says
+
+UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_AT_REST = ("run.completed", "approval.required")
+
+
+class Victim:
+    """Its names all hold `mark`, and all that it said holds `secret`.
+
+    `ids` has values by the name of a request's field. Where the name alone does not tell, the
+    last word of the RPC's name comes first: `Actor.id`.
+    """
+
+    def __init__(self, mesh, model, tenant=None):
+        self.mark, self.secret = uuid.uuid4().hex, uuid.uuid4().hex
+        self.tenant = tenant or f"tenant-{self.mark}"
+        self.ids = defaultdict(list)
+        self.admin = mesh.admin.new_actor("admin", tenant=self.tenant)
+        self.owner = mesh.admin.new_actor("member", tenant=self.tenant)
+        self._work(model)
+        self._be_administered(mesh.admin)
+
+    def close(self):
+        self.admin.close()
+        self.owner.close()
+
+    def _work(self, model):
+        said = self.secret
+        for reply in (says(said), calls(("probe__refund", {"key": said}))):
+            run = self.owner.start(f"{model.script(reply).tag} {said}")
+            self._harvest(run.created)
+            with run.stream() as events:
+                self._harvest(next(each for each in events if each["type"] in _AT_REST))
+        memory = {"kind": "user-preference", "text": f"tea {said}"}
+        self._harvest(answer(self.owner.post("/api/agent/memories", json=memory), 201))
+        self._harvest(answer(upload(self.owner, said.encode(), fileName=said), 201))
+
+    def _be_administered(self, operator):
+        name, actor_id = f"name-{self.mark}", self.owner.actor_id
+        limit = {"actorId": actor_id, "measure": "runs", "period": "month", "amount": "999"}
+        for api, verb, path, body in (
+            (self.admin, "POST", f"actors/{actor_id}/keys", {"name": name}),
+            (self.admin, "POST", "limits", limit),
+            (self.admin, "PUT", f"tenants/{self.tenant}/roles/{name}", {"permissions": [name]}),
+            (self.admin, "PUT", f"features/{name}", {"tenant": self.tenant, "enabled": False}),
+            (operator, "PUT", f"tenants/{self.tenant}/entitlements/{name}", {}),
+        ):
+            response = api.request(verb, f"/api/admin/{path}", json=body)
+            assert response.is_success, response.text
+            self._harvest(response.json())
+        self.ids |= {
+            "Actor.id": [actor_id],
+            "Tenant.id": [self.tenant],
+            "Role.name": [name],
+            "roles": [[name]],
+            "Feature.key": [name],
+            "Entitlement.key": [name],
+            "target": [actor_id],
+            "digest": self.ids["releaseDigest"],
+        }
+
+    def _harvest(self, response):
+        for name, value in response.items():
+            if name.endswith(("Id", "Digest", "tenant")) and value not in self.ids[name]:
+                self.ids[name].append(value)
+
+    @property
+    def own_ids(self):
+        """Those that Backstay gave it, and that nobody else has."""
+        return {self.owner.actor_id, self.admin.actor_id, *UUID.findall(json.dumps(self.ids))}
+
+    def traces_in(self, text):
+        return {each for each in (self.mark, self.secret, *self.own_ids) if each in text}
