@@ -12,17 +12,17 @@ from gateway.shapes import enum_words, json_name
 from tests.gateway.operations import GUARDED, example
 from tests.gateway.rpcs import PUBLIC, RPCS, call, error_info
 
-_ID_LIKE = re.compile(r"ids?|.*Ids?|.*[tT]enants?|.*[dD]igest|key|name|roles?|target|owner")
+_ID_LIKE = re.compile(r"ids?|.*Ids?|.*[tT]enants?|.*[dD]igest|key|name|roles?|target|owner|input")
 # What the least that fits a schema would not get past validation with, or would show too little.
 _PLAIN = {
-    "operationKey": "probe.chat",
-    "input": {"message": "Hello."},
+    "operationKey": "own.inspect",
+    "enabled": False,
     "query": "tea",
     "amount": "5",
     "by": "actor",
     "last": True,
     "Key.name": "A label, not an id.",
-    "Actor.scopes": ["a-scope"],
+    "scopes": ["a-scope"],
 }
 _OPERATIONS = {each.described["operationId"]: each for each in GUARDED}
 _KEY_HEADER = "Idempotency-Key"
@@ -44,11 +44,11 @@ class Door:
         return f"{type(self).__name__} {self.name}"
 
     def look_up(self, table, field):
-        return table.get(f"{self._noun}.{field}") or table.get(field)
+        return table.get(f"{self._noun}.{field}", table.get(field))
 
     @property
     def id_fields(self):
-        plain = {field for field in self.fields if f"{self._noun}.{field}" in _PLAIN}
+        plain = {field for field in self.fields if self.look_up(_PLAIN, field) is not None}
         return [field for field in self.fields if _ID_LIKE.fullmatch(field) and field not in plain]
 
     @property
@@ -62,8 +62,8 @@ class Door:
     def least(self):
         """A valid request, but for its ids."""
         fields = {name: example(schema) for name, schema in self.required.items()}
-        fields |= {name: self.look_up(_PLAIN, name) or fields.get(name) for name in self.fields}
-        return {name: value for name, value in fields.items() if value is not None}
+        plain = {name: self.look_up(_PLAIN, name) for name in self.fields}
+        return fields | {name: value for name, value in plain.items() if value is not None}
 
 
 class Route(Door):

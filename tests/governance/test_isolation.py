@@ -16,8 +16,6 @@ from tests.governance.victim import UUID, Victim
 from tests.support.api import Api
 
 READS = [door for door in DOORS if door.operation.verb == "GET"]
-# Actors' ids are unique across tenants, so whoever may make actors can learn that one is taken.
-TELLS_THAT_IT_EXISTS = {("CreateActor", "ALREADY_EXISTS")}
 # Reading is recorded, and so is being refused.
 ROWS = """
 SELECT string_agg(format('SELECT t::text FROM %I.%I t', schemaname, tablename), ' UNION ALL ')
@@ -29,8 +27,8 @@ RANDOM_PART = re.compile(f"[0-9a-f]{{32,}}|{UUID.pattern}")
 
 
 @pytest.fixture(scope="module")
-def mesh(new_mesh, own_model):
-    with new_mesh(MODEL_URL=own_model.url) as mesh:
+def mesh(new_mesh, own_model, project):
+    with new_mesh(project, MODEL_URL=own_model.url) as mesh:
         yield mesh
 
 
@@ -115,9 +113,12 @@ def rows_of(mesh, victim, intruders):
 
 def intrude(mesh, door, victim, api, tenant):
     own = {"tenant": tenant, "Tenant.id": tenant, "actorId": api.actor_id, "Actor.id": api.actor_id}
+    own["input"] = {"message": "Hello."}
     for theirs in victims_ids(door, victim):
         for foreign, others in mixtures(door, theirs, own):
             fields = door.least() | others
+            if door.name.startswith("Create") and "id" in others:
+                fields["id"] = uuid.uuid4().hex
             answer = door.send(mesh, api, fields | foreign)
             context = f"{door} with {fields | foreign}: {answer}"
 
@@ -131,7 +132,9 @@ def intrude(mesh, door, victim, api, tenant):
                 assert known & victim.traces_in(answer.text), context
             if tenant == victim.tenant and door.operation.path.startswith("/api/admin/"):
                 assert answer.code in ("FORBIDDEN", "NOT_FOUND"), context
-            if foreign and (door.name, answer.code) not in TELLS_THAT_IT_EXISTS:
+            # Actors' ids are unique across tenants, so a manager can learn that one is taken.
+            is_taken = (door.name, answer.code) == ("CreateActor", "ALREADY_EXISTS")
+            if foreign and not (is_taken and "id" in foreign):
                 of_nothing = door.send(mesh, api, fields | absent(foreign))
                 assert outline(answer) == outline(of_nothing), context
 

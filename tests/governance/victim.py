@@ -5,7 +5,9 @@ import re
 import uuid
 from collections import defaultdict
 
+from tests.artifacts.pictures import picture
 from tests.artifacts.support import upload
+from tests.artifacts.test_vision import showing
 from tests.support.api import answer
 from tests.support.scripted_model import calls, says
 
@@ -42,7 +44,7 @@ class Victim:
                 self._harvest(next(each for each in events if each["type"] in _AT_REST))
         memory = {"kind": "user-preference", "text": f"tea {said}"}
         self._harvest(answer(self.owner.post("/api/agent/memories", json=memory), 201))
-        self._harvest(answer(upload(self.owner, said.encode(), fileName=said), 201))
+        self._harvest(answer(upload(self.owner, picture() + said.encode(), fileName=said), 201))
 
     def _be_administered(self, operator):
         name, actor_id = f"name-{self.mark}", self.owner.actor_id
@@ -64,6 +66,7 @@ class Victim:
             "roles": [[name]],
             "Feature.key": [name],
             "Entitlement.key": [name],
+            "input": [showing("Look.", *self.ids["artifactId"])],
             "target": [actor_id],
             "digest": self.ids["releaseDigest"],
         }
