@@ -5,7 +5,7 @@ import gc
 
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import CommandCall
-from backstay.internal.tools.v1.tools_pb2 import CallToolRequest
+from backstay.internal.tools.v1.tools_pb2 import Grant
 from tool_host.commands import Commands
 
 
@@ -22,7 +22,7 @@ class LateRefusal:
 async def abandon_a_start(error):
     store = LateRefusal(error)
     commands = Commands(store, "worker")
-    caller = asyncio.create_task(commands.run(CallToolRequest(), CommandCall(), 0, execute=None))
+    caller = asyncio.create_task(commands.run(Grant(), "call", CommandCall(), 0, execute=None))
     await store.asked.wait()
     caller.cancel()
     await asyncio.wait([caller])

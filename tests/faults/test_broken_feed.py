@@ -8,6 +8,7 @@ import pytest
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import store_pb2_grpc
 from backstay.internal.store.v1.store_pb2 import FollowResponse, Page
+from backstay.shared.credential import Credential
 from backstay.shared.ids import new_id
 from backstay.shared.rpc.channel import connect
 from backstay.shared.settings import ServiceSettings
@@ -43,7 +44,7 @@ async def test_the_feed_carries_on_and_logs_only_a_failure_of_the_store(caplog, 
             connect(address, settings) as store,
             EventFeed(store, heartbeat_seconds=10).running() as feed,
         ):
-            assert [last async for _, last in feed.pages(b"", new_id(), 0)] == [True]
+            assert [last async for _, last in feed.pages(Credential(b""), new_id(), 0)] == [True]
     finally:
         await server.stop(None)
 

@@ -128,9 +128,10 @@ def add(a: int, b: Annotated[int, Field(gt=0)] = 1) -> int:
 
 
 @query
-async def whoami(context: ToolContext) -> ToolContext:
+async def whoami(context: ToolContext) -> dict[str, str]:
     """Give the context."""
-    return context
+    names = ("actor_id", "tenant", "run_id", "session_id", "tool_call_id")
+    return {name: getattr(context, name) for name in names}
 
 
 @query
