@@ -81,6 +81,9 @@ class Mesh:
             for address in addresses:
                 env = environment_for(service, self._environ, provider_keys)
                 env["BACKSTAY_LISTEN"] = _joined(address)
+                if service is not Service.TOOL_HOST:
+                    # glibc would give each of gRPC's threads a heap of its own to grow.
+                    env.setdefault("MALLOC_ARENA_MAX", "1")
                 self._members.append(Member(service, partial(self._launch, service, env)))
 
     @property

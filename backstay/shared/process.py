@@ -62,7 +62,7 @@ async def _serve(serving: AbstractAsyncContextManager[None], listen: str) -> Non
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         # What start-up made lives for good, and would be rescanned by every full collection.
         gc.freeze()
-        gc.set_threshold(20_000, 10, 10)
+        gc.set_threshold(5000, 5, 10)
         log.info("serving", extra={"listen": listen})
         await stop.wait()
         log.info("stopping")
