@@ -12,6 +12,7 @@ from backstay.sdk import Sourced, ToolError
 from backstay.shared import metrics, tracing
 from backstay.shared.limits import MAX_TOOL_RESULT_BYTES
 from backstay.shared.logs import log
+from backstay.shared.models.text import well_formed
 from backstay.shared.release import Tool
 from tool_host.containment import contained
 from tool_host.sources import as_citations, listing
@@ -74,4 +75,4 @@ def _as_result(tool: Tool, value: Any) -> ToolResult:
 
 def as_utf8(text: str) -> bytes:
     """A lone surrogate, which UTF-8 cannot hold, becomes U+FFFD."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+    return well_formed(text, "replace").encode()
