@@ -4,15 +4,16 @@ Names are camelCase, and enum values kebab-case without their prefix. A `bytes` 
 `*_json` is the JSON itself, passed through untouched. An absent optional field is left out.
 """
 
-import re
 from collections.abc import Callable, Collection
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Annotated, Any, Literal
 
 import msgspec
-from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescriptor
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import Message
+
+from backstay.enum_words import enum_words
 
 _TIMESTAMP = "google.protobuf.Timestamp"
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -30,16 +31,6 @@ _SCALARS: dict[int, Any] = {
 
 def json_name(field: FieldDescriptor) -> str:
     return str(field.json_name).removesuffix("Json")
-
-
-@cache
-def enum_words(enum: EnumDescriptor) -> dict[int, str]:
-    prefix = re.sub("(?<!^)(?=[A-Z])", "_", enum.name).upper() + "_"
-    return {
-        value.number: value.name.removeprefix(prefix).lower().replace("_", "-")
-        for value in enum.values
-        if value.number
-    }
 
 
 def struct_for(

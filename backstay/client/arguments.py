@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from backstay.client.mirrors import words
+from backstay.enum_words import enum_words
 from backstay.errors import BackstayError, Code
 
 _SURROGATE = "holds a lone surrogate, which is not valid Unicode"
@@ -55,7 +55,7 @@ def invalid(name: str, problem: str) -> BackstayError:
 
 
 def _enum_number(field: Any, word: object) -> int:
-    known = words(field.enum_type)
+    known = enum_words(field.enum_type)
     for number, candidate in known.items():
         if candidate == word:
             return number

@@ -1,7 +1,6 @@
 """Turns protobuf messages into frozen dataclasses that have the same field names."""
 
 import dataclasses
-import re
 from collections.abc import Callable
 from datetime import UTC
 from functools import cache
@@ -10,6 +9,8 @@ from typing import Any, TypeVar, dataclass_transform
 
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
+
+from backstay.enum_words import enum_words
 
 T = TypeVar("T")
 
@@ -36,16 +37,6 @@ def convert(message: Message, **envelope: object) -> Any:
     return MIRRORS[kind](**envelope, **{name: read(message) for name, read in _readers(kind)})
 
 
-def words(enum: Any) -> dict[int, str]:
-    """An enum's values as the REST API spells them: `awaiting-approval`."""
-    prefix = re.sub("(?<=[a-z])(?=[A-Z])", "_", enum.name).upper() + "_"
-    return {
-        value.number: value.name.removeprefix(prefix).lower().replace("_", "-")
-        for value in enum.values
-        if value.number != 0
-    }
-
-
 @cache
 def _readers(message_type: type[Message]) -> list[tuple[str, Callable[[Message], object]]]:
     return [(field.name, _reader(field)) for field in message_type.DESCRIPTOR.fields]
@@ -64,6 +55,6 @@ def _value_converter(field: Any) -> Callable[[Any], object]:
     if field.message_type:
         return convert
     if field.enum_type:
-        known = words(field.enum_type)
+        known = enum_words(field.enum_type)
         return lambda number: known.get(number, "unknown")  # A newer server may add values.
     return lambda scalar: scalar

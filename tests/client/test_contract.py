@@ -12,7 +12,8 @@ from google.protobuf.message_factory import GetMessageClass
 from backstay import client as api
 from backstay.agent.v1 import events_pb2, runs_pb2
 from backstay.client.events import read_event
-from backstay.client.mirrors import MIRRORS, convert, words
+from backstay.client.mirrors import MIRRORS, convert
+from backstay.enum_words import enum_words
 from backstay.memory.v1 import memories_pb2
 from tests.client.messages import RUN_ID, delta, event
 
@@ -50,7 +51,7 @@ def test_a_mirror_has_the_fields_of_its_message(message_type):
     ],
 )
 def test_a_literal_has_the_values_of_its_enum(literal, enum):
-    assert {*get_args(literal), "unknown"} == {*words(enum.DESCRIPTOR).values(), "unknown"}
+    assert {*get_args(literal), "unknown"} == {*enum_words(enum.DESCRIPTOR).values(), "unknown"}
 
 
 def test_a_newer_enum_value_is_unknown():

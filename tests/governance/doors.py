@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import grpc
 from google.protobuf import text_format
 
-from gateway.shapes import enum_words, json_name
+from backstay.enum_words import enum_words
+from gateway.shapes import json_name
 from tests.gateway.operations import GUARDED, example
 from tests.gateway.rpcs import PUBLIC, RPCS, call, error_info
 
