@@ -16,6 +16,8 @@ class Grants:
         self.public_key = self._key.public_key().public_bytes_raw()
 
     def issue(self, ledger: Ledger, changes: list[Change], outcomes: list[Outcome]) -> None:
+        granted: list[Outcome] = []
+        grants: list[Grant] = []
         for change, outcome in zip(changes, outcomes, strict=True):
             # Only an append that was taken has a sequence.
             if outcome.last_sequence and change.HasField("directory_revision"):
@@ -35,4 +37,7 @@ class Grants:
                         calls=calls,
                         expires_at=ledger.now.timestamp() + self._lifetime_seconds,
                     )
-                    outcome.grant = sign(self._key, grant)
+                    granted.append(outcome)
+                    grants.append(grant)
+        for outcome, signed in zip(granted, sign(self._key, grants), strict=True):
+            outcome.grant = signed

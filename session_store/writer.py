@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.changes_pb2 import Change, Outcome
 from backstay.shared import metrics, tracing
-from backstay.shared.logs import log
+from backstay.shared.failures import as_told
 from backstay.shared.tasks import Batcher, is_outage
 from backstay.statuses import to_message
 from session_store.grants import Grants
@@ -59,8 +59,7 @@ class Writer:
                 return await self._commit(changes[:half]) + await self._commit(changes[half:])
             if isinstance(error, Overtaken):
                 raise BackstayError(Code.RUNTIME_UNAVAILABLE, "The session is busy.") from None
-            log.exception("a change failed", extra={"run_id": changes[0].run_id})
-            failure = BackstayError(Code.INTERNAL, "The session store failed. See its log.")
+            failure = as_told(error, "a change failed", run_id=changes[0].run_id)
             return [Outcome(error=to_message(failure))]
 
     async def _try_until_first(self, changes: list[Change]) -> list[Outcome]:

@@ -3,25 +3,28 @@
 import asyncio
 import hashlib
 import time
+from collections.abc import Awaitable, Callable
 
 import grpc
 
 from agent_server.context.conversations import Conversation
 from agent_server.context.turn import Turn
 from agent_server.direct.attempts import Answer
+from agent_server.direct.tool_streams import ToolStreams
 from backstay.agent.v1.events_pb2 import ToolRequested
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import log_pb2
 from backstay.internal.store.v1.log_pb2 import Event, PrepareRequested, ToolCall, ToolResult
-from backstay.internal.tools.v1 import tools_pb2_grpc
-from backstay.internal.tools.v1.tools_pb2 import CallToolRequest, PrepareRequest
+from backstay.internal.tools.v1 import tools_pb2, tools_pb2_grpc
+from backstay.internal.tools.v1.tools_pb2 import Call, PrepareRequest
+from backstay.shared import tracing
 from backstay.shared.grants import PREPARE, prepare_call_id
 from backstay.shared.limits import MAX_PARALLEL_TOOL_CALLS
 from backstay.shared.models import tool_alias
 from backstay.shared.rpc.channel import Peer, RequestT, ResponseT, lost_connection
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.tasks import backoff
-from backstay.statuses import from_rpc_error
+from backstay.statuses import from_message, from_rpc_error
 
 # A tool that takes its host down each time must not do so for ever.
 _MOST_LOST_HOSTS = 5
@@ -75,6 +78,7 @@ class ToolCaller:
     def __init__(self, tool_host: Peer) -> None:
         self._tool_host = tool_host
         self._stub = tools_pb2_grpc.ToolServiceStub(tool_host.channel)
+        self._streams = ToolStreams(tool_host)
 
     async def prepare(self, run: ActiveRun, turn: Turn) -> None:
         """The result commits with the first request's record, or before it."""
@@ -83,7 +87,7 @@ class ToolCaller:
                 lambda _: ([Event(prepare_requested=PrepareRequested())], None)
             )
             call_id = prepare_call_id(run.lease.run_id)
-            call = CallToolRequest(grant=run.log.grant, tool_call_id=call_id, tool_key=PREPARE)
+            call = Call(grant=run.log.grant, tool_call_id=call_id, tool_key=PREPARE)
             request = PrepareRequest(call=call, message=turn.message)
             try:
                 response = await self._ask(run, self._stub.Prepare, request, "the prepare hook")
@@ -132,25 +136,33 @@ class ToolCaller:
         for _ in range(_MOST_RENEWALS):
             grant = run.log.grant
             try:
-                return await self._call(run, call, grant)
+                return await self._call(call, grant)
             except BackstayError as refusal:
                 if refusal.code != Code.GRANT_EXPIRED:
                     raise
             async with renewing:
                 if run.log.grant == grant:
                     await run.confirm_authority()
-        return await self._call(run, call, run.log.grant)
+        return await self._call(call, run.log.grant)
 
-    async def _call(self, run: ActiveRun, call: ToolCall, grant: bytes) -> ToolResult | None:
+    async def _call(self, call: ToolCall, grant: bytes) -> ToolResult | None:
         """Asking again is safe: the store gives a command leave to start only once."""
-        request = CallToolRequest(
+        request = Call(
             grant=grant,
             tool_call_id=call.tool_call_id,
             tool_key=call.tool_key,
             arguments_json=call.arguments_json,
+            traceparent=tracing.traceparent(),
         )
-        response = await self._ask(run, self._stub.CallTool, request, call.tool_key)
-        return response.result if response.HasField("result") else None
+
+        async def ask() -> tools_pb2.Answer | None:
+            answer = await self._streams.call(request)
+            if answer is not None and answer.HasField("error"):
+                raise from_message(answer.error)
+            return answer
+
+        answer = await _from_any_host(ask, call.tool_key)
+        return answer.result if answer.HasField("result") else None
 
     async def _ask(
         self,
@@ -159,9 +171,7 @@ class ToolCaller:
         request: RequestT,
         subject: str,
     ) -> ResponseT:
-        """Each attempt goes to the next tool host, which in a rollout may have other code."""
-        lost, pauses, give_up_at = 0, backoff(0.01, 0.5), time.monotonic() + _ROLLOUT_SECONDS
-        while lost < _MOST_LOST_HOSTS:
+        async def ask() -> ResponseT | None:
             try:
                 return await method(
                     request,
@@ -171,14 +181,29 @@ class ToolCaller:
                     wait_for_ready=True,
                 )
             except grpc.RpcError as failure:
-                error = from_rpc_error(failure)
-                fits_elsewhere = error.code == Code.RELEASE_INCOMPATIBLE and error.retryable
                 if lost_connection(failure):
-                    lost, pause = lost + 1, 0.05
-                elif fits_elsewhere and time.monotonic() < give_up_at:
-                    pause = next(pauses)
-                else:
-                    raise error from None
-            await asyncio.sleep(pause)
-        message = f"The tool host was lost {_MOST_LOST_HOSTS} times during a call of {subject}."
-        raise BackstayError(Code.RUNTIME_UNAVAILABLE, message)
+                    return None
+                raise from_rpc_error(failure) from None
+
+        return await _from_any_host(ask, subject)
+
+
+async def _from_any_host(ask: Callable[[], Awaitable[ResponseT | None]], subject: str) -> ResponseT:
+    """Each attempt goes to the next tool host, which in a rollout may have other code.
+
+    `ask` gives None when its host is lost.
+    """
+    lost, pauses, give_up_at = 0, backoff(0.01, 0.5), time.monotonic() + _ROLLOUT_SECONDS
+    while lost < _MOST_LOST_HOSTS:
+        try:
+            if (response := await ask()) is not None:
+                return response
+            lost, pause = lost + 1, 0.05
+        except BackstayError as error:
+            fits_elsewhere = error.code == Code.RELEASE_INCOMPATIBLE and error.retryable
+            if not fits_elsewhere or time.monotonic() >= give_up_at:
+                raise
+            pause = next(pauses)
+        await asyncio.sleep(pause)
+    message = f"The tool host was lost {_MOST_LOST_HOSTS} times during a call of {subject}."
+    raise BackstayError(Code.RUNTIME_UNAVAILABLE, message)

@@ -5,31 +5,51 @@ can neither make one nor alter it.
 """
 
 import time
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from hashlib import sha256
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from google.protobuf.message import DecodeError
 
 from backstay.errors import BackstayError, Code
-from backstay.internal.tools.v1.tools_pb2 import CallToolRequest, Grant
+from backstay.internal.tools.v1.tools_pb2 import Call, Grant, SignedGrant
 
-_SIGNATURE_BYTES = 64
+_DIGEST_BYTES = 32
+# Each grant carries the digests of all that share its signature.
+_GRANTS_PER_SIGNATURE = 32
 
 # Stands for the tool key in a grant to prepare a run. No tool can have it.
 PREPARE = "(prepare)"
 
 
-def sign(key: Ed25519PrivateKey, grant: Grant) -> bytes:
-    claims = grant.SerializeToString()
-    return key.sign(claims) + claims
+def sign(key: Ed25519PrivateKey, grants: Sequence[Grant]) -> Iterator[bytes]:
+    for start in range(0, len(grants), _GRANTS_PER_SIGNATURE):
+        all_claims = [g.SerializeToString() for g in grants[start : start + _GRANTS_PER_SIGNATURE]]
+        digests = b"".join(sha256(claims).digest() for claims in all_claims)
+        signature = key.sign(digests)
+        for claims in all_claims:
+            signed = SignedGrant(claims=claims, digests=digests, signature=signature)
+            yield signed.SerializeToString()
 
 
-def verified_grant(public_key: bytes, request: CallToolRequest) -> Grant:
-    signature, claims = request.grant[:_SIGNATURE_BYTES], request.grant[_SIGNATURE_BYTES:]
+@lru_cache(256)
+def _vouched_for(public_key: bytes, digests: bytes, signature: bytes) -> frozenset[bytes]:
+    Ed25519PublicKey.from_public_bytes(public_key).verify(signature, digests)
+    starts = range(0, len(digests), _DIGEST_BYTES)
+    return frozenset(digests[start : start + _DIGEST_BYTES] for start in starts)
+
+
+def verified_grant(public_key: bytes, request: Call) -> Grant:
     try:
-        Ed25519PublicKey.from_public_bytes(public_key).verify(signature, claims)
-    except (InvalidSignature, ValueError):
+        signed = SignedGrant.FromString(request.grant)
+        vouched = _vouched_for(public_key, signed.digests, signed.signature)
+        if sha256(signed.claims).digest() not in vouched:
+            raise InvalidSignature
+    except (DecodeError, InvalidSignature, ValueError):
         raise BackstayError(Code.UNAUTHENTICATED, "The execution grant is not valid.") from None
-    grant = Grant.FromString(claims)
+    grant = Grant.FromString(signed.claims)
     if grant.calls.get(request.tool_call_id) != request.tool_key:
         raise BackstayError(Code.FORBIDDEN, "The execution grant is for other calls.")
     if grant.expires_at <= time.time():

@@ -4,15 +4,19 @@ import os
 import signal
 import time
 import uuid
+from hashlib import sha256
+from queue import SimpleQueue
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from backstay.internal.store.v1.store_pb2 import WORKER_STATE_HOLDING
-from backstay.internal.tools.v1.tools_pb2 import Grant
+from backstay.internal.tools.v1.tools_pb2 import CallToolsRequest, Grant, SignedGrant
+from backstay.internal.tools.v1.tools_pb2_grpc import ToolServiceStub
 from backstay.shared.grants import sign
 from backstay.shared.ids import new_id
-from tests.gateway.rpcs import call, rpc_refusal, service_token
+from backstay.shared.rpc.channel import bearer
+from tests.gateway.rpcs import call, channel_to, service_token
 from tests.support.api import next_of
 from tests.support.runs import tool_results
 from tests.support.scripted_model import calls, says
@@ -62,13 +66,24 @@ def held(mesh, member):
 @pytest.fixture
 def code(mesh):
     """That of the tool host's refusal, or None."""
-    return lambda request: (
-        rpc_refusal(mesh, service_token(mesh), "CallTool", **request) or [None]
-    )[-1]
+
+    def ask(request):
+        sent = CallToolsRequest(calls=[request])
+        stream = SimpleQueue()  # It stays open, since leaving would drop the call.
+        stream.put(sent)
+        with channel_to(mesh.address("tool-host")) as channel:
+            responses = ToolServiceStub(channel).CallTools(
+                iter(stream.get, None), metadata=bearer(service_token(mesh)), timeout=20
+            )
+            (answer,) = next(responses).answers
+            stream.put(None)
+        return answer.error.code or None
+
+    return ask
 
 
 def claims(request):
-    return Grant.FromString(request["grant"][64:])
+    return Grant.FromString(SignedGrant.FromString(request["grant"]).claims)
 
 
 def test_only_an_authorized_commit_with_open_calls_gets_one(held):
@@ -87,12 +102,16 @@ def test_a_forged_or_altered_grant_runs_nothing(held, code, new_probe):
     assert code(request) is None
     promoted = claims(request)
     promoted.actor_id = "admin"
+    altered, relisted = (SignedGrant.FromString(request["grant"]) for _ in range(2))
+    altered.claims = relisted.claims = promoted.SerializeToString()
+    relisted.digests += sha256(relisted.claims).digest()
 
     for grant in [
         b"",
         request["grant"][:-1],
-        request["grant"][:64] + promoted.SerializeToString(),
-        sign(Ed25519PrivateKey.generate(), claims(request)),
+        altered.SerializeToString(),
+        relisted.SerializeToString(),
+        *sign(Ed25519PrivateKey.generate(), [claims(request)]),
     ]:
         assert code(request | {"grant": grant}) == "UNAUTHENTICATED"
     assert probe.notes() == ["started", "finished"]

@@ -65,7 +65,7 @@ def test_one_trace_spans_the_mesh_and_outlasts_a_wait(observed):
         return found
 
     admission = ("POST /api/agent/runs", "RunService/CreateRun", "RunService/CreateRun")
-    call = (*admission, "run", "ToolService/CallTool", "ToolService/CallTool")
+    call = (*admission, "run", "tool call")
     wanted = {
         ("gateway", "POST /api/agent/runs"),
         ("session-store", *admission, "commit admit"),

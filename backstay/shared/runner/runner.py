@@ -16,6 +16,7 @@ from backstay.internal.store.v1.changes_pb2 import Change, Claim, Lease
 from backstay.internal.store.v1.log_pb2 import Event, RunStarted
 from backstay.shared import metrics, tracing
 from backstay.shared.directory import Directory
+from backstay.shared.failures import as_told
 from backstay.shared.logs import log
 from backstay.shared.rpc.channel import Peer, converted_errors
 from backstay.shared.runner.engine import ActiveRun, Engine
@@ -130,11 +131,8 @@ class Runner:
             if not run.released:
                 raise RuntimeError("The engine returned and still holds the run.")
             return
-        except BackstayError as failure:
-            error = failure
-        except Exception:
-            log.exception("a run crashed", extra={"run_id": lease.run_id})
-            error = BackstayError(Code.INTERNAL, "Backstay failed. Its log has the request id.")
+        except Exception as failure:
+            error = as_told(failure, "a run crashed", run_id=lease.run_id)
         tracing.note(code=error.code)
         if error.code != Code.LEASE_LOST:
             log.info("a run failed", extra={"run_id": lease.run_id, "code": error.code})

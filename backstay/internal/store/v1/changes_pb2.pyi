@@ -455,7 +455,7 @@ class Outcome(_message.Message):
     verdict: Global___CommandVerdict.ValueType
     """For StartCommand."""
     grant: _builtins.bytes
-    """For an Append with a directory revision, if the run has open tool calls: what CallTool takes."""
+    """For an Append with a directory revision, if the run has open tool calls: what a Call takes."""
     @_builtins.property
     def error(self) -> _events_pb2.Error:
         """When it is set there is no result, and the change had no effect."""

@@ -3,6 +3,7 @@
 isort:skip_file
 """
 
+from backstay.agent.v1 import events_pb2 as _events_pb2
 from backstay.internal.store.v1 import log_pb2 as _log_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
@@ -20,20 +21,71 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
-class CallToolRequest(_message.Message):
+class CallToolsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CALLS_FIELD_NUMBER: _builtins.int
+    DROPPED_NUMBERS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___Call]: ...
+    @_builtins.property
+    def dropped_numbers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Calls that nobody waits for any more."""
+
+    def __init__(
+        self,
+        *,
+        calls: _abc.Iterable[Global___Call] | None = ...,
+        dropped_numbers: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls", "dropped_numbers", b"dropped_numbers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CallToolsRequest: _TypeAlias = CallToolsRequest  # noqa: Y015
+
+@_typing.final
+class CallToolsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ANSWERS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def answers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Answer]: ...
+    def __init__(
+        self,
+        *,
+        answers: _abc.Iterable[Global___Answer] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answers", b"answers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CallToolsResponse: _TypeAlias = CallToolsResponse  # noqa: Y015
+
+@_typing.final
+class Call(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     GRANT_FIELD_NUMBER: _builtins.int
     TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
     TOOL_KEY_FIELD_NUMBER: _builtins.int
     ARGUMENTS_JSON_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    TRACEPARENT_FIELD_NUMBER: _builtins.int
     grant: _builtins.bytes
-    """From the store: an Ed25519 signature, then the Grant that it signs. One that has run out is
-    GRANT_EXPIRED, and another commit gives a fresh one.
+    """From the store: a SignedGrant. One that has run out is GRANT_EXPIRED, and another commit gives
+    a fresh one.
     """
     tool_call_id: _builtins.str
     tool_key: _builtins.str
     arguments_json: _builtins.bytes
+    number: _builtins.int
+    """Unique on the stream."""
+    traceparent: _builtins.str
     def __init__(
         self,
         *,
@@ -41,14 +93,46 @@ class CallToolRequest(_message.Message):
         tool_call_id: _builtins.str = ...,
         tool_key: _builtins.str = ...,
         arguments_json: _builtins.bytes = ...,
+        number: _builtins.int = ...,
+        traceparent: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments_json", b"arguments_json", "grant", b"grant", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments_json", b"arguments_json", "grant", b"grant", "number", b"number", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key", "traceparent", b"traceparent"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___CallToolRequest: _TypeAlias = CallToolRequest  # noqa: Y015
+Global___Call: _TypeAlias = Call  # noqa: Y015
+
+@_typing.final
+class SignedGrant(_message.Message):
+    """The grants of one commit share a signature, which then has to be made and checked only once."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CLAIMS_FIELD_NUMBER: _builtins.int
+    DIGESTS_FIELD_NUMBER: _builtins.int
+    SIGNATURE_FIELD_NUMBER: _builtins.int
+    claims: _builtins.bytes
+    """A Grant."""
+    digests: _builtins.bytes
+    """The SHA-256 of each of those grants' claims, one after another."""
+    signature: _builtins.bytes
+    """Ed25519, over the digests."""
+    def __init__(
+        self,
+        *,
+        claims: _builtins.bytes = ...,
+        digests: _builtins.bytes = ...,
+        signature: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claims", b"claims", "digests", b"digests", "signature", b"signature"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SignedGrant: _TypeAlias = SignedGrant  # noqa: Y015
 
 @_typing.final
 class Grant(_message.Message):
@@ -122,26 +206,37 @@ class Grant(_message.Message):
 Global___Grant: _TypeAlias = Grant  # noqa: Y015
 
 @_typing.final
-class CallToolResponse(_message.Message):
+class Answer(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    NUMBER_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
     @_builtins.property
     def result(self) -> _log_pb2.ToolResult:
-        """Absent while the call waits for a person. Ask again once the run has been woken."""
+        """What the model should hear of, a refusal or a failure included. Absent while the call waits
+        for a person: ask again once the run has been woken.
+        """
+
+    @_builtins.property
+    def error(self) -> _events_pb2.Error:
+        """In place of a result. It ends the run."""
 
     def __init__(
         self,
         *,
+        number: _builtins.int = ...,
         result: _log_pb2.ToolResult | None = ...,
+        error: _events_pb2.Error | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "result", b"result"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "number", b"number", "result", b"result"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___CallToolResponse: _TypeAlias = CallToolResponse  # noqa: Y015
+Global___Answer: _TypeAlias = Answer  # noqa: Y015
 
 @_typing.final
 class PrepareRequest(_message.Message):
@@ -152,13 +247,13 @@ class PrepareRequest(_message.Message):
     message: _builtins.str
     """That of RunStarted, which holds only what may leave."""
     @_builtins.property
-    def call(self) -> Global___CallToolRequest:
+    def call(self) -> Global___Call:
         """With the grant that answered PrepareRequested."""
 
     def __init__(
         self,
         *,
-        call: Global___CallToolRequest | None = ...,
+        call: Global___Call | None = ...,
         message: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["call", b"call"]  # noqa: Y015
