@@ -49,7 +49,8 @@ def load_secrets(data_dir: Path, environ: Mapping[str, str]) -> dict[str, str]:
     if not path.exists():
         if (data_dir / "postgres").exists():
             raise LocalError(f"{path} is missing, and the database beside it needs it. Restore it.")
-        write_private(path, {name: secrets.token_urlsafe(32) for name in _GENERATED})
+        # Hex, since a command line takes a token that starts with a dash for an option.
+        write_private(path, {name: secrets.token_hex(32) for name in _GENERATED})
     try:
         stored = json.loads(path.read_bytes())
         found = {name: str(stored[name]) for name in _GENERATED}
