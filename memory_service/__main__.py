@@ -2,6 +2,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from backstay.internal.memory.v1 import run_memories_pb2
 from backstay.memory.v1 import memories_pb2
 from backstay.shared.directory import Directory, RemoteDirectory
 from backstay.shared.process import run_service
@@ -10,6 +11,7 @@ from backstay.shared.rpc.server import serve_grpc
 from backstay.shared.settings import MemoryServiceSettings
 from backstay.shared.storage.setup import open_storage
 from memory_service.memories import MemoryServicer
+from memory_service.run_memories import RunMemoryServicer
 
 
 @asynccontextmanager
@@ -24,7 +26,11 @@ async def serving(settings: MemoryServiceSettings) -> AsyncIterator[None]:
             await directory.refresh()
             await database.fetch("SELECT")
 
-        servicers = {memories_pb2.DESCRIPTOR: MemoryServicer(database, keyring)}
+        memories = MemoryServicer(database, keyring)
+        servicers = {
+            memories_pb2.DESCRIPTOR: memories,
+            run_memories_pb2.DESCRIPTOR: RunMemoryServicer(directory, memories),
+        }
         async with serve_grpc(
             settings, directory, servicers, grace_seconds=settings.drain_seconds, probe=probe
         ):

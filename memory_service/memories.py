@@ -70,6 +70,9 @@ class MemoryServicer:
         if kind is None:
             raise BackstayError(Code.INVALID_INPUT, "The kind must be user-preference.")
         text = _checked_text(request.text, "text")
+        return messages.CreateMemoryResponse(memory_id=await self.keep(caller, kind, text))
+
+    async def keep(self, caller: Actor, kind: str, text: str) -> str:
         memory_id, terms = new_id(), terms_of(text)
         (row,) = await self._database.fetch(
             _CREATE,
@@ -83,7 +86,7 @@ class MemoryServicer:
             self._digests(caller, terms),
             list(terms.values()),
         )
-        return messages.CreateMemoryResponse(memory_id=row[0])
+        return str(row[0])
 
     async def list_memories(
         self, request: messages.ListMemoriesRequest, caller: Actor
@@ -93,7 +96,7 @@ class MemoryServicer:
         memories = [
             messages.Memory(
                 memory_id=memory_id,
-                kind=_KINDS_BY_WORD[kind],
+                kind=_KINDS_BY_WORD.get(kind),
                 text=self._keyring.open(sealed, caller.id, memory_id).decode(),
                 created_at=created_at,
             )

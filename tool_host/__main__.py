@@ -27,6 +27,7 @@ def load_and_serve(settings: ToolHostSettings) -> AbstractAsyncContextManager[No
 async def serving(settings: ToolHostSettings, files: ProjectFiles) -> AsyncIterator[None]:
     async with (
         connect(settings.session_store_address, settings) as store,
+        connect(settings.memory_service_address, settings) as memory,
         CommitStream(store).running() as commits,
         Heartbeat(store).beating() as heartbeat,
         aclosing(Connections()) as connections,
@@ -34,8 +35,9 @@ async def serving(settings: ToolHostSettings, files: ProjectFiles) -> AsyncItera
     ):
         directory = Directory(RemoteDirectory(store))
         commands = Commands(commits, heartbeat.worker_id)
+        compatibility = Compatibility(store, directory)
         tools = ToolServicer(
-            project.current, directory, commands, connections, Compatibility(store, directory)
+            project.current, directory, commands, connections, compatibility, memory
         )
         servicers = {tools_pb2.DESCRIPTOR: tools}
         # A call that is cut off is asked again: a query reruns, and a command gives its receipt.

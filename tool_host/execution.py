@@ -59,6 +59,8 @@ def as_failure(
 
 
 def _as_result(tool: Tool, value: Any) -> ToolResult:
+    if isinstance(value, ToolResult):  # From a built-in tool.
+        return value
     value, sources = (value.value, value.sources) if isinstance(value, Sourced) else (value, ())
     try:
         if not isinstance(value, str):

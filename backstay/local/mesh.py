@@ -34,7 +34,8 @@ _POSTGRES = "postgres"
 # Runs drain while everything that they need, their streams included, is still there.
 _STOP_ORDER = (
     [Service.AGENT_SERVER],
-    [Service.GATEWAY, Service.TOOL_HOST, Service.MEMORY_SERVICE],
+    [Service.GATEWAY, Service.TOOL_HOST],
+    [Service.MEMORY_SERVICE],
     [Service.SESSION_STORE],
     [_POSTGRES],
 )

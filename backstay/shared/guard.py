@@ -135,7 +135,7 @@ class Guard:
     def _obstacle(self, actor_id: str, declared: Operation | Tool) -> tuple[Code, str] | None:
         """Only someone who holds the permission learns what else is missing."""
         actor = self.actor(actor_id)
-        if not self.allows(actor_id, declared.permission):
+        if declared.permission and not self.allows(actor_id, declared.permission):
             if self._is_disabled(actor):
                 return Code.FORBIDDEN, "The actor, or their tenant, is disabled."
             return Code.FORBIDDEN, f"This needs the permission {declared.permission}."

@@ -80,7 +80,7 @@ class Tool(Struct, frozen=True, kw_only=True):
     kind: Literal["query", "command"]
     description: str
     parameters: JsonSchema
-    permission: str
+    permission: str  # Empty for a built-in tool, which its operation's permission covers.
     feature: str | None = None  # None is its module.
     entitlement: str | None = None
     scopes: tuple[str, ...] = ()

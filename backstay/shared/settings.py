@@ -91,11 +91,13 @@ class GatewaySettings(StreamingSettings):
 
 class AgentServerSettings(StreamingSettings):
     tool_host_address: str
+    memory_service_address: str
     max_active_runs: PositiveInt = 1000
     max_artifact_bytes: PositiveInt = 256 * MIB
 
 
 class ToolHostSettings(StoreClientSettings):
+    memory_service_address: str
     project: Path
     reload_seconds: Annotated[float, Field(ge=0, le=86_400)] = 1
     unwatched: Path | None = None
@@ -104,7 +106,7 @@ class ToolHostSettings(StoreClientSettings):
 
 
 class MemoryServiceSettings(StoreClientSettings, StorageSettings):
-    pass
+    tool_host_address: str
 
 
 class SessionStoreSettings(ServiceSettings, StorageSettings):

@@ -72,8 +72,10 @@ services:
     environment:
       <<: *store-client
       BACKSTAY_TOOL_HOST_ADDRESS: dns:///tool-host:9000
+      BACKSTAY_MEMORY_SERVICE_ADDRESS: dns:///memory-service:9000
       BACKSTAY_MAX_ARTIFACT_BYTES:
     depends_on:
+      memory-service: {condition: service_started}
       session-store: {condition: service_healthy}
       tool-host: {condition: service_healthy}
 
@@ -84,12 +86,14 @@ services:
     env_file: [{path: project.env, required: false}]
     environment:
       <<: *store-client
+      BACKSTAY_MEMORY_SERVICE_ADDRESS: dns:///memory-service:9000
       BACKSTAY_PROJECT: /project
       # Compose replaces every tool host at once, so an earlier image is a deliberate rollback.
       BACKSTAY_SHARED_PROJECT: "true"
     # It waits for running commands. One that is killed may end as "outcome unknown".
     stop_grace_period: ${COMMAND_GRACE_SECONDS:-600}s
     depends_on:
+      memory-service: {condition: service_started}
       session-store: {condition: service_healthy}
 
   memory-service:
@@ -97,6 +101,8 @@ services:
     command: [start, memory-service]
     environment:
       <<: [*store-client, *storage]
+      # Not in depends_on, which would be a circle. Without it, case memory is left out.
+      BACKSTAY_TOOL_HOST_ADDRESS: dns:///tool-host:9000
     networks: [default, database]
     depends_on:
       postgres: {condition: service_healthy}

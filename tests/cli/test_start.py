@@ -8,12 +8,14 @@ import pytest
 from tests.cli.commands import backstay, complaint, listener
 
 STORE = "BACKSTAY_SESSION_STORE_ADDRESS"
+MEMORY = "BACKSTAY_MEMORY_SERVICE_ADDRESS"
+TOOLS = "BACKSTAY_TOOL_HOST_ADDRESS"
 STORAGE = {"DATABASE_URL", "BACKSTAY_ENCRYPTION_KEY"}
 NEEDS = {
-    "gateway": {STORE, "BACKSTAY_AGENT_SERVER_ADDRESS", "BACKSTAY_MEMORY_SERVICE_ADDRESS"},
-    "agent-server": {STORE, "BACKSTAY_TOOL_HOST_ADDRESS"},
-    "tool-host": {STORE, "BACKSTAY_PROJECT"},
-    "memory-service": {STORE, *STORAGE},
+    "gateway": {STORE, "BACKSTAY_AGENT_SERVER_ADDRESS", MEMORY},
+    "agent-server": {STORE, TOOLS, MEMORY},
+    "tool-host": {STORE, MEMORY, "BACKSTAY_PROJECT"},
+    "memory-service": {STORE, TOOLS, *STORAGE},
     "session-store": {"BACKSTAY_ADMIN_TOKEN", *STORAGE},
 }
 CANNOT_START = 78

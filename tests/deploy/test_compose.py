@@ -46,7 +46,8 @@ def test_callers_share_a_network_with_their_callees_and_stop_before_them(composi
     services = composition.services
     for caller, callee in CALLS:
         assert services[caller]["networks"].keys() & services[callee]["networks"].keys()
-        assert callee in services[caller]["depends_on"]
+        closes_a_circle = (caller, callee) == ("memory-service", "tool-host")
+        assert (callee in services[caller]["depends_on"]) != closes_a_circle
 
 
 def test_only_those_that_store_can_reach_postgres(composition):

@@ -17,7 +17,10 @@ CALLS = {
     ("gateway", "session-store"),
     ("agent-server", "session-store"),
     ("agent-server", "tool-host"),
+    ("agent-server", "memory-service"),
+    ("tool-host", "memory-service"),
     ("tool-host", "session-store"),
+    ("memory-service", "tool-host"),
     ("memory-service", "session-store"),
 }
 STORING = {"session-store", "memory-service", "migrate"}

@@ -14,6 +14,7 @@ _HOMES = {
     "backstay.admin": "agent-server",
     "backstay.agent": "agent-server",
     "backstay.memory": "memory-service",
+    "backstay.internal.memory": "memory-service",
     "backstay.internal.store": "session-store",
     "backstay.internal.tools": "tool-host",
 }

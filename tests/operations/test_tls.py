@@ -125,6 +125,7 @@ def test_a_service_does_not_start_on_an_expired_certificate(authority):
         BACKSTAY_SERVICE_TOKEN=new_secret(),
         BACKSTAY_SESSION_STORE_ADDRESS=nowhere,
         BACKSTAY_TOOL_HOST_ADDRESS=nowhere,
+        BACKSTAY_MEMORY_SERVICE_ADDRESS=nowhere,
         **authority.issue(days=(-9, -1)),
     )
     assert status == 78

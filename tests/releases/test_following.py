@@ -65,6 +65,7 @@ def another_tool_host(served, project, rollout=""):
         BACKSTAY_ROLLOUT=rollout,
         BACKSTAY_RELOAD_SECONDS=0.05,
         BACKSTAY_LISTEN=f"127.0.0.1:{free_port()}",
+        BACKSTAY_MEMORY_SERVICE_ADDRESS=served.mesh.address("memory-service"),
         BACKSTAY_SESSION_STORE_ADDRESS=served.mesh.address("session-store"),
         BACKSTAY_SERVICE_TOKEN=load_secrets(served.mesh.data_dir, {})["BACKSTAY_SERVICE_TOKEN"],
     )

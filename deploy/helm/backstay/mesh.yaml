@@ -9,18 +9,18 @@ gateway:
   secrets: [BACKSTAY_SERVICE_TOKEN]
 
 agent-server:
-  calls: [session-store, tool-host]
+  calls: [memory-service, session-store, tool-host]
   secrets: [BACKSTAY_SERVICE_TOKEN]
   egress: [models]
   public: true
 
 tool-host:
-  calls: [session-store]
+  calls: [memory-service, session-store]
   secrets: [BACKSTAY_SERVICE_TOKEN]
   egress: [tools]
 
 memory-service:
-  calls: [session-store]
+  calls: [session-store, tool-host]
   secrets: [BACKSTAY_SERVICE_TOKEN, DATABASE_URL, BACKSTAY_ENCRYPTION_KEY]
   optionalSecrets: [BACKSTAY_PREVIOUS_ENCRYPTION_KEY]
   egress: [database]
