@@ -1,0 +1,1 @@
+"""Sessions as wholes: their lists, chats, forks and erasure."""
