@@ -1,6 +1,6 @@
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from backstay.internal.memory.v1 import run_memories_pb2
 from backstay.memory.v1 import memories_pb2
@@ -12,6 +12,7 @@ from backstay.shared.settings import MemoryServiceSettings
 from backstay.shared.storage.setup import open_storage
 from memory_service.memories import MemoryServicer
 from memory_service.run_memories import RunMemoryServicer
+from memory_service.search import open_index
 
 
 @asynccontextmanager
@@ -19,8 +20,12 @@ async def serving(settings: MemoryServiceSettings) -> AsyncIterator[None]:
     async with (
         open_storage(settings, "memory_service") as (database, keyring),
         connect(settings.session_store_address, settings) as store,
+        AsyncExitStack() as parts,
     ):
         directory = Directory(RemoteDirectory(store))
+        index = await parts.enter_async_context(  # noqa: F841
+            open_index(settings, database, keyring, directory, store)
+        )
 
         async def probe() -> None:
             await directory.refresh()

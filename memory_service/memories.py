@@ -9,7 +9,7 @@ from backstay.shared.ids import checked_id, new_id, not_found
 from backstay.shared.paging import checked_cursor, checked_limit
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
-from memory_service.terms import terms_of
+from memory_service.search.terms import terms_of
 
 _MAX_TEXT_BYTES = 16 * 1024
 _KINDS = {messages.MEMORY_KIND_USER_PREFERENCE: "user-preference"}

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memory_service.terms import terms_of
+from memory_service.search.terms import terms_of
 
 
 @pytest.mark.parametrize(

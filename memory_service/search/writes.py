@@ -1,0 +1,92 @@
+"""The index's part of an owner's statement."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from backstay.shared.storage.keyring import Keyring
+from memory_service.search.entries import Digests, Entry
+from memory_service.search.terms import terms_of
+
+SEALED_PLACE = "entry"
+_COLUMNS = 8
+
+# Arrays of arrays must be rectangular, so each entry's terms travel as an array's text.
+_ADD = """
+new_entries AS (
+    INSERT INTO memory_service.entries
+    SELECT key, id, tenant, scope, group_digest,
+        coalesce(position, (extract(epoch FROM now()) * 1e6)::bigint + place),
+        terms::bigint[], sealed
+    FROM unnest(
+        ${}::bigint[], ${}::uuid[], ${}::text[], ${}::bytea[],
+        ${}::bigint[], ${}::bigint[], ${}::text[], ${}::bytea[]
+    ) WITH ORDINALITY
+        AS given (key, id, tenant, scope, group_digest, position, terms, sealed, place)
+    WHERE id IN (SELECT id FROM added)
+    ON CONFLICT DO NOTHING
+    RETURNING key, scope, terms
+), new_postings AS (
+    INSERT INTO memory_service.postings
+    SELECT term, key, occurrences, cardinality(terms)
+    FROM new_entries, LATERAL (
+        SELECT term, count(*) AS occurrences FROM unnest(terms) AS term GROUP BY term
+    ) AS counted
+)"""
+_REMOVE = """
+old_entries AS (
+    DELETE FROM memory_service.entries WHERE id = ANY(ARRAY(SELECT id FROM removed))
+    RETURNING key, scope, terms
+), old_postings AS (
+    DELETE FROM memory_service.postings WHERE ctid = ANY(ARRAY(
+        SELECT posting.ctid FROM old_entries, LATERAL (
+            SELECT ctid FROM memory_service.postings
+            WHERE term = ANY(terms) AND key = old_entries.key OFFSET 0
+        ) AS posting
+    ))
+)"""
+_GAINED = "SELECT scope, 1 AS entries, cardinality(terms) AS terms FROM new_entries"
+_LOST = "SELECT scope, -1 AS entries, -cardinality(terms) AS terms FROM old_entries"
+# In order, so that two statements cannot each hold a scope that the other needs.
+_COUNT = """
+counted_scopes AS (
+    INSERT INTO memory_service.scopes AS stored
+    SELECT scope, sum(entries), sum(terms) FROM ({}) AS changes GROUP BY scope ORDER BY scope
+    ON CONFLICT (scope) DO UPDATE SET
+        entry_count = stored.entry_count + excluded.entry_count,
+        term_count = stored.term_count + excluded.term_count
+)"""
+
+
+@cache
+def completed(sql: str, argument_count: int, *, adds: bool, removes: bool) -> str:
+    parts, changes = [], []
+    if adds:
+        parts.append(_ADD.format(*range(argument_count + 1, argument_count + 1 + _COLUMNS)))
+        changes.append(_GAINED)
+    if removes:
+        parts.append(_REMOVE)
+        changes.append(_LOST)
+    parts.append(_COUNT.format(" UNION ALL ".join(changes)))
+    before, after = sql.split("{index}")
+    return before + ",".join(parts) + after
+
+
+def columns_of(entries: Sequence[Entry], keyring: Keyring) -> list[Sequence[Any]]:
+    digests, rows = Digests(keyring), []
+    for entry in entries:
+        scope = digests.scope(entry.scope)
+        terms = sorted(digests.term(scope, term) for term in terms_of(entry.text).elements())
+        rows.append(
+            (
+                digests.key(entry.id),
+                entry.id,
+                entry.tenant,
+                scope,
+                None if entry.group is None else digests.group(scope, entry.group),
+                entry.position,
+                "{" + ",".join(map(str, terms)) + "}",
+                keyring.seal(entry.text.encode(), entry.id, SEALED_PLACE),
+            )
+        )
+    return [[row[column] for row in rows] for column in range(_COLUMNS)]
