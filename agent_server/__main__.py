@@ -14,6 +14,7 @@ from agent_server.api.usage import UsageServicer
 from agent_server.api.work_items import WorkItemServicer
 from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversations
+from agent_server.context.gathering import Gatherer
 from agent_server.direct.loop import DirectEngine
 from agent_server.direct.tool_calls import ToolCaller
 from agent_server.readiness import Readiness
@@ -53,7 +54,9 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
         models = await enter(ModelClient())
         images = Images(store)
         capacity = Capacity(lambda: runner.peers + 1)
-        direct = DirectEngine(models, ToolCaller(tool_host), Conversations(store), capacity, images)
+        tools = ToolCaller(tool_host)
+        gatherers: list[Gatherer] = []
+        direct = DirectEngine(models, tools, Conversations(store), capacity, images, gatherers)
         runner: Runner = Runner(
             store, commits, directory, {"direct": direct}, settings.max_active_runs
         )

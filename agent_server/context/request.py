@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agent_server.context.conversations import Conversation
+from agent_server.context.passages import fitting
 from agent_server.context.quotes import quote
 from agent_server.vision.images import ShownImage, require_showable
 from backstay.errors import BackstayError, Code
@@ -69,16 +70,22 @@ def build_request(
     instructions = screen.repeated("instructions", instructions, findings)
     output = operation.output and screen.schema("instructions", operation.output, findings)
     findings.add(conversation.turn.findings)
+    gathered = conversation.turn.passages or []
+    share = _prompt_tokens(deployment) * _FEWEST_BYTES_PER_TOKEN // 2
+    passages = [gathered[place] for place in fitting(gathered, share)]
+    for passage in passages:
+        findings.add(passage.findings)
     findings.raise_if_refused()
     head = request_head(deployment, instructions, tools, output)
-    turn = conversation.turn.encode(deployment.name)
+    turn = conversation.turn.encode(deployment.name, (), passages)
 
     needed = len(head) + len(turn)
     if needed > deployment.context_tokens * _MOST_BYTES_PER_TOKEN:
         raise TurnTooLong(deployment.name)
     if images:
         require_showable(guard, run.lease.actor_id, current, images)
-        turn = conversation.turn.encode(deployment.name, [image.data_url for image in images])
+        urls = [image.data_url for image in images]
+        turn = conversation.turn.encode(deployment.name, urls, passages)
         needed += len(images) * _IMAGE_TOKENS * _FEWEST_BYTES_PER_TOKEN
     room = _prompt_tokens(deployment) * _FEWEST_BYTES_PER_TOKEN - needed
     window = conversation.history.window(min(room, most_history_bytes))

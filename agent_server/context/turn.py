@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from agent_server.context.passages import Quoted, quoted, with_passages
 from backstay.agent.v1.runs_pb2 import Citation
 from backstay.errors import Code
 from backstay.internal.store.v1.log_pb2 import (
@@ -44,6 +45,7 @@ class Turn:
         self.invalid_rounds_in_a_row = 0
         self.rejected_answers = 0
         self.prepared: RunPrepared | None = None
+        self.passages: list[Quoted] | None = None  # None until they have been gathered.
         self.sources: list[Citation] = []
         self.image_ids: Sequence[str] = ()
         self.provider_ids: set[str] = set()
@@ -68,6 +70,12 @@ class Turn:
         """The input that may leave, as the run was started with it."""
         return self._events[0].run_started.message
 
+    @property
+    def prompt(self) -> str:
+        """The user's message as the model gets it, before the data policy."""
+        prepared = self.prepared
+        return prepared.prompt if prepared and prepared.HasField("prompt") else self.message
+
     def instructions(self, declared: str) -> str:
         prepared = self.prepared
         return prepared.instructions if prepared and prepared.HasField("instructions") else declared
@@ -80,6 +88,10 @@ class Turn:
                     self._start(event.run_started)
                 case "run_prepared":
                     self._add_prepared(event.run_prepared)
+                case "context_gathered":
+                    passages = event.context_gathered.passages
+                    self.passages = [quoted(each, self._screen) for each in passages]
+                    self.sources += [each.citation for each in passages if each.citation.id]
                 case "model_requested" if event.model_requested.egress.sensitive:
                     # A deploy may have made it so after the run had started.
                     self._too_sensitive = not self._screen.sensitive
@@ -94,9 +106,13 @@ class Turn:
                     self.rejected_answers += 1
             self._events.append(event)
 
-    def encode(self, deployment: str, image_urls: Sequence[str] = ()) -> bytes:
+    def encode(
+        self, deployment: str, image_urls: Sequence[str] = (), passages: Sequence[Quoted] = ()
+    ) -> bytes:
         """The turn so far, for a request."""
         messages = list(self._messages)
+        if passages:
+            messages[0] = with_passages(messages[0], passages)
         if image_urls:
             messages[0] = with_images(messages[0], image_urls)
         for place, (source, message) in self._with_reasoning.items():

@@ -1,7 +1,10 @@
 """The loop: ask the model, run the tools that it asks for, and ask again until it answers."""
 
+from collections.abc import Sequence
+
 from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversation, Conversations
+from agent_server.context.gathering import Gatherer, gather
 from agent_server.context.request import Tightened
 from agent_server.direct.attempts import Answer, Step
 from agent_server.direct.citations import citations
@@ -28,12 +31,14 @@ class DirectEngine:
         conversations: Conversations,
         capacity: Capacity,
         images: Images,
+        gatherers: Sequence[Gatherer] = (),
     ) -> None:
         self._models = models
         self._tools = tools
         self._capacity = capacity
         self._images = images
         self._conversations = conversations
+        self._gatherers = gatherers
 
     async def execute(self, run: ActiveRun) -> None:
         screen = Screen.of(run.release, run.operation)
@@ -51,6 +56,7 @@ class DirectEngine:
 
         if run.operation.needs_preparing and turn.prepared is None:
             await self._tools.prepare(run, turn)
+        await gather(self._gatherers, run, turn)
 
         while not run.released:
             await self._tools.finish_open_calls(run, turn)
