@@ -9,6 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from backstay.shared.limits import MAX_REQUEST_BYTES
+from backstay.shared.workflows.graph import Graph
 
 JsonSchema = dict[str, Any]
 
@@ -99,6 +100,7 @@ class Operation(Struct, frozen=True, kw_only=True):
     instructions: str
     route: str
     engine: str = "direct"
+    workflow: Graph | None = None  # With it, `tools` has those of all nodes, and `route` may be "".
     tools: tuple[str, ...] = ()
     input: JsonSchema | None = None  # None is `{"message": string}`.
     send: tuple[str, ...] = ()  # JSON pointers: the parts of a custom input that may leave.
