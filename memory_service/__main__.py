@@ -10,6 +10,7 @@ from backstay.shared.rpc.channel import connect
 from backstay.shared.rpc.server import serve_grpc
 from backstay.shared.settings import MemoryServiceSettings
 from backstay.shared.storage.setup import open_storage
+from memory_service.deliveries import delivering
 from memory_service.memories import MemoryServicer
 from memory_service.run_memories import RunMemoryServicer
 from memory_service.search import open_index
@@ -36,6 +37,7 @@ async def serving(settings: MemoryServiceSettings) -> AsyncIterator[None]:
             memories_pb2.DESCRIPTOR: memories,
             run_memories_pb2.DESCRIPTOR: RunMemoryServicer(directory, memories),
         }
+        await parts.enter_async_context(delivering(store, erasers=[]))
         async with serve_grpc(
             settings, directory, servicers, grace_seconds=settings.drain_seconds, probe=probe
         ):

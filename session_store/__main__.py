@@ -6,6 +6,7 @@ from backstay.internal.store.v1 import (
     artifacts_pb2,
     audit_pb2,
     directory_pb2,
+    forgetting_pb2,
     metering_pb2,
     releases_pb2,
     store_pb2,
@@ -21,6 +22,7 @@ from session_store.artifacts.servicer import ArtifactStoreServicer
 from session_store.audit.log import AuditLog
 from session_store.audit.servicer import AuditServicer
 from session_store.directory import DirectoryServicer
+from session_store.forgetting.servicer import ForgettingServicer
 from session_store.grants import Grants
 from session_store.identities import set_admin_token
 from session_store.releases import ReleaseStoreServicer
@@ -53,6 +55,7 @@ async def serving(settings: SessionStoreSettings) -> AsyncIterator[None]:
                 {
                     artifacts_pb2.DESCRIPTOR: artifacts,
                     store_pb2.DESCRIPTOR: store,
+                    forgetting_pb2.DESCRIPTOR: ForgettingServicer(database, audit_log),
                     releases_pb2.DESCRIPTOR: ReleaseStoreServicer(database, keyring, audit_log),
                     directory_pb2.DESCRIPTOR: actors_and_releases,
                     audit_pb2.DESCRIPTOR: AuditServicer(database, keyring, audit_log),

@@ -28,7 +28,8 @@ SELECT revision, release_digest, ARRAY(
     FROM session_store.actors
     WHERE actors.revision > $1 ORDER BY actors.revision LIMIT {_PAGE_RECORDS}
 ), ARRAY(
-    SELECT (tenants.revision, record::text) FROM session_store.tenants
+    SELECT (tenants.revision, (record || jsonb_build_object('invalidatedAt', invalidated_at))::text)
+    FROM session_store.tenants
     WHERE tenants.revision > $1 ORDER BY tenants.revision LIMIT {_PAGE_RECORDS}
 )
 FROM session_store.directory WHERE only_row

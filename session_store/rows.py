@@ -14,6 +14,7 @@ from backstay.internal.store.v1.changes_pb2 import Change
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from session_store.audit.chain import ChainWriter
+from session_store.forgetting import uses
 from session_store.ledger.state import TENANT_PREFIX, Ledger, Session, idempotency_digest
 from session_store.log import event_row
 from session_store.tables import (
@@ -98,6 +99,7 @@ _ON_CONFLICT = {
     """,
     EVENTS: "",
     **usage.ON_CONFLICT,
+    **uses.ON_CONFLICT,
     COMMANDS: f"""
         ON CONFLICT (run_id, tool_call_id) DO UPDATE SET
         {_take_new("worker_id start_id reported_lost sealed_call sealed_receipt")}
@@ -204,6 +206,7 @@ class Rows:
                 codec.work_item_row(ledger.work_items[i]) for i in ledger.changed_work_items
             ],
             **usage.usage_rows(ledger),
+            **uses.use_rows(ledger),
         }
         ended_with_reasoning: list[Row] = [
             (addition.run.session_id, addition.run.first_sequence)

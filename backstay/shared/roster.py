@@ -26,6 +26,7 @@ class Tenant:
     grants: dict[str, re.Pattern[str]] = field(default_factory=dict)
     features_off: frozenset[str] = frozenset()
     entitled_until: dict[str, float] = field(default_factory=dict)
+    invalidated_at: int = 0
 
 
 _UNTOUCHED = Tenant()
@@ -66,6 +67,7 @@ class Roster:
             {name: compile_patterns(role.permissions) for name, role in record.roles.items()},
             frozenset(record.features_off),
             {key: _expiry(each) for key, each in record.entitlements.items()},
+            record.invalidated_at,
         )
 
     def tenant(self, tenant_id: str) -> Tenant:

@@ -122,8 +122,11 @@ class TenantRecord(_message.Message):
     ROLES_FIELD_NUMBER: _builtins.int
     FEATURES_OFF_FIELD_NUMBER: _builtins.int
     ENTITLEMENTS_FIELD_NUMBER: _builtins.int
+    INVALIDATED_AT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     disabled: _builtins.bool
+    invalidated_at: _builtins.int
+    """The revision of its latest invalidation, or 0. The store keeps it, and a write cannot set it."""
     @_builtins.property
     def roles(self) -> _containers.MessageMap[_builtins.str, _tenants_pb2.Role]: ...
     @_builtins.property
@@ -138,10 +141,11 @@ class TenantRecord(_message.Message):
         roles: _abc.Mapping[_builtins.str, _tenants_pb2.Role] | None = ...,
         features_off: _abc.Iterable[_builtins.str] | None = ...,
         entitlements: _abc.Mapping[_builtins.str, _tenants_pb2.Entitlement] | None = ...,
+        invalidated_at: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["disabled", b"disabled", "entitlements", b"entitlements", "features_off", b"features_off", "id", b"id", "roles", b"roles"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["disabled", b"disabled", "entitlements", b"entitlements", "features_off", b"features_off", "id", b"id", "invalidated_at", b"invalidated_at", "roles", b"roles"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

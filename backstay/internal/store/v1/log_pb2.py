@@ -26,7 +26,7 @@ from backstay.agent.v1 import events_pb2 as backstay_dot_agent_dot_v1_dot_events
 from backstay.agent.v1 import runs_pb2 as backstay_dot_agent_dot_v1_dot_runs__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$backstay/internal/store/v1/log.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a\x1e\x62\x61\x63kstay/agent/v1/events.proto\x1a\x1c\x62\x61\x63kstay/agent/v1/runs.proto\"\xba\x0b\n\x05\x45vent\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\x39\n\x07\x61ttempt\x18\x1e \x01(\x0b\x32(.backstay.internal.store.v1.AttemptFacts\x12=\n\x0brun_started\x18\x03 \x01(\x0b\x32&.backstay.internal.store.v1.RunStartedH\x00\x12\x34\n\x0brun_resumed\x18\x04 \x01(\x0b\x32\x1d.backstay.agent.v1.RunResumedH\x00\x12\x36\n\x0coutput_delta\x18\x05 \x01(\x0b\x32\x1e.backstay.agent.v1.OutputDeltaH\x00\x12\x36\n\x0coutput_reset\x18\x06 \x01(\x0b\x32\x1e.backstay.agent.v1.OutputResetH\x00\x12:\n\x0etool_requested\x18\x07 \x01(\x0b\x32 .backstay.agent.v1.ToolRequestedH\x00\x12\x43\n\x0etool_completed\x18\x08 \x01(\x0b\x32).backstay.internal.store.v1.ToolCompletedH\x00\x12:\n\x0eusage_reported\x18\t \x01(\x0b\x32 .backstay.agent.v1.UsageReportedH\x00\x12\x41\n\rrun_completed\x18\n \x01(\x0b\x32(.backstay.internal.store.v1.RunCompletedH\x00\x12\x32\n\nrun_failed\x18\x0b \x01(\x0b\x32\x1c.backstay.agent.v1.RunFailedH\x00\x12\x38\n\rrun_cancelled\x18\x0c \x01(\x0b\x32\x1f.backstay.agent.v1.RunCancelledH\x00\x12@\n\x11\x61pproval_required\x18\x11 \x01(\x0b\x32#.backstay.agent.v1.ApprovalRequiredH\x00\x12@\n\x11\x61pproval_resolved\x18\x12 \x01(\x0b\x32#.backstay.agent.v1.ApprovalResolvedH\x00\x12\x45\n\x14tool_outcome_unknown\x18\x13 \x01(\x0b\x32%.backstay.agent.v1.ToolOutcomeUnknownH\x00\x12\x45\n\x0fmodel_requested\x18\r \x01(\x0b\x32*.backstay.internal.store.v1.ModelRequestedH\x00\x12\x45\n\x0fmodel_responded\x18\x0e \x01(\x0b\x32*.backstay.internal.store.v1.ModelRespondedH\x00\x12\x43\n\x0ereasoning_kept\x18\x0f \x01(\x0b\x32).backstay.internal.store.v1.ReasoningKeptH\x00\x12\x45\n\x0f\x61nswer_rejected\x18\x10 \x01(\x0b\x32*.backstay.internal.store.v1.AnswerRejectedH\x00\x12?\n\x0crun_prepared\x18\x14 \x01(\x0b\x32\'.backstay.internal.store.v1.RunPreparedH\x00\x12I\n\x11prepare_requested\x18\x15 \x01(\x0b\x32,.backstay.internal.store.v1.PrepareRequestedH\x00\x12?\n\x0cmodel_failed\x18( \x01(\x0b\x32\'.backstay.internal.store.v1.ModelFailedH\x00\x12G\n\x10\x63ontext_gathered\x18) \x01(\x0b\x32+.backstay.internal.store.v1.ContextGatheredH\x00\x42\x06\n\x04kind\"Z\n\x0c\x41ttemptFacts\x12\x10\n\x08unserved\x18\x01 \x01(\x08\x12 \n\x13\x66irst_token_seconds\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x16\n\x14_first_token_seconds\"k\n\x05Quote\x12\x14\n\x0cinput_tokens\x18\x01 \x01(\r\x12\x15\n\routput_tokens\x18\x02 \x01(\r\x12\x35\n\x05price\x18\x03 \x01(\x0b\x32&.backstay.internal.store.v1.TokenPrice\";\n\nTokenPrice\x12\r\n\x05input\x18\x01 \x01(\x04\x12\x0e\n\x06\x63\x61\x63hed\x18\x02 \x01(\x04\x12\x0e\n\x06output\x18\x03 \x01(\x04\"q\n\nRunStarted\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x12\n\ninput_json\x18\x02 \x01(\x0c\x12\x11\n\timage_ids\x18\x0c \x03(\t\x12\x18\n\x10\x64\x61ta_policy_json\x18\x0e \x01(\x0c\x12\x11\n\tsensitive\x18\x0f \x01(\x08\"\x12\n\x10PrepareRequested\"\xbc\x01\n\x0bRunPrepared\x12\x19\n\x0cinstructions\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x13\n\x06prompt\x18\x02 \x01(\tH\x01\x88\x01\x01\x12,\n\x07sources\x18\x03 \x03(\x0b\x32\x1b.backstay.agent.v1.Citation\x12\x33\n\x04uses\x18\x04 \x03(\x0b\x32%.backstay.internal.store.v1.SourceUseB\x0f\n\r_instructionsB\t\n\x07_prompt\"H\n\x0f\x43ontextGathered\x12\x35\n\x08passages\x18\x01 \x03(\x0b\x32#.backstay.internal.store.v1.Passage\"z\n\x07Passage\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x32\n\x03use\x18\x02 \x01(\x0b\x32%.backstay.internal.store.v1.SourceUse\x12-\n\x08\x63itation\x18\x03 \x01(\x0b\x32\x1b.backstay.agent.v1.Citation\"\xd8\x01\n\tSourceUse\x12\x35\n\x06source\x18\x01 \x01(\x0b\x32%.backstay.internal.store.v1.SourceRef\x12\x0e\n\x06\x64igest\x18\x02 \x01(\x0c\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x12\n\nexpires_at\x18\x04 \x01(\x01\x12\x13\n\x0bpermissions\x18\x05 \x03(\t\x12\x0e\n\x06scopes\x18\x06 \x03(\t\x12;\n\x0c\x64\x65rived_from\x18\x07 \x03(\x0b\x32%.backstay.internal.store.v1.SourceRef\"6\n\tSourceRef\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\"\xd4\x01\n\x0eModelRequested\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12;\n\x07\x63ontext\x18\x02 \x01(\x0b\x32*.backstay.internal.store.v1.ContextVersion\x12\x32\n\x06\x65gress\x18\x03 \x01(\x0b\x32\".backstay.internal.store.v1.Egress\x12\x30\n\x05quote\x18\n \x01(\x0b\x32!.backstay.internal.store.v1.Quote\x12\x0e\n\x06\x65ngine\x18\x0e \x01(\t\"\xad\x01\n\x0e\x43ontextVersion\x12\x16\n\x0erelease_digest\x18\x01 \x01(\t\x12\x11\n\ttool_keys\x18\x02 \x03(\t\x12\x14\n\x0chistory_from\x18\x03 \x01(\x04\x12\x17\n\x0fhistory_through\x18\x04 \x01(\x04\x12\x16\n\x0eturns_left_out\x18\x05 \x01(\r\x12\x16\n\x0erequest_digest\x18\x06 \x01(\x0c\x12\x11\n\timage_ids\x18\x0c \x03(\t\"{\n\x06\x45gress\x12\x12\n\ndeployment\x18\x01 \x01(\t\x12\x10\n\x08\x65ndpoint\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x15\n\rrequest_bytes\x18\x04 \x01(\r\x12\x12\n\nredactions\x18\x05 \x01(\r\x12\x11\n\tsensitive\x18\x0e \x01(\x08\"@\n\x0bModelFailed\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\x12\x12\n\ndeployment\x18\x03 \x01(\t\"i\n\x0eModelResponded\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x38\n\ntool_calls\x18\x03 \x03(\x0b\x32$.backstay.internal.store.v1.ToolCall\"\x8e\x01\n\x08ToolCall\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x10\n\x08tool_key\x18\x02 \x01(\t\x12\x15\n\rprovider_name\x18\x03 \x01(\t\x12\x13\n\x0bprovider_id\x18\x04 \x01(\t\x12\x1b\n\x0e\x61rguments_json\x18\x05 \x01(\x0cH\x00\x88\x01\x01\x42\x11\n\x0f_arguments_json\"L\n\rReasoningKept\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12\x12\n\ndeployment\x18\x02 \x01(\t\x12\x16\n\x0ereasoning_json\x18\x03 \x01(\x0c\"$\n\x0e\x41nswerRejected\x12\x12\n\ncorrection\x18\x01 \x01(\t\"o\n\rToolCompleted\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x10\n\x08tool_key\x18\x02 \x01(\t\x12\x36\n\x06result\x18\x03 \x01(\x0b\x32&.backstay.internal.store.v1.ToolResult\"\xa5\x01\n\nToolResult\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x17\n\nerror_code\x18\x02 \x01(\tH\x00\x88\x01\x01\x12,\n\x07sources\x18\x03 \x03(\x0b\x32\x1b.backstay.agent.v1.Citation\x12\x33\n\x04uses\x18\x04 \x03(\x0b\x32%.backstay.internal.store.v1.SourceUseB\r\n\x0b_error_code\"\x99\x01\n\x0b\x43ommandCall\x12\x10\n\x08tool_key\x18\x01 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x02 \x01(\x0c\x12\x0f\n\x07\x62inding\x18\x03 \x01(\x0c\x12\x12\n\nidempotent\x18\x04 \x01(\x08\x12;\n\x08\x61pproval\x18\x05 \x01(\x0b\x32).backstay.internal.store.v1.ApprovalTerms\"i\n\rApprovalTerms\x12\r\n\x05roles\x18\x01 \x03(\t\x12\x17\n\x0ftimeout_seconds\x18\x02 \x01(\x01\x12\x12\n\nallow_self\x18\x03 \x01(\x08\x12\x1c\n\x14\x63ontinue_if_rejected\x18\x04 \x01(\x08\"h\n\x0cRunCompleted\x12\x18\n\x0boutput_json\x18\x01 \x01(\x0cH\x00\x88\x01\x01\x12.\n\tcitations\x18\x02 \x03(\x0b\x32\x1b.backstay.agent.v1.CitationB\x0e\n\x0c_output_jsonb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$backstay/internal/store/v1/log.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a\x1e\x62\x61\x63kstay/agent/v1/events.proto\x1a\x1c\x62\x61\x63kstay/agent/v1/runs.proto\"\x83\x0c\n\x05\x45vent\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\x39\n\x07\x61ttempt\x18\x1e \x01(\x0b\x32(.backstay.internal.store.v1.AttemptFacts\x12=\n\x0brun_started\x18\x03 \x01(\x0b\x32&.backstay.internal.store.v1.RunStartedH\x00\x12\x34\n\x0brun_resumed\x18\x04 \x01(\x0b\x32\x1d.backstay.agent.v1.RunResumedH\x00\x12\x36\n\x0coutput_delta\x18\x05 \x01(\x0b\x32\x1e.backstay.agent.v1.OutputDeltaH\x00\x12\x36\n\x0coutput_reset\x18\x06 \x01(\x0b\x32\x1e.backstay.agent.v1.OutputResetH\x00\x12:\n\x0etool_requested\x18\x07 \x01(\x0b\x32 .backstay.agent.v1.ToolRequestedH\x00\x12\x43\n\x0etool_completed\x18\x08 \x01(\x0b\x32).backstay.internal.store.v1.ToolCompletedH\x00\x12:\n\x0eusage_reported\x18\t \x01(\x0b\x32 .backstay.agent.v1.UsageReportedH\x00\x12\x41\n\rrun_completed\x18\n \x01(\x0b\x32(.backstay.internal.store.v1.RunCompletedH\x00\x12\x32\n\nrun_failed\x18\x0b \x01(\x0b\x32\x1c.backstay.agent.v1.RunFailedH\x00\x12\x38\n\rrun_cancelled\x18\x0c \x01(\x0b\x32\x1f.backstay.agent.v1.RunCancelledH\x00\x12@\n\x11\x61pproval_required\x18\x11 \x01(\x0b\x32#.backstay.agent.v1.ApprovalRequiredH\x00\x12@\n\x11\x61pproval_resolved\x18\x12 \x01(\x0b\x32#.backstay.agent.v1.ApprovalResolvedH\x00\x12\x45\n\x14tool_outcome_unknown\x18\x13 \x01(\x0b\x32%.backstay.agent.v1.ToolOutcomeUnknownH\x00\x12\x45\n\x0fmodel_requested\x18\r \x01(\x0b\x32*.backstay.internal.store.v1.ModelRequestedH\x00\x12\x45\n\x0fmodel_responded\x18\x0e \x01(\x0b\x32*.backstay.internal.store.v1.ModelRespondedH\x00\x12\x43\n\x0ereasoning_kept\x18\x0f \x01(\x0b\x32).backstay.internal.store.v1.ReasoningKeptH\x00\x12\x45\n\x0f\x61nswer_rejected\x18\x10 \x01(\x0b\x32*.backstay.internal.store.v1.AnswerRejectedH\x00\x12?\n\x0crun_prepared\x18\x14 \x01(\x0b\x32\'.backstay.internal.store.v1.RunPreparedH\x00\x12I\n\x11prepare_requested\x18\x15 \x01(\x0b\x32,.backstay.internal.store.v1.PrepareRequestedH\x00\x12?\n\x0cmodel_failed\x18( \x01(\x0b\x32\'.backstay.internal.store.v1.ModelFailedH\x00\x12G\n\x10\x63ontext_gathered\x18) \x01(\x0b\x32+.backstay.internal.store.v1.ContextGatheredH\x00\x12G\n\x10sources_withheld\x18< \x01(\x0b\x32+.backstay.internal.store.v1.SourcesWithheldH\x00\x42\x06\n\x04kind\"Z\n\x0c\x41ttemptFacts\x12\x10\n\x08unserved\x18\x01 \x01(\x08\x12 \n\x13\x66irst_token_seconds\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x16\n\x14_first_token_seconds\"k\n\x05Quote\x12\x14\n\x0cinput_tokens\x18\x01 \x01(\r\x12\x15\n\routput_tokens\x18\x02 \x01(\r\x12\x35\n\x05price\x18\x03 \x01(\x0b\x32&.backstay.internal.store.v1.TokenPrice\";\n\nTokenPrice\x12\r\n\x05input\x18\x01 \x01(\x04\x12\x0e\n\x06\x63\x61\x63hed\x18\x02 \x01(\x04\x12\x0e\n\x06output\x18\x03 \x01(\x04\"q\n\nRunStarted\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x12\n\ninput_json\x18\x02 \x01(\x0c\x12\x11\n\timage_ids\x18\x0c \x03(\t\x12\x18\n\x10\x64\x61ta_policy_json\x18\x0e \x01(\x0c\x12\x11\n\tsensitive\x18\x0f \x01(\x08\"\x12\n\x10PrepareRequested\"\xbc\x01\n\x0bRunPrepared\x12\x19\n\x0cinstructions\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x13\n\x06prompt\x18\x02 \x01(\tH\x01\x88\x01\x01\x12,\n\x07sources\x18\x03 \x03(\x0b\x32\x1b.backstay.agent.v1.Citation\x12\x33\n\x04uses\x18\x04 \x03(\x0b\x32%.backstay.internal.store.v1.SourceUseB\x0f\n\r_instructionsB\t\n\x07_prompt\"H\n\x0f\x43ontextGathered\x12\x35\n\x08passages\x18\x01 \x03(\x0b\x32#.backstay.internal.store.v1.Passage\"z\n\x07Passage\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x32\n\x03use\x18\x02 \x01(\x0b\x32%.backstay.internal.store.v1.SourceUse\x12-\n\x08\x63itation\x18\x03 \x01(\x0b\x32\x1b.backstay.agent.v1.Citation\"\xd8\x01\n\tSourceUse\x12\x35\n\x06source\x18\x01 \x01(\x0b\x32%.backstay.internal.store.v1.SourceRef\x12\x0e\n\x06\x64igest\x18\x02 \x01(\x0c\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x12\n\nexpires_at\x18\x04 \x01(\x01\x12\x13\n\x0bpermissions\x18\x05 \x03(\t\x12\x0e\n\x06scopes\x18\x06 \x03(\t\x12;\n\x0c\x64\x65rived_from\x18\x07 \x03(\x0b\x32%.backstay.internal.store.v1.SourceRef\"`\n\x0fSourcesWithheld\x12\x15\n\rfrom_sequence\x18\x01 \x01(\x04\x12\x36\n\x07sources\x18\x02 \x03(\x0b\x32%.backstay.internal.store.v1.SourceRef\"6\n\tSourceRef\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\"\xd4\x01\n\x0eModelRequested\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12;\n\x07\x63ontext\x18\x02 \x01(\x0b\x32*.backstay.internal.store.v1.ContextVersion\x12\x32\n\x06\x65gress\x18\x03 \x01(\x0b\x32\".backstay.internal.store.v1.Egress\x12\x30\n\x05quote\x18\n \x01(\x0b\x32!.backstay.internal.store.v1.Quote\x12\x0e\n\x06\x65ngine\x18\x0e \x01(\t\"\xad\x01\n\x0e\x43ontextVersion\x12\x16\n\x0erelease_digest\x18\x01 \x01(\t\x12\x11\n\ttool_keys\x18\x02 \x03(\t\x12\x14\n\x0chistory_from\x18\x03 \x01(\x04\x12\x17\n\x0fhistory_through\x18\x04 \x01(\x04\x12\x16\n\x0eturns_left_out\x18\x05 \x01(\r\x12\x16\n\x0erequest_digest\x18\x06 \x01(\x0c\x12\x11\n\timage_ids\x18\x0c \x03(\t\"{\n\x06\x45gress\x12\x12\n\ndeployment\x18\x01 \x01(\t\x12\x10\n\x08\x65ndpoint\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x15\n\rrequest_bytes\x18\x04 \x01(\r\x12\x12\n\nredactions\x18\x05 \x01(\r\x12\x11\n\tsensitive\x18\x0e \x01(\x08\"@\n\x0bModelFailed\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\x12\x12\n\ndeployment\x18\x03 \x01(\t\"i\n\x0eModelResponded\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x38\n\ntool_calls\x18\x03 \x03(\x0b\x32$.backstay.internal.store.v1.ToolCall\"\x8e\x01\n\x08ToolCall\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x10\n\x08tool_key\x18\x02 \x01(\t\x12\x15\n\rprovider_name\x18\x03 \x01(\t\x12\x13\n\x0bprovider_id\x18\x04 \x01(\t\x12\x1b\n\x0e\x61rguments_json\x18\x05 \x01(\x0cH\x00\x88\x01\x01\x42\x11\n\x0f_arguments_json\"L\n\rReasoningKept\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12\x12\n\ndeployment\x18\x02 \x01(\t\x12\x16\n\x0ereasoning_json\x18\x03 \x01(\x0c\"$\n\x0e\x41nswerRejected\x12\x12\n\ncorrection\x18\x01 \x01(\t\"o\n\rToolCompleted\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x10\n\x08tool_key\x18\x02 \x01(\t\x12\x36\n\x06result\x18\x03 \x01(\x0b\x32&.backstay.internal.store.v1.ToolResult\"\xa5\x01\n\nToolResult\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x17\n\nerror_code\x18\x02 \x01(\tH\x00\x88\x01\x01\x12,\n\x07sources\x18\x03 \x03(\x0b\x32\x1b.backstay.agent.v1.Citation\x12\x33\n\x04uses\x18\x04 \x03(\x0b\x32%.backstay.internal.store.v1.SourceUseB\r\n\x0b_error_code\"\x99\x01\n\x0b\x43ommandCall\x12\x10\n\x08tool_key\x18\x01 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x02 \x01(\x0c\x12\x0f\n\x07\x62inding\x18\x03 \x01(\x0c\x12\x12\n\nidempotent\x18\x04 \x01(\x08\x12;\n\x08\x61pproval\x18\x05 \x01(\x0b\x32).backstay.internal.store.v1.ApprovalTerms\"i\n\rApprovalTerms\x12\r\n\x05roles\x18\x01 \x03(\t\x12\x17\n\x0ftimeout_seconds\x18\x02 \x01(\x01\x12\x12\n\nallow_self\x18\x03 \x01(\x08\x12\x1c\n\x14\x63ontinue_if_rejected\x18\x04 \x01(\x08\"h\n\x0cRunCompleted\x12\x18\n\x0boutput_json\x18\x01 \x01(\x0cH\x00\x88\x01\x01\x12.\n\tcitations\x18\x02 \x03(\x0b\x32\x1b.backstay.agent.v1.CitationB\x0e\n\x0c_output_jsonb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,51 +34,53 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.internal.store.v1.
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_EVENT']._serialized_start=131
-  _globals['_EVENT']._serialized_end=1597
-  _globals['_ATTEMPTFACTS']._serialized_start=1599
-  _globals['_ATTEMPTFACTS']._serialized_end=1689
-  _globals['_QUOTE']._serialized_start=1691
-  _globals['_QUOTE']._serialized_end=1798
-  _globals['_TOKENPRICE']._serialized_start=1800
-  _globals['_TOKENPRICE']._serialized_end=1859
-  _globals['_RUNSTARTED']._serialized_start=1861
-  _globals['_RUNSTARTED']._serialized_end=1974
-  _globals['_PREPAREREQUESTED']._serialized_start=1976
-  _globals['_PREPAREREQUESTED']._serialized_end=1994
-  _globals['_RUNPREPARED']._serialized_start=1997
-  _globals['_RUNPREPARED']._serialized_end=2185
-  _globals['_CONTEXTGATHERED']._serialized_start=2187
-  _globals['_CONTEXTGATHERED']._serialized_end=2259
-  _globals['_PASSAGE']._serialized_start=2261
-  _globals['_PASSAGE']._serialized_end=2383
-  _globals['_SOURCEUSE']._serialized_start=2386
-  _globals['_SOURCEUSE']._serialized_end=2602
-  _globals['_SOURCEREF']._serialized_start=2604
-  _globals['_SOURCEREF']._serialized_end=2658
-  _globals['_MODELREQUESTED']._serialized_start=2661
-  _globals['_MODELREQUESTED']._serialized_end=2873
-  _globals['_CONTEXTVERSION']._serialized_start=2876
-  _globals['_CONTEXTVERSION']._serialized_end=3049
-  _globals['_EGRESS']._serialized_start=3051
-  _globals['_EGRESS']._serialized_end=3174
-  _globals['_MODELFAILED']._serialized_start=3176
-  _globals['_MODELFAILED']._serialized_end=3240
-  _globals['_MODELRESPONDED']._serialized_start=3242
-  _globals['_MODELRESPONDED']._serialized_end=3347
-  _globals['_TOOLCALL']._serialized_start=3350
-  _globals['_TOOLCALL']._serialized_end=3492
-  _globals['_REASONINGKEPT']._serialized_start=3494
-  _globals['_REASONINGKEPT']._serialized_end=3570
-  _globals['_ANSWERREJECTED']._serialized_start=3572
-  _globals['_ANSWERREJECTED']._serialized_end=3608
-  _globals['_TOOLCOMPLETED']._serialized_start=3610
-  _globals['_TOOLCOMPLETED']._serialized_end=3721
-  _globals['_TOOLRESULT']._serialized_start=3724
-  _globals['_TOOLRESULT']._serialized_end=3889
-  _globals['_COMMANDCALL']._serialized_start=3892
-  _globals['_COMMANDCALL']._serialized_end=4045
-  _globals['_APPROVALTERMS']._serialized_start=4047
-  _globals['_APPROVALTERMS']._serialized_end=4152
-  _globals['_RUNCOMPLETED']._serialized_start=4154
-  _globals['_RUNCOMPLETED']._serialized_end=4258
+  _globals['_EVENT']._serialized_end=1670
+  _globals['_ATTEMPTFACTS']._serialized_start=1672
+  _globals['_ATTEMPTFACTS']._serialized_end=1762
+  _globals['_QUOTE']._serialized_start=1764
+  _globals['_QUOTE']._serialized_end=1871
+  _globals['_TOKENPRICE']._serialized_start=1873
+  _globals['_TOKENPRICE']._serialized_end=1932
+  _globals['_RUNSTARTED']._serialized_start=1934
+  _globals['_RUNSTARTED']._serialized_end=2047
+  _globals['_PREPAREREQUESTED']._serialized_start=2049
+  _globals['_PREPAREREQUESTED']._serialized_end=2067
+  _globals['_RUNPREPARED']._serialized_start=2070
+  _globals['_RUNPREPARED']._serialized_end=2258
+  _globals['_CONTEXTGATHERED']._serialized_start=2260
+  _globals['_CONTEXTGATHERED']._serialized_end=2332
+  _globals['_PASSAGE']._serialized_start=2334
+  _globals['_PASSAGE']._serialized_end=2456
+  _globals['_SOURCEUSE']._serialized_start=2459
+  _globals['_SOURCEUSE']._serialized_end=2675
+  _globals['_SOURCESWITHHELD']._serialized_start=2677
+  _globals['_SOURCESWITHHELD']._serialized_end=2773
+  _globals['_SOURCEREF']._serialized_start=2775
+  _globals['_SOURCEREF']._serialized_end=2829
+  _globals['_MODELREQUESTED']._serialized_start=2832
+  _globals['_MODELREQUESTED']._serialized_end=3044
+  _globals['_CONTEXTVERSION']._serialized_start=3047
+  _globals['_CONTEXTVERSION']._serialized_end=3220
+  _globals['_EGRESS']._serialized_start=3222
+  _globals['_EGRESS']._serialized_end=3345
+  _globals['_MODELFAILED']._serialized_start=3347
+  _globals['_MODELFAILED']._serialized_end=3411
+  _globals['_MODELRESPONDED']._serialized_start=3413
+  _globals['_MODELRESPONDED']._serialized_end=3518
+  _globals['_TOOLCALL']._serialized_start=3521
+  _globals['_TOOLCALL']._serialized_end=3663
+  _globals['_REASONINGKEPT']._serialized_start=3665
+  _globals['_REASONINGKEPT']._serialized_end=3741
+  _globals['_ANSWERREJECTED']._serialized_start=3743
+  _globals['_ANSWERREJECTED']._serialized_end=3779
+  _globals['_TOOLCOMPLETED']._serialized_start=3781
+  _globals['_TOOLCOMPLETED']._serialized_end=3892
+  _globals['_TOOLRESULT']._serialized_start=3895
+  _globals['_TOOLRESULT']._serialized_end=4060
+  _globals['_COMMANDCALL']._serialized_start=4063
+  _globals['_COMMANDCALL']._serialized_end=4216
+  _globals['_APPROVALTERMS']._serialized_start=4218
+  _globals['_APPROVALTERMS']._serialized_end=4323
+  _globals['_RUNCOMPLETED']._serialized_start=4325
+  _globals['_RUNCOMPLETED']._serialized_end=4429
 # @@protoc_insertion_point(module_scope)

@@ -50,6 +50,7 @@ class Event(_message.Message):
     PREPARE_REQUESTED_FIELD_NUMBER: _builtins.int
     MODEL_FAILED_FIELD_NUMBER: _builtins.int
     CONTEXT_GATHERED_FIELD_NUMBER: _builtins.int
+    SOURCES_WITHHELD_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The envelope, which the store fills in on the way out. A session's runs share one sequence."""
     sequence: _builtins.int
@@ -101,6 +102,8 @@ class Event(_message.Message):
     def model_failed(self) -> Global___ModelFailed: ...
     @_builtins.property
     def context_gathered(self) -> Global___ContextGathered: ...
+    @_builtins.property
+    def sources_withheld(self) -> Global___SourcesWithheld: ...
     def __init__(
         self,
         *,
@@ -128,12 +131,13 @@ class Event(_message.Message):
         prepare_requested: Global___PrepareRequested | None = ...,
         model_failed: Global___ModelFailed | None = ...,
         context_gathered: Global___ContextGathered | None = ...,
+        sources_withheld: Global___SourcesWithheld | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "sources_withheld", b"sources_withheld", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "sources_withheld", b"sources_withheld", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "model_requested", "model_responded", "reasoning_kept", "answer_rejected", "run_prepared", "prepare_requested", "model_failed", "context_gathered"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "model_requested", "model_responded", "reasoning_kept", "answer_rejected", "run_prepared", "prepare_requested", "model_failed", "context_gathered", "sources_withheld"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -419,6 +423,34 @@ class SourceUse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SourceUse: _TypeAlias = SourceUse  # noqa: Y015
+
+@_typing.final
+class SourcesWithheld(_message.Message):
+    """A source that the session had used may no longer be shown. What the model wrote and what it was
+    given, from a sequence up to this event, leaves every later request. The user's messages stay.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FROM_SEQUENCE_FIELD_NUMBER: _builtins.int
+    SOURCES_FIELD_NUMBER: _builtins.int
+    from_sequence: _builtins.int
+    """The first of the turn that first used any of them."""
+    @_builtins.property
+    def sources(self) -> _containers.RepeatedCompositeFieldContainer[Global___SourceRef]: ...
+    def __init__(
+        self,
+        *,
+        from_sequence: _builtins.int = ...,
+        sources: _abc.Iterable[Global___SourceRef] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["from_sequence", b"from_sequence", "sources", b"sources"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SourcesWithheld: _TypeAlias = SourcesWithheld  # noqa: Y015
 
 @_typing.final
 class SourceRef(_message.Message):

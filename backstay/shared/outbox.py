@@ -1,0 +1,37 @@
+"""A consumer of the store's outbox: it claims deliveries, makes them and acknowledges them."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+
+from backstay.agent.v1.sources_pb2 import Invalidation
+from backstay.shared.logs import log
+from backstay.shared.tasks import is_outage, repeating
+
+# Removes one owner's share of what an invalidation covers. It may be called again, at the same
+# time on another replica, and after a crash at any point. If it raises, it is tried again later.
+Eraser = Callable[[Invalidation], Awaitable[None]]
+# Acknowledges some invalidations by their ids, and leases at most so many more.
+Claim = Callable[[Sequence[str], int], Awaitable[Sequence[Invalidation]]]
+
+PAUSE_SECONDS = 0.5
+_BATCH = 32
+
+
+def consuming(claim: Claim, erasers: Sequence[Eraser]) -> AbstractAsyncContextManager[None]:
+    async def deliver(invalidation: Invalidation) -> bool:
+        try:
+            for erase in erasers:
+                await erase(invalidation)
+        except Exception as error:
+            if not is_outage(error):
+                facts = {"invalidation_id": invalidation.invalidation_id}
+                log.exception("a delivery failed", extra=facts)
+            return False
+        return True
+
+    async def drain() -> None:
+        done: list[str] = []
+        while claimed := await claim(done, _BATCH):
+            done = [each.invalidation_id for each in claimed if await deliver(each)]
+
+    return repeating(drain, pause=PAUSE_SECONDS)

@@ -1,0 +1,1 @@
+"""Tombstones, the outbox that follows them up, and the uses of sources."""
