@@ -10,6 +10,7 @@ from backstay.internal.store.v1 import (
     metering_pb2,
     releases_pb2,
     store_pb2,
+    workflows_pb2,
 )
 from backstay.shared.directory import Directory
 from backstay.shared.process import run_service
@@ -26,6 +27,7 @@ from session_store.forgetting.servicer import ForgettingServicer
 from session_store.grants import Grants
 from session_store.identities import set_admin_token
 from session_store.releases import ReleaseStoreServicer
+from session_store.run_events import RunLogServicer
 from session_store.store import StoreServicer
 from session_store.usage.service import MeteringServicer
 
@@ -56,6 +58,7 @@ async def serving(settings: SessionStoreSettings) -> AsyncIterator[None]:
                     artifacts_pb2.DESCRIPTOR: artifacts,
                     store_pb2.DESCRIPTOR: store,
                     forgetting_pb2.DESCRIPTOR: ForgettingServicer(database, audit_log),
+                    workflows_pb2.DESCRIPTOR: RunLogServicer(database, keyring),
                     releases_pb2.DESCRIPTOR: ReleaseStoreServicer(database, keyring, audit_log),
                     directory_pb2.DESCRIPTOR: actors_and_releases,
                     audit_pb2.DESCRIPTOR: AuditServicer(database, keyring, audit_log),

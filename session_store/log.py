@@ -87,6 +87,10 @@ def as_callers_see(events: list[Event]) -> list[RunEvent]:
                 payload = events_pb2.RunStarted()
             case "run_completed":
                 payload = events_pb2.RunCompleted()
+            case "node_ended":
+                payload = payload.ending
+            case "signal_received":
+                payload = events_pb2.SignalReceived(name=payload.name)
             case "tool_completed":
                 payload = events_pb2.ToolCompleted(
                     tool_call_id=payload.tool_call_id,

@@ -16,7 +16,7 @@ SELECT kind, count(*) FROM session_store.work_items WHERE outcome IS NULL GROUP 
 
 
 async def measure_backlog(database: Database) -> None:
-    counts = {"approval": 0, "unknown_outcome": 0}
+    counts = {"approval": 0, "unknown_outcome": 0, "question": 0}
     counts.update((kind, count) for kind, count in await database.fetch(_BACKLOG))
     for kind, count in counts.items():
         metrics.BACKLOG.labels(kind).set(count)

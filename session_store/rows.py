@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 import asyncpg
+import msgspec
 
 from backstay.internal.store.v1.changes_pb2 import Change
 from backstay.shared.storage.database import Database
@@ -38,7 +39,11 @@ class Overtaken(Exception):
 
 # OFFSET 0 keeps each lateral query a lookup by run.
 _OF_OPEN_OR_NAMED_CALLS = """
-    WHERE run_id = concerned.id AND (open_work -> 'calls' ? tool_call_id OR tool_call_id = ANY($7))
+    WHERE run_id = concerned.id AND tool_call_id = ANY(ARRAY(
+        SELECT jsonb_object_keys(ids) FROM (
+            VALUES (open_work -> 'calls'), (open_work -> 'waits'), ($7::jsonb -> concerned.id::text)
+        ) AS wanted (ids)
+    ))
     OFFSET 0
 """
 _READ = f"""
@@ -95,6 +100,7 @@ _ON_CONFLICT = {
         ON CONFLICT (id) DO UPDATE SET
         {_take_new("status blocked_by deadline seconds_left ended_at worker_id lease_epoch")},
         {_take_new("version crashes first_sequence answer_sequence last_sequence open_work")},
+        {_take_new("wake_at")},
         sealed_start = CASE WHEN excluded.status = 'accepted' THEN stored.sealed_start END
     """,
     EVENTS: "",
@@ -165,7 +171,8 @@ class Rows:
         return ledger
 
     def _what_is_concerned(self, changes: Sequence[Change]) -> tuple[Any, ...]:
-        keys, claimed, calls, revisions, overflowing = [], [], [], [], False
+        keys, claimed, revisions, overflowing = [], [], [], False
+        calls: dict[str, dict[str, None]] = {}
         for change in changes:
             if change.HasField("directory_revision"):
                 revisions.append(change.directory_revision)
@@ -176,7 +183,7 @@ class Rows:
                 case "claim":
                     claimed.append(change.run_id)
                 case "start_command" | "finish_command" | "lose_command" | "decide":
-                    calls.append(getattr(change, kind).tool_call_id)
+                    calls.setdefault(change.run_id, {})[getattr(change, kind).tool_call_id] = None
         return (
             [change.session_id for change in changes],
             [change.run_id for change in changes if change.run_id],
@@ -184,7 +191,7 @@ class Rows:
             claimed,
             min(revisions, default=None),
             bool(claimed or calls),
-            calls,
+            msgspec.json.encode(calls).decode(),
             self._max_queued_runs if overflowing else 0,
             usage.newcomers(changes),
         )

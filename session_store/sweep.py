@@ -8,6 +8,8 @@ _OVERDUE = """
     SELECT session_id::text, id::text, NULL AS tool_call_id FROM session_store.runs
     WHERE status = 'running' AND deadline <= now() LIMIT 200
 ) UNION ALL (
+    SELECT session_id::text, id::text, NULL FROM session_store.runs WHERE wake_at <= now() LIMIT 200
+) UNION ALL (
     SELECT session_id::text, run_id::text, NULL FROM session_store.work_items
     WHERE outcome IS NULL AND expires_at <= now() LIMIT 200
 ) UNION ALL (

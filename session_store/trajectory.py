@@ -20,6 +20,9 @@ _KINDS = {
     "tool_requested": messages.TRAJECTORY_STEP_KIND_TOOL_CALL,
     "approval_required": messages.TRAJECTORY_STEP_KIND_APPROVAL,
     "tool_outcome_unknown": messages.TRAJECTORY_STEP_KIND_UNKNOWN_OUTCOME,
+    "node_started": messages.TRAJECTORY_STEP_KIND_NODE,
+    "question_asked": messages.TRAJECTORY_STEP_KIND_QUESTION,
+    "signal_received": messages.TRAJECTORY_STEP_KIND_SIGNAL,
     "run_completed": messages.TRAJECTORY_STEP_KIND_RUN_COMPLETED,
     "run_failed": messages.TRAJECTORY_STEP_KIND_RUN_FAILED,
     "run_cancelled": messages.TRAJECTORY_STEP_KIND_RUN_CANCELLED,
@@ -30,6 +33,7 @@ _UNUSED = ALL_KINDS - {
     "usage_reported",
     "tool_completed",
     "approval_resolved",
+    "node_ended",
 }
 
 _TIMES = """
@@ -83,6 +87,13 @@ class _Page:
                 item = getattr(event, kind)
                 step.tool_call_id, step.work_item_id = item.tool_call_id, item.work_item_id
                 return step.work_item_id if kind == "approval_required" else None
+            case "node_started":
+                node = event.node_started
+                step.node_id, step.step_id, step.attempt = node.node_id, node.step_id, node.attempt
+                return f"node {node.step_id}"
+            case "question_asked":
+                step.work_item_id = event.question_asked.work_item_id
+                step.step_id = event.question_asked.step_id
             case "run_failed":
                 step.error_code = event.run_failed.error.code
         return None
@@ -96,6 +107,12 @@ class _Page:
             case "tool_completed" if step := self._end(event.tool_completed.tool_call_id, event):
                 if code := event.tool_completed.result.error_code:
                     step.error_code = code
+            case "node_ended":
+                ending = event.node_ended.ending
+                if step := self._end(f"node {ending.step_id}", event):
+                    step.state = ending.state
+                    if ending.error_code:
+                        step.error_code = ending.error_code
             case "approval_resolved":
                 if step := self._end(event.approval_resolved.work_item_id, event):
                     step.outcome = event.approval_resolved.outcome

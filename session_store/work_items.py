@@ -19,6 +19,7 @@ WITH candidates AS (
             AND (
                 ($4 OR roles ?| $3) AND (allow_self OR actor_id <> $2)
                 OR $5 AND kind = 'unknown_outcome'
+                OR kind = 'question' AND roles = '[]' AND actor_id = $2
             )
         ORDER BY id DESC LIMIT $7 + 1
     ) AS matching

@@ -16,12 +16,13 @@ WITH renewed AS (
 ), others AS MATERIALIZED (
     SELECT id, takes_runs, expires_at > now() AS alive FROM session_store.workers WHERE id <> $1
 ), running AS MATERIALIZED (
-    SELECT id, session_id, worker_id FROM session_store.runs WHERE status = 'running'
+    SELECT id, session_id, worker_id, (open_work ->> 'news')::int8 AS news
+    FROM session_store.runs WHERE status = 'running'
 )
 SELECT
-    ARRAY(SELECT (session_id::text, id::text) FROM running WHERE worker_id = $1),
+    ARRAY(SELECT (session_id::text, id::text, news) FROM running WHERE worker_id = $1),
     ARRAY(
-        SELECT (session_id::text, id::text) FROM (
+        SELECT (session_id::text, id::text, 0) FROM (
             SELECT id, session_id FROM running
             WHERE worker_id IS DISTINCT FROM $1 AND NOT EXISTS (
                 SELECT FROM others WHERE others.id = worker_id AND (alive OR NOT $4)
@@ -70,7 +71,7 @@ class Workers:
         )
         assert row is not None
         held, claimable = (
-            [OpenRun(session_id=session_id, run_id=run_id) for session_id, run_id in runs]
+            [OpenRun(session_id=session, run_id=run, news=news) for session, run, news in runs]
             for runs in (row[0], row[1])
         )
         return HeartbeatResponse(held=held, claimable=claimable, peers=row[2])

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from agent_server.schemas import compiled
 from backstay.agent.v1 import events_pb2
 from backstay.agent.v1 import work_items_pb2 as messages
 from backstay.errors import BackstayError, Code
@@ -27,6 +28,10 @@ _CHOICES = {
         events_pb2.WORK_ITEM_OUTCOME_HAPPENED: "happened",
         events_pb2.WORK_ITEM_OUTCOME_RETRY: "retry",
         events_pb2.WORK_ITEM_OUTCOME_FAIL: "fail",
+    },
+    messages.WORK_ITEM_KIND_QUESTION: {
+        events_pb2.WORK_ITEM_OUTCOME_ANSWERED: "answered",
+        events_pb2.WORK_ITEM_OUTCOME_REJECTED: "rejected",
     },
 }
 
@@ -105,18 +110,28 @@ def _what_the_model_is_told(
         raise _invalid(f"The outcome of this work item is one of: {', '.join(choices.values())}.")
     if request.HasField("result_json") != (choice == "happened"):
         raise _invalid("The outcome happened needs a result, and no other takes one.")
+    if request.HasField("value_json") != (choice == "answered"):
+        raise _invalid("The outcome answered needs a value, and no other takes one.")
     if request.reason and choice != "rejected":
         raise _invalid("Only the outcome rejected takes a reason.")
     if len(request.reason) > MAX_REASON_CHARACTERS:
         raise _invalid(f"The reason is over {MAX_REASON_CHARACTERS:,} characters.")
-    if len(request.result_json) > MAX_REQUEST_BYTES:
-        message = f"The result is over {MAX_REQUEST_BYTES:,} bytes."
+    if len(request.result_json or request.value_json) > MAX_REQUEST_BYTES:
+        what = "result" if request.result_json else "value"
+        message = f"The {what} is over {MAX_REQUEST_BYTES:,} bytes."
         raise BackstayError(Code.PAYLOAD_TOO_LARGE, message)
 
     if choice == "happened":
         result = parse_json(request.result_json, "The result")
         text = result if isinstance(result, str) else msgspec.json.encode(result).decode()
         return ToolResult(text=text)
+    if choice == "answered":
+        value = parse_json(request.value_json, "The value")
+        if mismatch := compiled(msgspec.json.decode(item.schema_json)).mismatch(value):
+            raise _invalid(f"The value does not fit the question: {mismatch}.")
+        return ToolResult(text=msgspec.json.encode(value).decode())
+    if choice == "rejected" and item.node_id:
+        return ToolResult(error_code=Code.APPROVAL_REJECTED, text=request.reason)
     if choice == "rejected":
         text = f"A person rejected this call, so it did not run. {request.reason}".strip()
         return ToolResult(error_code=Code.APPROVAL_REJECTED, text=text)

@@ -5,7 +5,11 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from backstay.agent.v1.work_items_pb2 import WORK_ITEM_KIND_UNKNOWN_OUTCOME, WorkItem
+from backstay.agent.v1.work_items_pb2 import (
+    WORK_ITEM_KIND_QUESTION,
+    WORK_ITEM_KIND_UNKNOWN_OUTCOME,
+    WorkItem,
+)
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.directory_pb2 import ReadDirectoryResponse
 from backstay.shared.credential import Credential
@@ -18,6 +22,7 @@ FIRST_ADMIN = "admin"
 
 READ_RUNS = "system.runs.read"
 CANCEL_RUNS = "system.runs.cancel"
+SIGNAL_RUNS = "system.runs.signal"
 READ_USAGE = "system.usage.read"
 MANAGE_LIMITS = "system.limits.manage"
 READ_ARTIFACTS = "system.artifacts.read"
@@ -183,6 +188,8 @@ class Guard:
         if caller.tenant != item.tenant:
             return False
         if item.kind == WORK_ITEM_KIND_UNKNOWN_OUTCOME and self.allows(caller.id, SETTLE_OUTCOMES):
+            return True
+        if item.kind == WORK_ITEM_KIND_QUESTION and not item.roles and caller.id == item.actor_id:
             return True
         roles = self.actor(caller.id).roles
         holds_role = ADMIN_ROLE in roles or not roles.isdisjoint(item.roles)

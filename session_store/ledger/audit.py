@@ -63,6 +63,7 @@ def audit_decision(ledger: Ledger, run: Run, item: WorkItem) -> None:
             code=Code.APPROVAL_REJECTED if item.outcome == "rejected" else "",
             outcome=(item.outcome or "").replace("_", "-"),
             toolKey=item.call.tool_key,
+            **({"nodeId": item.call.node.node_id} if item.call.HasField("node") else {}),
             toolCallId=item.tool_call_id,
         )
     )

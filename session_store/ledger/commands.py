@@ -5,8 +5,8 @@ from backstay.internal.store.v1 import changes_pb2
 from backstay.internal.store.v1.changes_pb2 import Change, Outcome
 from backstay.internal.store.v1.log_pb2 import CommandCall
 from session_store.ledger.audit import run_action
-from session_store.ledger.events import close_work_item, rejection_of
-from session_store.ledger.leases import lease_lost, wake_if_settled
+from session_store.ledger.events import close_work_item, rejection_of, wake_if_settled
+from session_store.ledger.leases import lease_lost
 from session_store.ledger.state import Command, Kind, Ledger, Run, WorkItem
 from session_store.ledger.work_items import open_work_item
 
@@ -76,6 +76,8 @@ def _awaits_approval(ledger: Ledger, run: Run, call_id: str, call: CommandCall) 
     if call.HasField("approval") and not any(_covers(item, call) for item in asked):
         open_work_item(ledger, run, Kind.APPROVAL, call_id, call)
         return True
+    if run.open_work.nodes:  # Other nodes' calls are no siblings of it.
+        return bool(_undecided(ledger, call_id, Kind.APPROVAL))
     # It waits for its siblings' approvals too, so that a rejection finds no side effect begun.
     return bool(asked) and Kind.APPROVAL in run.open_work.awaited.values()
 

@@ -1,8 +1,16 @@
 """What each event does to its run."""
 
+from datetime import timedelta
+
 from backstay.agent.v1 import events_pb2
 from backstay.errors import BackstayError, Code
-from backstay.internal.store.v1.log_pb2 import Event, ToolCompleted, ToolResult
+from backstay.internal.store.v1.log_pb2 import (
+    Event,
+    NodeEnded,
+    ToolCompleted,
+    ToolResult,
+    WaitEnded,
+)
 from backstay.statuses import to_message
 from session_store.ledger import metering
 from session_store.ledger.audit import audit_decision, audit_event
@@ -31,24 +39,25 @@ def record(ledger: Ledger, run: Run, event: Event) -> None:
         _end(ledger, run, event, ENDINGS[kind])
         return
     if kind == "model_requested":  # One that was left open would stay reserved for ever.
-        close_attempt(ledger, run)
+        close_attempt(ledger, run, event.model_requested.step_id)
+    elif kind == "node_ended":
+        _close_step(ledger, run, event.node_ended.ending.step_id)
     _write(ledger, run, event)
     work = run.open_work
     match kind:
         case "output_delta":
-            work.shown = event.output_delta.step_id
+            work.shown.add(event.output_delta.step_id)
         case "output_reset":
-            work.shown = ""
+            work.shown.discard(event.output_reset.step_id)
         case "model_requested":
             metering.reserve(ledger, run, event.model_requested)
-            work.attempt = event.model_requested.step_id
             work.deployment = event.model_requested.egress.deployment or None
             work.engine = event.model_requested.engine or None
         case "usage_reported":
             metering.settle(ledger, run, event)
-            work.attempt = ""
         case "model_responded":
-            work.shown, run.answer_sequence, run.crashes = "", event.sequence, 0
+            work.shown.discard(event.model_responded.step_id)
+            run.answer_sequence, run.crashes = event.sequence, 0
         case "reasoning_kept":
             work.has_reasoning = True
         case "tool_requested":
@@ -56,6 +65,28 @@ def record(ledger: Ledger, run: Run, event: Event) -> None:
         case "tool_completed":
             del work.calls[event.tool_completed.tool_call_id]
             run.crashes = 0
+        case "node_started":
+            work.nodes[event.node_started.step_id] = event.node_started.node_id
+        case "node_ended":
+            work.nodes.pop(event.node_ended.ending.step_id, None)
+            work.shown.discard(event.node_ended.ending.step_id)
+            run.crashes = 0
+        case "wait_ended":
+            if (wait := work.waits.pop(event.wait_ended.wait_id, None)) and wait.due:
+                run.set_alarm()
+            work.news = event.sequence
+            ledger.has_news_for_workers = True
+
+
+def wake_if_settled(ledger: Ledger, run: Run) -> None:
+    work = run.open_work
+    if run.status == Status.PARKED and (work.news or not (work.awaited or work.waits)):
+        start_clock(ledger, run)
+        ledger.has_news_for_workers = True
+
+
+def start_clock(ledger: Ledger, run: Run) -> None:
+    run.status, run.deadline = Status.RUNNING, ledger.now + timedelta(seconds=run.seconds_left)
 
 
 def fail(ledger: Ledger, run: Run, code: Code, message: str) -> None:
@@ -70,12 +101,12 @@ def end_over_its_holder(ledger: Ledger, run: Run, terminal: Event) -> None:
 
 def rejection_of(ledger: Ledger, tool_call_id: str) -> ToolResult | None:
     approvals = ledger.work_items_of(tool_call_id, Kind.APPROVAL)
-    return next((item.receipt for item in approvals if item.outcome == "rejected"), None)
+    return next((item.receipt for item in approvals if item.receipt), None)
 
 
-def close_attempt(ledger: Ledger, run: Run) -> None:
+def close_attempt(ledger: Ledger, run: Run, step_id: str) -> None:
     """An attempt that was cut off has used something, and nobody knows how much."""
-    if step_id := run.open_work.attempt:
+    if step_id in run.open_work.attempts:
         unknown = events_pb2.Usage(source=events_pb2.USAGE_SOURCE_UNKNOWN)
         usage = events_pb2.UsageReported(step_id=step_id, usage=unknown)
         record(ledger, run, Event(usage_reported=usage))
@@ -98,6 +129,23 @@ def close_work_item(
             work_item_id=item.id, tool_call_id=item.tool_call_id, outcome=outcome
         )
         record(ledger, run, Event(approval_resolved=resolved))
+    if run.open_work.nodes:  # Its node hears of it, whatever the others wait for.
+        ended = WaitEnded(wait_id=item.tool_call_id, outcome=outcome, decided_by=decided_by)
+        if item.receipt and item.call.HasField("node"):
+            ended.text = item.receipt.text
+        record(ledger, run, Event(wait_ended=ended))
+
+
+def _close_step(ledger: Ledger, run: Run, step_id: str | None) -> None:
+    """What a step has left open. None stands for all steps."""
+    work, cancelled = run.open_work, events_pb2.WORK_ITEM_OUTCOME_CANCELLED
+    for each in sorted(work.attempts) if step_id is None else [step_id]:
+        close_attempt(ledger, run, each)
+    for wait_id in [each for each, wait in work.waits.items() if step_id in (None, wait.step_id)]:
+        for item in ledger.undecided(wait_id):
+            close_work_item(ledger, item, cancelled)
+        if wait_id in work.waits:
+            record(ledger, run, Event(wait_ended=WaitEnded(wait_id=wait_id, outcome=cancelled)))
 
 
 def _write(ledger: Ledger, run: Run, event: Event) -> None:
@@ -114,7 +162,7 @@ def _write(ledger: Ledger, run: Run, event: Event) -> None:
 
 
 def _end(ledger: Ledger, run: Run, terminal: Event, status: Status) -> None:
-    close_attempt(ledger, run)
+    _close_step(ledger, run, None)
     # An unknown outcome stays for someone to settle: the side effect outlives the run.
     for item_id, kind in list(run.open_work.awaited.items()):
         if kind == Kind.APPROVAL:
@@ -123,6 +171,11 @@ def _end(ledger: Ledger, run: Run, terminal: Event, status: Status) -> None:
             )
     run.open_work.awaited.clear()
     unfinished = _close_tool_calls(ledger, run)
+    for step_id, node_id in sorted(run.open_work.nodes.items()):
+        ending = events_pb2.NodeEnded(
+            node_id=node_id, step_id=step_id, state=events_pb2.NODE_STATE_CANCELLED
+        )
+        record(ledger, run, Event(node_ended=NodeEnded(ending=ending)))
     if status is Status.CANCELLED:
         terminal.run_cancelled.unfinished_commands[:] = unfinished
     elif status is Status.FAILED:

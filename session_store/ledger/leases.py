@@ -1,16 +1,23 @@
 """Who may append to a run, and what happens when they are gone or out of time."""
 
-from datetime import timedelta
-
 from backstay.agent.v1.events_pb2 import WORK_ITEM_OUTCOME_TIMED_OUT, OutputReset, RunResumed
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.changes_pb2 import Change, Lease, Outcome
-from backstay.internal.store.v1.log_pb2 import Event
-from session_store.ledger import metering
-from session_store.ledger.events import close_attempt, close_work_item, fail, record
+from backstay.internal.store.v1.log_pb2 import Event, ToolResult
+from session_store.ledger import metering, waits
+from session_store.ledger.events import (
+    close_attempt,
+    close_work_item,
+    fail,
+    record,
+    start_clock,
+    wake_if_settled,
+)
 from session_store.ledger.state import Ledger, Run, Status
 
 MAX_CRASHES = 5
+
+_UNDECIDED = ToolResult(error_code=Code.APPROVAL_TIMED_OUT, text="Nobody decided in time.")
 
 
 def lease_lost() -> BackstayError:
@@ -38,14 +45,8 @@ def start(ledger: Ledger, run: Run, worker_id: str) -> Lease:
     assert run.start is not None
     record(ledger, run, Event(run_started=run.start))
     run.start = None
-    _start_clock(ledger, run)
+    start_clock(ledger, run)
     return _grant(ledger, run, worker_id)
-
-
-def wake_if_settled(ledger: Ledger, run: Run) -> None:
-    if run.status == Status.PARKED and not run.open_work.awaited:
-        _start_clock(ledger, run)
-        ledger.has_news_for_workers = True
 
 
 def claim(ledger: Ledger, change: Change) -> Outcome:
@@ -68,10 +69,9 @@ def claim(ledger: Ledger, change: Change) -> Outcome:
         fail(ledger, run, Code.RUN_ABANDONED, message)
         return Outcome()
 
-    lost_step = run.open_work.attempt or run.open_work.shown
     record(ledger, run, Event(run_resumed=RunResumed()))
-    close_attempt(ledger, run)
-    if lost_step:
+    for lost_step in sorted(run.open_work.shown.union(run.open_work.attempts)):
+        close_attempt(ledger, run, lost_step)
         record(ledger, run, Event(output_reset=OutputReset(step_id=lost_step)))
     return Outcome(lease=_grant(ledger, run, claimant))
 
@@ -90,9 +90,11 @@ def append(ledger: Ledger, change: Change) -> Outcome:
         ledger.mark_changed(run)
         for event in request.events:
             record(ledger, run, event)
+            if event.HasField("wait_started"):
+                waits.start(ledger, run, event.wait_started)
         if request.park:
-            _park(ledger, run)
-    return Outcome(last_sequence=run.last_sequence)
+            _park(ledger, run, request.heard_through)
+    return Outcome(last_sequence=run.last_sequence, news=run.open_work.news)
 
 
 def expire(ledger: Ledger, change: Change) -> Outcome:
@@ -102,10 +104,15 @@ def expire(ledger: Ledger, change: Change) -> Outcome:
         fail(ledger, run, Code.RUN_TIMEOUT, message)
     awaited = [ledger.work_items[item_id] for item_id in run.open_work.awaited]
     if expired := [item for item in awaited if item.expires_at and item.expires_at <= ledger.now]:
+        in_nodes = bool(run.open_work.nodes)  # Each then fails by its own policy.
         for item in expired:
+            item.receipt = _UNDECIDED if in_nodes else None
             close_work_item(ledger, item, WORK_ITEM_OUTCOME_TIMED_OUT)
-        message = f"Nobody decided on {expired[0].call.tool_key} in time."
-        fail(ledger, run, Code.APPROVAL_TIMED_OUT, message)
+        if not in_nodes:
+            message = f"Nobody decided on {expired[0].call.tool_key} in time."
+            fail(ledger, run, Code.APPROVAL_TIMED_OUT, message)
+    waits.end_those_due(ledger, run)
+    wake_if_settled(ledger, run)
     return Outcome()
 
 
@@ -116,12 +123,10 @@ def _grant(ledger: Ledger, run: Run, worker_id: str) -> Lease:
     return lease_of(ledger, run)
 
 
-def _start_clock(ledger: Ledger, run: Run) -> None:
-    run.status, run.deadline = Status.RUNNING, ledger.now + timedelta(seconds=run.seconds_left)
-
-
-def _park(ledger: Ledger, run: Run) -> None:
+def _park(ledger: Ledger, run: Run, heard_through: int) -> None:
     assert run.deadline is not None
+    if run.open_work.news <= heard_through:
+        run.open_work.news = 0
     run.seconds_left = (run.deadline - ledger.now).total_seconds()
     run.status, run.deadline, run.worker_id = Status.PARKED, None, None
     run.crashes = 0

@@ -25,6 +25,7 @@ def count_run(ledger: Ledger, run: Run) -> None:
 
 def require_budget(ledger: Ledger, run: Run, events: Iterable[Event]) -> None:
     budgets = _budgets(ledger, run)
+    earlier: list[Reservation] = []  # In this same append.
     for event in events if budgets else ():
         if not event.HasField("model_requested"):
             continue
@@ -36,25 +37,21 @@ def require_budget(ledger: Ledger, run: Run, events: Iterable[Event]) -> None:
                 message = f"{_title(budget)} cannot measure {name!r}, which has no price."
                 raise BackstayError(Code.BUDGET_UNMEASURABLE, message)
         for budget in budgets:
-            if not budget.left:
+            if budget.left <= sum(_reserved(held, budget) for held in earlier):
                 message = f"{_title(budget)} is reserved by attempts that are under way."
                 raise BackstayError(Code.BUDGET_RESERVED, message)
+        earlier.append(_reservation(request))
 
 
 def reserve(ledger: Ledger, run: Run, request: ModelRequested) -> None:
-    quote, price = request.quote, None
-    if quote.HasField("price"):
-        price = (quote.price.input, quote.price.cached, quote.price.output)
-    held = run.open_work.reservation = Reservation(
-        request.egress.deployment, quote.input_tokens, quote.output_tokens, price, []
-    )
+    held = run.open_work.attempts[request.step_id] = _reservation(request)
     for budget in _budgets(ledger, run):
         budget.grant(reserved=_reserved(held, budget))
         held.limit_ids.append(budget.id)
 
 
 def settle(ledger: Ledger, run: Run, event: Event) -> None:
-    held, run.open_work.reservation = run.open_work.reservation, None
+    held = run.open_work.attempts.pop(event.usage_reported.step_id, None)
     if held is None:
         return
     attempt = _attempt(run, held, event)
@@ -69,6 +66,14 @@ def settle(ledger: Ledger, run: Run, event: Event) -> None:
         budget.more_estimated += estimated
         if budget.id in held.limit_ids:
             budget.more_reserved -= _reserved(held, budget)
+
+
+def _reservation(request: ModelRequested) -> Reservation:
+    quote, price = request.quote, None
+    if quote.HasField("price"):
+        price = (quote.price.input, quote.price.cached, quote.price.output)
+    deployment = request.egress.deployment
+    return Reservation(deployment, quote.input_tokens, quote.output_tokens, price, [])
 
 
 def _attempt(run: Run, held: Reservation, event: Event) -> Attempt:
@@ -89,7 +94,7 @@ def _attempt(run: Run, held: Reservation, event: Event) -> Attempt:
         run.tenant,
         run.id,
         event.sequence,
-        run.open_work.attempt,
+        event.usage_reported.step_id,
         run.actor_id,
         run.operation_key,
         held.deployment,

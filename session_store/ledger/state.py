@@ -24,7 +24,7 @@ TENANT_PREFIX = "/"  # No actor's id has one.
 class Status(StrEnum):
     ACCEPTED = "accepted"
     RUNNING = "running"
-    PARKED = "parked"  # Waiting for people, with no worker.
+    PARKED = "parked"  # Waiting, with no worker.
     COMPLETED = "completed"
     FAILED = "failed"
     CANCELLED = "cancelled"
@@ -33,6 +33,7 @@ class Status(StrEnum):
 class Kind(StrEnum):
     APPROVAL = "approval"
     UNKNOWN_OUTCOME = "unknown_outcome"
+    QUESTION = "question"
 
 
 def outcome_name(outcome: WorkItemOutcome.ValueType) -> str:
@@ -49,12 +50,23 @@ class Session(Struct):
     release_digest: str = ""  # Set if it is pinned.
 
 
+class Wait(Struct, array_like=True):
+    step_id: str
+    since: int  # A sequence.
+    signal: str = ""
+    due: datetime | None = None
+
+
 class OpenWork(Struct, omit_defaults=True):
     """What an ending or a resumption has to close, so that neither reads the log."""
 
-    attempt: str = ""  # The step whose attempt has no usage yet.
-    reservation: Reservation | None = None  # That attempt's.
-    shown: str = ""  # The step with text that callers have seen, and no answer yet.
+    attempts: dict[str, Reservation] = {}  # Those with no usage yet, by their steps.
+    shown: set[str] = set()  # The steps with text that callers have seen, and no answer yet.
+    nodes: dict[str, str] = {}  # Node ids by step id.
+    waits: dict[str, Wait] = {}
+    news: int = 0  # The sequence of the newest WaitEnded, until the run parks on it.
+    signals: dict[str, list[int]] = {}  # The sequences of those that no wait has got, by name.
+    signals_seen: dict[str, str] = {}  # Digests of their values, by those of their keys.
     calls: dict[str, str] = {}  # Tool keys by tool call id.
     awaited: dict[str, str] = {}  # The kinds of its undecided work items, by their ids.
     refused: str = ""  # Why the last attempt was refused, which the audit log already says.
@@ -90,11 +102,16 @@ class Run(Struct):
     first_sequence: int = 0
     answer_sequence: int = 0
     last_sequence: int = 0
+    wake_at: datetime | None = None
     open_work: OpenWork = msgspec.field(default_factory=OpenWork)
     start: RunStarted | None = None  # Read only for a claim.
 
+    def set_alarm(self) -> None:
+        waits = self.open_work.waits.values()
+        self.wake_at = min((wait.due for wait in waits if wait.due), default=None)
+
     def describe(self) -> runs_pb2.Run:
-        status = self.status
+        status = "waiting" if self.status == Status.PARKED else self.status
         if awaited := self.open_work.awaited.values():
             status = "awaiting_approval" if Kind.APPROVAL in awaited else "waiting"
         return runs_pb2.Run(
@@ -156,6 +173,9 @@ class WorkItem(Struct):
             outcome=self.outcome and f"WORK_ITEM_OUTCOME_{self.outcome.upper()}",  # type: ignore[arg-type]
             decided_by=self.decided_by,
             decided_at=self.decided_at,  # type: ignore[arg-type]
+            node_id=self.call.node.node_id or None,
+            prompt=self.call.node.prompt or None,
+            schema_json=self.call.node.schema_json or None,
         )
 
 
@@ -227,6 +247,9 @@ class Ledger:
     def work_items_of(self, tool_call_id: str, kind: Kind) -> list[WorkItem]:
         items = self._work_items_by_call.get(tool_call_id, ())
         return [item for item in items if item.kind == kind]
+
+    def undecided(self, tool_call_id: str) -> list[WorkItem]:
+        return [item for item in self._work_items_by_call.get(tool_call_id, ()) if not item.outcome]
 
     def mark_changed(self, run: Run) -> None:
         self.changed_runs.add(run.id)

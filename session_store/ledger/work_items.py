@@ -7,13 +7,13 @@ from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.changes_pb2 import Change, Decide, Outcome
 from backstay.internal.store.v1.log_pb2 import CommandCall, Event
 from backstay.shared.ids import new_id, not_found
-from session_store.ledger.events import close_work_item, fail, record
-from session_store.ledger.leases import wake_if_settled
+from session_store.ledger.events import close_work_item, fail, record, wake_if_settled
 from session_store.ledger.state import Kind, Ledger, Run, WorkItem, outcome_name
 
 
 def open_work_item(ledger: Ledger, run: Run, kind: Kind, call_id: str, call: CommandCall) -> None:
     patience = timedelta(seconds=call.approval.timeout_seconds)
+    expires = kind is not Kind.UNKNOWN_OUTCOME and patience
     item = WorkItem(
         id=new_id(),
         run_id=run.id,
@@ -24,7 +24,7 @@ def open_work_item(ledger: Ledger, run: Run, kind: Kind, call_id: str, call: Com
         tool_call_id=call_id,
         kind=kind,
         created_at=ledger.now,
-        expires_at=ledger.now + patience if kind is Kind.APPROVAL else None,
+        expires_at=ledger.now + patience if expires else None,
         outcome=None,
         decided_by=None,
         decided_at=None,
@@ -38,8 +38,13 @@ def open_work_item(ledger: Ledger, run: Run, kind: Kind, call_id: str, call: Com
         return
     run.open_work.awaited[item.id] = kind
     if kind is Kind.APPROVAL:
-        required = events_pb2.ApprovalRequired(work_item_id=item.id, tool_call_id=call_id)
+        required = events_pb2.ApprovalRequired(
+            work_item_id=item.id, tool_call_id=call_id, step_id=call.node.step_id or None
+        )
         record(ledger, run, Event(approval_required=required))
+    elif kind is Kind.QUESTION:
+        asked = events_pb2.QuestionAsked(work_item_id=item.id, step_id=call.node.step_id)
+        record(ledger, run, Event(question_asked=asked))
     else:
         unknown = events_pb2.ToolOutcomeUnknown(work_item_id=item.id, tool_call_id=call_id)
         record(ledger, run, Event(tool_outcome_unknown=unknown))
@@ -75,11 +80,13 @@ def _require_in_time(ledger: Ledger, run: Run, item: WorkItem, decision: Decide)
 
 def _take_effect(ledger: Ledger, run: Run, item: WorkItem) -> None:
     tool_key = item.call.tool_key
+    # A node that is rejected fails by its own policy.
+    goes_on = item.call.approval.continue_if_rejected or run.open_work.nodes
     if item.outcome == "happened":
         command = ledger.commands[item.tool_call_id]
         command.receipt = item.receipt
         ledger.save_command(command)
-    elif item.outcome == "rejected" and not item.call.approval.continue_if_rejected:
+    elif item.outcome == "rejected" and not goes_on:
         fail(ledger, run, Code.APPROVAL_REJECTED, f"The call of {tool_key} was rejected.")
     elif item.outcome == "fail" and not run.ended_at:
         message = f"The tool host was lost during {tool_key}, which may have taken effect."

@@ -34,7 +34,7 @@ class MeteredHistories(test_ledger.Histories):
     @invariant()
     def each_request_is_reserved_or_else_charged_once(self):
         requests = sum(event.HasField("model_requested") for event in self.log)
-        under_way = sum(bool(run.open_work.attempt) for run in self.ledger.runs.values())
+        under_way = sum(len(run.open_work.attempts) for run in self.ledger.runs.values())
         assert len(self.ledger.attempts) == requests - under_way
         assert self.tokens.more_reserved == under_way * ESTIMATE
         assert self.tokens.more_used == (requests - under_way) * ESTIMATE

@@ -22,49 +22,62 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x62\x61\x63kstay/agent/v1/events.proto\x12\x11\x62\x61\x63kstay.agent.v1\"\xb7\x06\n\x08RunEvent\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\x34\n\x0brun_started\x18\x03 \x01(\x0b\x32\x1d.backstay.agent.v1.RunStartedH\x00\x12\x34\n\x0brun_resumed\x18\x04 \x01(\x0b\x32\x1d.backstay.agent.v1.RunResumedH\x00\x12\x36\n\x0coutput_delta\x18\x05 \x01(\x0b\x32\x1e.backstay.agent.v1.OutputDeltaH\x00\x12\x36\n\x0coutput_reset\x18\x06 \x01(\x0b\x32\x1e.backstay.agent.v1.OutputResetH\x00\x12:\n\x0etool_requested\x18\x07 \x01(\x0b\x32 .backstay.agent.v1.ToolRequestedH\x00\x12:\n\x0etool_completed\x18\x08 \x01(\x0b\x32 .backstay.agent.v1.ToolCompletedH\x00\x12:\n\x0eusage_reported\x18\t \x01(\x0b\x32 .backstay.agent.v1.UsageReportedH\x00\x12\x38\n\rrun_completed\x18\n \x01(\x0b\x32\x1f.backstay.agent.v1.RunCompletedH\x00\x12\x32\n\nrun_failed\x18\x0b \x01(\x0b\x32\x1c.backstay.agent.v1.RunFailedH\x00\x12\x38\n\rrun_cancelled\x18\x0c \x01(\x0b\x32\x1f.backstay.agent.v1.RunCancelledH\x00\x12@\n\x11\x61pproval_required\x18\r \x01(\x0b\x32#.backstay.agent.v1.ApprovalRequiredH\x00\x12@\n\x11\x61pproval_resolved\x18\x0e \x01(\x0b\x32#.backstay.agent.v1.ApprovalResolvedH\x00\x12\x45\n\x14tool_outcome_unknown\x18\x0f \x01(\x0b\x32%.backstay.agent.v1.ToolOutcomeUnknownH\x00\x42\x06\n\x04kind\"\x0c\n\nRunStarted\"\x0c\n\nRunResumed\",\n\x0bOutputDelta\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"\x1e\n\x0bOutputReset\x12\x0f\n\x07step_id\x18\x01 \x01(\t\"7\n\rToolRequested\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x10\n\x08tool_key\x18\x02 \x01(\t\"_\n\rToolCompleted\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x10\n\x08tool_key\x18\x02 \x01(\t\x12\x17\n\nerror_code\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\r\n\x0b_error_code\">\n\x10\x41pprovalRequired\x12\x14\n\x0cwork_item_id\x18\x01 \x01(\t\x12\x14\n\x0ctool_call_id\x18\x02 \x01(\t\"s\n\x10\x41pprovalResolved\x12\x14\n\x0cwork_item_id\x18\x01 \x01(\t\x12\x14\n\x0ctool_call_id\x18\x02 \x01(\t\x12\x33\n\x07outcome\x18\x03 \x01(\x0e\x32\".backstay.agent.v1.WorkItemOutcome\"@\n\x12ToolOutcomeUnknown\x12\x14\n\x0cwork_item_id\x18\x01 \x01(\t\x12\x14\n\x0ctool_call_id\x18\x02 \x01(\t\"I\n\rUsageReported\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12\'\n\x05usage\x18\x02 \x01(\x0b\x32\x18.backstay.agent.v1.Usage\"\xf3\x01\n\x05Usage\x12.\n\x06source\x18\x01 \x01(\x0e\x32\x1e.backstay.agent.v1.UsageSource\x12\x19\n\x0cinput_tokens\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x1a\n\routput_tokens\x18\x03 \x01(\rH\x01\x88\x01\x01\x12\x1a\n\rcached_tokens\x18\x04 \x01(\rH\x02\x88\x01\x01\x12\x1d\n\x10reasoning_tokens\x18\x05 \x01(\rH\x03\x88\x01\x01\x42\x0f\n\r_input_tokensB\x10\n\x0e_output_tokensB\x10\n\x0e_cached_tokensB\x13\n\x11_reasoning_tokens\"\x0e\n\x0cRunCompleted\"Q\n\tRunFailed\x12\'\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x18.backstay.agent.v1.Error\x12\x1b\n\x13unfinished_commands\x18\x02 \x03(\t\"K\n\x0cRunCancelled\x12\x13\n\x06reason\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x1b\n\x13unfinished_commands\x18\x02 \x03(\tB\t\n\x07_reason\"M\n\x05\x45rror\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x11\n\tretryable\x18\x03 \x01(\x08\x12\x12\n\nrequest_id\x18\x04 \x01(\t*\x8f\x02\n\x0fWorkItemOutcome\x12!\n\x1dWORK_ITEM_OUTCOME_UNSPECIFIED\x10\x00\x12\x1e\n\x1aWORK_ITEM_OUTCOME_APPROVED\x10\x01\x12\x1e\n\x1aWORK_ITEM_OUTCOME_REJECTED\x10\x02\x12\x1f\n\x1bWORK_ITEM_OUTCOME_CANCELLED\x10\x03\x12\x1f\n\x1bWORK_ITEM_OUTCOME_TIMED_OUT\x10\x04\x12\x1e\n\x1aWORK_ITEM_OUTCOME_HAPPENED\x10\x05\x12\x1b\n\x17WORK_ITEM_OUTCOME_RETRY\x10\x06\x12\x1a\n\x16WORK_ITEM_OUTCOME_FAIL\x10\x07*\x85\x01\n\x0bUsageSource\x12\x1c\n\x18USAGE_SOURCE_UNSPECIFIED\x10\x00\x12\"\n\x1eUSAGE_SOURCE_PROVIDER_REPORTED\x10\x01\x12\x1a\n\x16USAGE_SOURCE_ESTIMATED\x10\x02\x12\x18\n\x14USAGE_SOURCE_UNKNOWN\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x62\x61\x63kstay/agent/v1/events.proto\x12\x11\x62\x61\x63kstay.agent.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd5\x08\n\x08RunEvent\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\x34\n\x0brun_started\x18\x03 \x01(\x0b\x32\x1d.backstay.agent.v1.RunStartedH\x00\x12\x34\n\x0brun_resumed\x18\x04 \x01(\x0b\x32\x1d.backstay.agent.v1.RunResumedH\x00\x12\x36\n\x0coutput_delta\x18\x05 \x01(\x0b\x32\x1e.backstay.agent.v1.OutputDeltaH\x00\x12\x36\n\x0coutput_reset\x18\x06 \x01(\x0b\x32\x1e.backstay.agent.v1.OutputResetH\x00\x12:\n\x0etool_requested\x18\x07 \x01(\x0b\x32 .backstay.agent.v1.ToolRequestedH\x00\x12:\n\x0etool_completed\x18\x08 \x01(\x0b\x32 .backstay.agent.v1.ToolCompletedH\x00\x12:\n\x0eusage_reported\x18\t \x01(\x0b\x32 .backstay.agent.v1.UsageReportedH\x00\x12\x38\n\rrun_completed\x18\n \x01(\x0b\x32\x1f.backstay.agent.v1.RunCompletedH\x00\x12\x32\n\nrun_failed\x18\x0b \x01(\x0b\x32\x1c.backstay.agent.v1.RunFailedH\x00\x12\x38\n\rrun_cancelled\x18\x0c \x01(\x0b\x32\x1f.backstay.agent.v1.RunCancelledH\x00\x12@\n\x11\x61pproval_required\x18\r \x01(\x0b\x32#.backstay.agent.v1.ApprovalRequiredH\x00\x12@\n\x11\x61pproval_resolved\x18\x0e \x01(\x0b\x32#.backstay.agent.v1.ApprovalResolvedH\x00\x12\x45\n\x14tool_outcome_unknown\x18\x0f \x01(\x0b\x32%.backstay.agent.v1.ToolOutcomeUnknownH\x00\x12\x36\n\x0cnode_started\x18x \x01(\x0b\x32\x1e.backstay.agent.v1.NodeStartedH\x00\x12\x36\n\x0cnode_waiting\x18y \x01(\x0b\x32\x1e.backstay.agent.v1.NodeWaitingH\x00\x12\x32\n\nnode_ended\x18z \x01(\x0b\x32\x1c.backstay.agent.v1.NodeEndedH\x00\x12:\n\x0equestion_asked\x18{ \x01(\x0b\x32 .backstay.agent.v1.QuestionAskedH\x00\x12<\n\x0fsignal_received\x18| \x01(\x0b\x32!.backstay.agent.v1.SignalReceivedH\x00\x42\x06\n\x04kind\"\x0c\n\nRunStarted\"\x0c\n\nRunResumed\",\n\x0bOutputDelta\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"\x1e\n\x0bOutputReset\x12\x0f\n\x07step_id\x18\x01 \x01(\t\"7\n\rToolRequested\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x10\n\x08tool_key\x18\x02 \x01(\t\"_\n\rToolCompleted\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x10\n\x08tool_key\x18\x02 \x01(\t\x12\x17\n\nerror_code\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\r\n\x0b_error_code\"@\n\x0bNodeStarted\x12\x0f\n\x07node_id\x18\x01 \x01(\t\x12\x0f\n\x07step_id\x18\x02 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\r\"i\n\x0bNodeWaiting\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12\x13\n\x06signal\x18\x02 \x01(\tH\x00\x88\x01\x01\x12)\n\x05until\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\t\n\x07_signal\"\x82\x01\n\tNodeEnded\x12\x0f\n\x07node_id\x18\x01 \x01(\t\x12\x0f\n\x07step_id\x18\x02 \x01(\t\x12+\n\x05state\x18\x03 \x01(\x0e\x32\x1c.backstay.agent.v1.NodeState\x12\x17\n\nerror_code\x18\x04 \x01(\tH\x00\x88\x01\x01\x42\r\n\x0b_error_code\"6\n\rQuestionAsked\x12\x14\n\x0cwork_item_id\x18\x01 \x01(\t\x12\x0f\n\x07step_id\x18\x02 \x01(\t\"\x1e\n\x0eSignalReceived\x12\x0c\n\x04name\x18\x01 \x01(\t\"`\n\x10\x41pprovalRequired\x12\x14\n\x0cwork_item_id\x18\x01 \x01(\t\x12\x14\n\x0ctool_call_id\x18\x02 \x01(\t\x12\x14\n\x07step_id\x18x \x01(\tH\x00\x88\x01\x01\x42\n\n\x08_step_id\"s\n\x10\x41pprovalResolved\x12\x14\n\x0cwork_item_id\x18\x01 \x01(\t\x12\x14\n\x0ctool_call_id\x18\x02 \x01(\t\x12\x33\n\x07outcome\x18\x03 \x01(\x0e\x32\".backstay.agent.v1.WorkItemOutcome\"@\n\x12ToolOutcomeUnknown\x12\x14\n\x0cwork_item_id\x18\x01 \x01(\t\x12\x14\n\x0ctool_call_id\x18\x02 \x01(\t\"I\n\rUsageReported\x12\x0f\n\x07step_id\x18\x01 \x01(\t\x12\'\n\x05usage\x18\x02 \x01(\x0b\x32\x18.backstay.agent.v1.Usage\"\xf3\x01\n\x05Usage\x12.\n\x06source\x18\x01 \x01(\x0e\x32\x1e.backstay.agent.v1.UsageSource\x12\x19\n\x0cinput_tokens\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x1a\n\routput_tokens\x18\x03 \x01(\rH\x01\x88\x01\x01\x12\x1a\n\rcached_tokens\x18\x04 \x01(\rH\x02\x88\x01\x01\x12\x1d\n\x10reasoning_tokens\x18\x05 \x01(\rH\x03\x88\x01\x01\x42\x0f\n\r_input_tokensB\x10\n\x0e_output_tokensB\x10\n\x0e_cached_tokensB\x13\n\x11_reasoning_tokens\"\x0e\n\x0cRunCompleted\"Q\n\tRunFailed\x12\'\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x18.backstay.agent.v1.Error\x12\x1b\n\x13unfinished_commands\x18\x02 \x03(\t\"K\n\x0cRunCancelled\x12\x13\n\x06reason\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x1b\n\x13unfinished_commands\x18\x02 \x03(\tB\t\n\x07_reason\"M\n\x05\x45rror\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x11\n\tretryable\x18\x03 \x01(\x08\x12\x12\n\nrequest_id\x18\x04 \x01(\t*\xd6\x01\n\tNodeState\x12\x1a\n\x16NODE_STATE_UNSPECIFIED\x10\x00\x12\x16\n\x12NODE_STATE_PENDING\x10\x01\x12\x16\n\x12NODE_STATE_RUNNING\x10\x02\x12\x16\n\x12NODE_STATE_WAITING\x10\x03\x12\x18\n\x14NODE_STATE_COMPLETED\x10\x04\x12\x15\n\x11NODE_STATE_FAILED\x10\x05\x12\x18\n\x14NODE_STATE_CANCELLED\x10\x06\x12\x1a\n\x16NODE_STATE_NOT_REACHED\x10\x07*\xaf\x02\n\x0fWorkItemOutcome\x12!\n\x1dWORK_ITEM_OUTCOME_UNSPECIFIED\x10\x00\x12\x1e\n\x1aWORK_ITEM_OUTCOME_APPROVED\x10\x01\x12\x1e\n\x1aWORK_ITEM_OUTCOME_REJECTED\x10\x02\x12\x1f\n\x1bWORK_ITEM_OUTCOME_CANCELLED\x10\x03\x12\x1f\n\x1bWORK_ITEM_OUTCOME_TIMED_OUT\x10\x04\x12\x1e\n\x1aWORK_ITEM_OUTCOME_HAPPENED\x10\x05\x12\x1b\n\x17WORK_ITEM_OUTCOME_RETRY\x10\x06\x12\x1a\n\x16WORK_ITEM_OUTCOME_FAIL\x10\x07\x12\x1e\n\x1aWORK_ITEM_OUTCOME_ANSWERED\x10x*\x85\x01\n\x0bUsageSource\x12\x1c\n\x18USAGE_SOURCE_UNSPECIFIED\x10\x00\x12\"\n\x1eUSAGE_SOURCE_PROVIDER_REPORTED\x10\x01\x12\x1a\n\x16USAGE_SOURCE_ESTIMATED\x10\x02\x12\x18\n\x14USAGE_SOURCE_UNKNOWN\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.agent.v1.events_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_WORKITEMOUTCOME']._serialized_start=1963
-  _globals['_WORKITEMOUTCOME']._serialized_end=2234
-  _globals['_USAGESOURCE']._serialized_start=2237
-  _globals['_USAGESOURCE']._serialized_end=2370
-  _globals['_RUNEVENT']._serialized_start=54
-  _globals['_RUNEVENT']._serialized_end=877
-  _globals['_RUNSTARTED']._serialized_start=879
-  _globals['_RUNSTARTED']._serialized_end=891
-  _globals['_RUNRESUMED']._serialized_start=893
-  _globals['_RUNRESUMED']._serialized_end=905
-  _globals['_OUTPUTDELTA']._serialized_start=907
-  _globals['_OUTPUTDELTA']._serialized_end=951
-  _globals['_OUTPUTRESET']._serialized_start=953
-  _globals['_OUTPUTRESET']._serialized_end=983
-  _globals['_TOOLREQUESTED']._serialized_start=985
-  _globals['_TOOLREQUESTED']._serialized_end=1040
-  _globals['_TOOLCOMPLETED']._serialized_start=1042
-  _globals['_TOOLCOMPLETED']._serialized_end=1137
-  _globals['_APPROVALREQUIRED']._serialized_start=1139
-  _globals['_APPROVALREQUIRED']._serialized_end=1201
-  _globals['_APPROVALRESOLVED']._serialized_start=1203
-  _globals['_APPROVALRESOLVED']._serialized_end=1318
-  _globals['_TOOLOUTCOMEUNKNOWN']._serialized_start=1320
-  _globals['_TOOLOUTCOMEUNKNOWN']._serialized_end=1384
-  _globals['_USAGEREPORTED']._serialized_start=1386
-  _globals['_USAGEREPORTED']._serialized_end=1459
-  _globals['_USAGE']._serialized_start=1462
-  _globals['_USAGE']._serialized_end=1705
-  _globals['_RUNCOMPLETED']._serialized_start=1707
-  _globals['_RUNCOMPLETED']._serialized_end=1721
-  _globals['_RUNFAILED']._serialized_start=1723
-  _globals['_RUNFAILED']._serialized_end=1804
-  _globals['_RUNCANCELLED']._serialized_start=1806
-  _globals['_RUNCANCELLED']._serialized_end=1881
-  _globals['_ERROR']._serialized_start=1883
-  _globals['_ERROR']._serialized_end=1960
+  _globals['_NODESTATE']._serialized_start=2710
+  _globals['_NODESTATE']._serialized_end=2924
+  _globals['_WORKITEMOUTCOME']._serialized_start=2927
+  _globals['_WORKITEMOUTCOME']._serialized_end=3230
+  _globals['_USAGESOURCE']._serialized_start=3233
+  _globals['_USAGESOURCE']._serialized_end=3366
+  _globals['_RUNEVENT']._serialized_start=87
+  _globals['_RUNEVENT']._serialized_end=1196
+  _globals['_RUNSTARTED']._serialized_start=1198
+  _globals['_RUNSTARTED']._serialized_end=1210
+  _globals['_RUNRESUMED']._serialized_start=1212
+  _globals['_RUNRESUMED']._serialized_end=1224
+  _globals['_OUTPUTDELTA']._serialized_start=1226
+  _globals['_OUTPUTDELTA']._serialized_end=1270
+  _globals['_OUTPUTRESET']._serialized_start=1272
+  _globals['_OUTPUTRESET']._serialized_end=1302
+  _globals['_TOOLREQUESTED']._serialized_start=1304
+  _globals['_TOOLREQUESTED']._serialized_end=1359
+  _globals['_TOOLCOMPLETED']._serialized_start=1361
+  _globals['_TOOLCOMPLETED']._serialized_end=1456
+  _globals['_NODESTARTED']._serialized_start=1458
+  _globals['_NODESTARTED']._serialized_end=1522
+  _globals['_NODEWAITING']._serialized_start=1524
+  _globals['_NODEWAITING']._serialized_end=1629
+  _globals['_NODEENDED']._serialized_start=1632
+  _globals['_NODEENDED']._serialized_end=1762
+  _globals['_QUESTIONASKED']._serialized_start=1764
+  _globals['_QUESTIONASKED']._serialized_end=1818
+  _globals['_SIGNALRECEIVED']._serialized_start=1820
+  _globals['_SIGNALRECEIVED']._serialized_end=1850
+  _globals['_APPROVALREQUIRED']._serialized_start=1852
+  _globals['_APPROVALREQUIRED']._serialized_end=1948
+  _globals['_APPROVALRESOLVED']._serialized_start=1950
+  _globals['_APPROVALRESOLVED']._serialized_end=2065
+  _globals['_TOOLOUTCOMEUNKNOWN']._serialized_start=2067
+  _globals['_TOOLOUTCOMEUNKNOWN']._serialized_end=2131
+  _globals['_USAGEREPORTED']._serialized_start=2133
+  _globals['_USAGEREPORTED']._serialized_end=2206
+  _globals['_USAGE']._serialized_start=2209
+  _globals['_USAGE']._serialized_end=2452
+  _globals['_RUNCOMPLETED']._serialized_start=2454
+  _globals['_RUNCOMPLETED']._serialized_end=2468
+  _globals['_RUNFAILED']._serialized_start=2470
+  _globals['_RUNFAILED']._serialized_end=2551
+  _globals['_RUNCANCELLED']._serialized_start=2553
+  _globals['_RUNCANCELLED']._serialized_end=2628
+  _globals['_ERROR']._serialized_start=2630
+  _globals['_ERROR']._serialized_end=2707
 # @@protoc_insertion_point(module_scope)

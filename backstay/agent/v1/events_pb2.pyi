@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
@@ -18,6 +19,38 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _NodeState:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _NodeStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_NodeState.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    NODE_STATE_UNSPECIFIED: _NodeState.ValueType  # 0
+    NODE_STATE_PENDING: _NodeState.ValueType  # 1
+    """The run may still reach it."""
+    NODE_STATE_RUNNING: _NodeState.ValueType  # 2
+    NODE_STATE_WAITING: _NodeState.ValueType  # 3
+    NODE_STATE_COMPLETED: _NodeState.ValueType  # 4
+    NODE_STATE_FAILED: _NodeState.ValueType  # 5
+    NODE_STATE_CANCELLED: _NodeState.ValueType  # 6
+    NODE_STATE_NOT_REACHED: _NodeState.ValueType  # 7
+    """The run ended without it."""
+
+class NodeState(_NodeState, metaclass=_NodeStateEnumTypeWrapper):
+    """Where a node of a workflow stands."""
+
+NODE_STATE_UNSPECIFIED: NodeState.ValueType  # 0
+NODE_STATE_PENDING: NodeState.ValueType  # 1
+"""The run may still reach it."""
+NODE_STATE_RUNNING: NodeState.ValueType  # 2
+NODE_STATE_WAITING: NodeState.ValueType  # 3
+NODE_STATE_COMPLETED: NodeState.ValueType  # 4
+NODE_STATE_FAILED: NodeState.ValueType  # 5
+NODE_STATE_CANCELLED: NodeState.ValueType  # 6
+NODE_STATE_NOT_REACHED: NodeState.ValueType  # 7
+"""The run ended without it."""
+Global___NodeState: _TypeAlias = NodeState  # noqa: Y015
 
 class _WorkItemOutcome:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -38,6 +71,8 @@ class _WorkItemOutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WorkI
     """Start the command once more."""
     WORK_ITEM_OUTCOME_FAIL: _WorkItemOutcome.ValueType  # 7
     """Fail the run, if it has not ended."""
+    WORK_ITEM_OUTCOME_ANSWERED: _WorkItemOutcome.ValueType  # 120
+    """A question got its value."""
 
 class WorkItemOutcome(_WorkItemOutcome, metaclass=_WorkItemOutcomeEnumTypeWrapper):
     """How a work item was decided."""
@@ -55,6 +90,8 @@ WORK_ITEM_OUTCOME_RETRY: WorkItemOutcome.ValueType  # 6
 """Start the command once more."""
 WORK_ITEM_OUTCOME_FAIL: WorkItemOutcome.ValueType  # 7
 """Fail the run, if it has not ended."""
+WORK_ITEM_OUTCOME_ANSWERED: WorkItemOutcome.ValueType  # 120
+"""A question got its value."""
 Global___WorkItemOutcome: _TypeAlias = WorkItemOutcome  # noqa: Y015
 
 class _UsageSource:
@@ -98,6 +135,11 @@ class RunEvent(_message.Message):
     APPROVAL_REQUIRED_FIELD_NUMBER: _builtins.int
     APPROVAL_RESOLVED_FIELD_NUMBER: _builtins.int
     TOOL_OUTCOME_UNKNOWN_FIELD_NUMBER: _builtins.int
+    NODE_STARTED_FIELD_NUMBER: _builtins.int
+    NODE_WAITING_FIELD_NUMBER: _builtins.int
+    NODE_ENDED_FIELD_NUMBER: _builtins.int
+    QUESTION_ASKED_FIELD_NUMBER: _builtins.int
+    SIGNAL_RECEIVED_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     sequence: _builtins.int
     """Rises strictly within a run and may have gaps. It is the cursor for WatchRun."""
@@ -127,6 +169,16 @@ class RunEvent(_message.Message):
     def approval_resolved(self) -> Global___ApprovalResolved: ...
     @_builtins.property
     def tool_outcome_unknown(self) -> Global___ToolOutcomeUnknown: ...
+    @_builtins.property
+    def node_started(self) -> Global___NodeStarted: ...
+    @_builtins.property
+    def node_waiting(self) -> Global___NodeWaiting: ...
+    @_builtins.property
+    def node_ended(self) -> Global___NodeEnded: ...
+    @_builtins.property
+    def question_asked(self) -> Global___QuestionAsked: ...
+    @_builtins.property
+    def signal_received(self) -> Global___SignalReceived: ...
     def __init__(
         self,
         *,
@@ -145,12 +197,17 @@ class RunEvent(_message.Message):
         approval_required: Global___ApprovalRequired | None = ...,
         approval_resolved: Global___ApprovalResolved | None = ...,
         tool_outcome_unknown: Global___ToolOutcomeUnknown | None = ...,
+        node_started: Global___NodeStarted | None = ...,
+        node_waiting: Global___NodeWaiting | None = ...,
+        node_ended: Global___NodeEnded | None = ...,
+        question_asked: Global___QuestionAsked | None = ...,
+        signal_received: Global___SignalReceived | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "kind", b"kind", "output_delta", b"output_delta", "output_reset", b"output_reset", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_resumed", b"run_resumed", "run_started", b"run_started", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "kind", b"kind", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "question_asked", b"question_asked", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_resumed", b"run_resumed", "run_started", b"run_started", "signal_received", b"signal_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "kind", b"kind", "output_delta", b"output_delta", "output_reset", b"output_reset", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "kind", b"kind", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "question_asked", b"question_asked", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "signal_received", b"signal_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "node_started", "node_waiting", "node_ended", "question_asked", "signal_received"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -293,26 +350,169 @@ class ToolCompleted(_message.Message):
 Global___ToolCompleted: _TypeAlias = ToolCompleted  # noqa: Y015
 
 @_typing.final
+class NodeStarted(_message.Message):
+    """A workflow has reached a node, or tries it again. Exactly one NodeEnded follows."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_ID_FIELD_NUMBER: _builtins.int
+    STEP_ID_FIELD_NUMBER: _builtins.int
+    ATTEMPT_FIELD_NUMBER: _builtins.int
+    node_id: _builtins.str
+    step_id: _builtins.str
+    """This visit of the node. Its text and usage come under the same id."""
+    attempt: _builtins.int
+    """From 1."""
+    def __init__(
+        self,
+        *,
+        node_id: _builtins.str = ...,
+        step_id: _builtins.str = ...,
+        attempt: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "node_id", b"node_id", "step_id", b"step_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NodeStarted: _TypeAlias = NodeStarted  # noqa: Y015
+
+@_typing.final
+class NodeWaiting(_message.Message):
+    """A step waits for a time, a signal or a person, or before its next attempt."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STEP_ID_FIELD_NUMBER: _builtins.int
+    SIGNAL_FIELD_NUMBER: _builtins.int
+    UNTIL_FIELD_NUMBER: _builtins.int
+    step_id: _builtins.str
+    signal: _builtins.str
+    @_builtins.property
+    def until(self) -> _timestamp_pb2.Timestamp:
+        """When it stops waiting, at the latest."""
+
+    def __init__(
+        self,
+        *,
+        step_id: _builtins.str = ...,
+        signal: _builtins.str | None = ...,
+        until: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_signal", b"_signal", "signal", b"signal", "until", b"until"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_signal", b"_signal", "signal", b"signal", "step_id", b"step_id", "until", b"until"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__signal: _TypeAlias = _typing.Literal["signal"]  # noqa: Y015
+    _WhichOneofArgType__signal: _TypeAlias = _typing.Literal["_signal", b"_signal"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__signal) -> _WhichOneofReturnType__signal | None: ...
+
+Global___NodeWaiting: _TypeAlias = NodeWaiting  # noqa: Y015
+
+@_typing.final
+class NodeEnded(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_ID_FIELD_NUMBER: _builtins.int
+    STEP_ID_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    ERROR_CODE_FIELD_NUMBER: _builtins.int
+    node_id: _builtins.str
+    step_id: _builtins.str
+    state: Global___NodeState.ValueType
+    """COMPLETED, FAILED or CANCELLED. The node's policy says what follows a failure."""
+    error_code: _builtins.str
+    def __init__(
+        self,
+        *,
+        node_id: _builtins.str = ...,
+        step_id: _builtins.str = ...,
+        state: Global___NodeState.ValueType = ...,
+        error_code: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_error_code", b"_error_code", "error_code", b"error_code"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_error_code", b"_error_code", "error_code", b"error_code", "node_id", b"node_id", "state", b"state", "step_id", b"step_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__error_code: _TypeAlias = _typing.Literal["error_code"]  # noqa: Y015
+    _WhichOneofArgType__error_code: _TypeAlias = _typing.Literal["_error_code", b"_error_code"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__error_code) -> _WhichOneofReturnType__error_code | None: ...
+
+Global___NodeEnded: _TypeAlias = NodeEnded  # noqa: Y015
+
+@_typing.final
+class QuestionAsked(_message.Message):
+    """A node asks a person for a value. The node's end says that the question is closed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORK_ITEM_ID_FIELD_NUMBER: _builtins.int
+    STEP_ID_FIELD_NUMBER: _builtins.int
+    work_item_id: _builtins.str
+    step_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        work_item_id: _builtins.str = ...,
+        step_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["step_id", b"step_id", "work_item_id", b"work_item_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___QuestionAsked: _TypeAlias = QuestionAsked  # noqa: Y015
+
+@_typing.final
+class SignalReceived(_message.Message):
+    """A signal was sent to the run, which may be before its start."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SignalReceived: _TypeAlias = SignalReceived  # noqa: Y015
+
+@_typing.final
 class ApprovalRequired(_message.Message):
-    """A command waits for a person. Exactly one ApprovalResolved follows before the run ends."""
+    """A command or a node waits for a person. Exactly one ApprovalResolved follows before the run ends."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     WORK_ITEM_ID_FIELD_NUMBER: _builtins.int
     TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
+    STEP_ID_FIELD_NUMBER: _builtins.int
     work_item_id: _builtins.str
     tool_call_id: _builtins.str
+    step_id: _builtins.str
+    """For an approval node, which then stands for the tool call."""
     def __init__(
         self,
         *,
         work_item_id: _builtins.str = ...,
         tool_call_id: _builtins.str = ...,
+        step_id: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_step_id", b"_step_id", "step_id", b"step_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["tool_call_id", b"tool_call_id", "work_item_id", b"work_item_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_step_id", b"_step_id", "step_id", b"step_id", "tool_call_id", b"tool_call_id", "work_item_id", b"work_item_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__step_id: _TypeAlias = _typing.Literal["step_id"]  # noqa: Y015
+    _WhichOneofArgType__step_id: _TypeAlias = _typing.Literal["_step_id", b"_step_id"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__step_id) -> _WhichOneofReturnType__step_id | None: ...
 
 Global___ApprovalRequired: _TypeAlias = ApprovalRequired  # noqa: Y015
 

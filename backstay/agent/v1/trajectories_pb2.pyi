@@ -40,6 +40,10 @@ class _TrajectoryStepKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Tr
     TRAJECTORY_STEP_KIND_RUN_COMPLETED: _TrajectoryStepKind.ValueType  # 8
     TRAJECTORY_STEP_KIND_RUN_FAILED: _TrajectoryStepKind.ValueType  # 9
     TRAJECTORY_STEP_KIND_RUN_CANCELLED: _TrajectoryStepKind.ValueType  # 10
+    TRAJECTORY_STEP_KIND_NODE: _TrajectoryStepKind.ValueType  # 120
+    """One attempt at a node of a workflow."""
+    TRAJECTORY_STEP_KIND_QUESTION: _TrajectoryStepKind.ValueType  # 121
+    TRAJECTORY_STEP_KIND_SIGNAL: _TrajectoryStepKind.ValueType  # 122
 
 class TrajectoryStepKind(_TrajectoryStepKind, metaclass=_TrajectoryStepKindEnumTypeWrapper):
     """Later versions add kinds."""
@@ -56,6 +60,10 @@ TRAJECTORY_STEP_KIND_UNKNOWN_OUTCOME: TrajectoryStepKind.ValueType  # 7
 TRAJECTORY_STEP_KIND_RUN_COMPLETED: TrajectoryStepKind.ValueType  # 8
 TRAJECTORY_STEP_KIND_RUN_FAILED: TrajectoryStepKind.ValueType  # 9
 TRAJECTORY_STEP_KIND_RUN_CANCELLED: TrajectoryStepKind.ValueType  # 10
+TRAJECTORY_STEP_KIND_NODE: TrajectoryStepKind.ValueType  # 120
+"""One attempt at a node of a workflow."""
+TRAJECTORY_STEP_KIND_QUESTION: TrajectoryStepKind.ValueType  # 121
+TRAJECTORY_STEP_KIND_SIGNAL: TrajectoryStepKind.ValueType  # 122
 Global___TrajectoryStepKind: _TypeAlias = TrajectoryStepKind  # noqa: Y015
 
 @_typing.final
@@ -140,6 +148,9 @@ class TrajectoryStep(_message.Message):
     TOOL_KEY_FIELD_NUMBER: _builtins.int
     WORK_ITEM_ID_FIELD_NUMBER: _builtins.int
     OUTCOME_FIELD_NUMBER: _builtins.int
+    NODE_ID_FIELD_NUMBER: _builtins.int
+    ATTEMPT_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Of the event that began it."""
     kind: Global___TrajectoryStepKind.ValueType
@@ -160,6 +171,10 @@ class TrajectoryStep(_message.Message):
     work_item_id: _builtins.str
     outcome: _events_pb2.WorkItemOutcome.ValueType
     """For APPROVAL, once it is resolved."""
+    node_id: _builtins.str
+    """For NODE, which has a step id too."""
+    attempt: _builtins.int
+    state: _events_pb2.NodeState.ValueType
     @_builtins.property
     def started_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -191,13 +206,18 @@ class TrajectoryStep(_message.Message):
         tool_key: _builtins.str | None = ...,
         work_item_id: _builtins.str | None = ...,
         outcome: _events_pb2.WorkItemOutcome.ValueType | None = ...,
+        node_id: _builtins.str | None = ...,
+        attempt: _builtins.int | None = ...,
+        state: _events_pb2.NodeState.ValueType | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_artifacts", b"_artifacts", "_deployment", b"_deployment", "_engine", b"_engine", "_error_code", b"_error_code", "_model", b"_model", "_outcome", b"_outcome", "_redactions", b"_redactions", "_release_digest", b"_release_digest", "_step_id", b"_step_id", "_tool_call_id", b"_tool_call_id", "_tool_key", b"_tool_key", "_work_item_id", b"_work_item_id", "artifacts", b"artifacts", "deployment", b"deployment", "ended_at", b"ended_at", "engine", b"engine", "error_code", b"error_code", "model", b"model", "outcome", b"outcome", "redactions", b"redactions", "release_digest", b"release_digest", "started_at", b"started_at", "step_id", b"step_id", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key", "usage", b"usage", "work_item_id", b"work_item_id"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_artifacts", b"_artifacts", "_attempt", b"_attempt", "_deployment", b"_deployment", "_engine", b"_engine", "_error_code", b"_error_code", "_model", b"_model", "_node_id", b"_node_id", "_outcome", b"_outcome", "_redactions", b"_redactions", "_release_digest", b"_release_digest", "_state", b"_state", "_step_id", b"_step_id", "_tool_call_id", b"_tool_call_id", "_tool_key", b"_tool_key", "_work_item_id", b"_work_item_id", "artifacts", b"artifacts", "attempt", b"attempt", "deployment", b"deployment", "ended_at", b"ended_at", "engine", b"engine", "error_code", b"error_code", "model", b"model", "node_id", b"node_id", "outcome", b"outcome", "redactions", b"redactions", "release_digest", b"release_digest", "started_at", b"started_at", "state", b"state", "step_id", b"step_id", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key", "usage", b"usage", "work_item_id", b"work_item_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_artifacts", b"_artifacts", "_deployment", b"_deployment", "_engine", b"_engine", "_error_code", b"_error_code", "_model", b"_model", "_outcome", b"_outcome", "_redactions", b"_redactions", "_release_digest", b"_release_digest", "_step_id", b"_step_id", "_tool_call_id", b"_tool_call_id", "_tool_key", b"_tool_key", "_work_item_id", b"_work_item_id", "artifacts", b"artifacts", "deployment", b"deployment", "ended_at", b"ended_at", "engine", b"engine", "error_code", b"error_code", "input_modalities", b"input_modalities", "kind", b"kind", "model", b"model", "outcome", b"outcome", "redactions", b"redactions", "release_digest", b"release_digest", "sequence", b"sequence", "started_at", b"started_at", "step_id", b"step_id", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key", "usage", b"usage", "work_item_id", b"work_item_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_artifacts", b"_artifacts", "_attempt", b"_attempt", "_deployment", b"_deployment", "_engine", b"_engine", "_error_code", b"_error_code", "_model", b"_model", "_node_id", b"_node_id", "_outcome", b"_outcome", "_redactions", b"_redactions", "_release_digest", b"_release_digest", "_state", b"_state", "_step_id", b"_step_id", "_tool_call_id", b"_tool_call_id", "_tool_key", b"_tool_key", "_work_item_id", b"_work_item_id", "artifacts", b"artifacts", "attempt", b"attempt", "deployment", b"deployment", "ended_at", b"ended_at", "engine", b"engine", "error_code", b"error_code", "input_modalities", b"input_modalities", "kind", b"kind", "model", b"model", "node_id", b"node_id", "outcome", b"outcome", "redactions", b"redactions", "release_digest", b"release_digest", "sequence", b"sequence", "started_at", b"started_at", "state", b"state", "step_id", b"step_id", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key", "usage", b"usage", "work_item_id", b"work_item_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__artifacts: _TypeAlias = _typing.Literal["artifacts"]  # noqa: Y015
     _WhichOneofArgType__artifacts: _TypeAlias = _typing.Literal["_artifacts", b"_artifacts"]  # noqa: Y015
+    _WhichOneofReturnType__attempt: _TypeAlias = _typing.Literal["attempt"]  # noqa: Y015
+    _WhichOneofArgType__attempt: _TypeAlias = _typing.Literal["_attempt", b"_attempt"]  # noqa: Y015
     _WhichOneofReturnType__deployment: _TypeAlias = _typing.Literal["deployment"]  # noqa: Y015
     _WhichOneofArgType__deployment: _TypeAlias = _typing.Literal["_deployment", b"_deployment"]  # noqa: Y015
     _WhichOneofReturnType__engine: _TypeAlias = _typing.Literal["engine"]  # noqa: Y015
@@ -206,12 +226,16 @@ class TrajectoryStep(_message.Message):
     _WhichOneofArgType__error_code: _TypeAlias = _typing.Literal["_error_code", b"_error_code"]  # noqa: Y015
     _WhichOneofReturnType__model: _TypeAlias = _typing.Literal["model"]  # noqa: Y015
     _WhichOneofArgType__model: _TypeAlias = _typing.Literal["_model", b"_model"]  # noqa: Y015
+    _WhichOneofReturnType__node_id: _TypeAlias = _typing.Literal["node_id"]  # noqa: Y015
+    _WhichOneofArgType__node_id: _TypeAlias = _typing.Literal["_node_id", b"_node_id"]  # noqa: Y015
     _WhichOneofReturnType__outcome: _TypeAlias = _typing.Literal["outcome"]  # noqa: Y015
     _WhichOneofArgType__outcome: _TypeAlias = _typing.Literal["_outcome", b"_outcome"]  # noqa: Y015
     _WhichOneofReturnType__redactions: _TypeAlias = _typing.Literal["redactions"]  # noqa: Y015
     _WhichOneofArgType__redactions: _TypeAlias = _typing.Literal["_redactions", b"_redactions"]  # noqa: Y015
     _WhichOneofReturnType__release_digest: _TypeAlias = _typing.Literal["release_digest"]  # noqa: Y015
     _WhichOneofArgType__release_digest: _TypeAlias = _typing.Literal["_release_digest", b"_release_digest"]  # noqa: Y015
+    _WhichOneofReturnType__state: _TypeAlias = _typing.Literal["state"]  # noqa: Y015
+    _WhichOneofArgType__state: _TypeAlias = _typing.Literal["_state", b"_state"]  # noqa: Y015
     _WhichOneofReturnType__step_id: _TypeAlias = _typing.Literal["step_id"]  # noqa: Y015
     _WhichOneofArgType__step_id: _TypeAlias = _typing.Literal["_step_id", b"_step_id"]  # noqa: Y015
     _WhichOneofReturnType__tool_call_id: _TypeAlias = _typing.Literal["tool_call_id"]  # noqa: Y015
@@ -223,6 +247,8 @@ class TrajectoryStep(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__artifacts) -> _WhichOneofReturnType__artifacts | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__attempt) -> _WhichOneofReturnType__attempt | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__deployment) -> _WhichOneofReturnType__deployment | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__engine) -> _WhichOneofReturnType__engine | None: ...
@@ -231,11 +257,15 @@ class TrajectoryStep(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__model) -> _WhichOneofReturnType__model | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__node_id) -> _WhichOneofReturnType__node_id | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__outcome) -> _WhichOneofReturnType__outcome | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__redactions) -> _WhichOneofReturnType__redactions | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__release_digest) -> _WhichOneofReturnType__release_digest | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__state) -> _WhichOneofReturnType__state | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__step_id) -> _WhichOneofReturnType__step_id | None: ...
     @_typing.overload

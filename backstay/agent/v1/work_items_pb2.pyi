@@ -32,6 +32,8 @@ class _WorkItemKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WorkItem
     """Whether a command may start: APPROVED or REJECTED."""
     WORK_ITEM_KIND_UNKNOWN_OUTCOME: _WorkItemKind.ValueType  # 2
     """What became of a command whose tool host was lost: HAPPENED, RETRY or FAIL."""
+    WORK_ITEM_KIND_QUESTION: _WorkItemKind.ValueType  # 120
+    """A value that a workflow asks for: ANSWERED or REJECTED."""
 
 class WorkItemKind(_WorkItemKind, metaclass=_WorkItemKindEnumTypeWrapper):
     """What is to be decided."""
@@ -41,11 +43,13 @@ WORK_ITEM_KIND_APPROVAL: WorkItemKind.ValueType  # 1
 """Whether a command may start: APPROVED or REJECTED."""
 WORK_ITEM_KIND_UNKNOWN_OUTCOME: WorkItemKind.ValueType  # 2
 """What became of a command whose tool host was lost: HAPPENED, RETRY or FAIL."""
+WORK_ITEM_KIND_QUESTION: WorkItemKind.ValueType  # 120
+"""A value that a workflow asks for: ANSWERED or REJECTED."""
 Global___WorkItemKind: _TypeAlias = WorkItemKind  # noqa: Y015
 
 @_typing.final
 class WorkItem(_message.Message):
-    """A decision about one tool call, with these arguments."""
+    """A decision about one tool call, with these arguments, or for one node of a workflow."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -65,6 +69,9 @@ class WorkItem(_message.Message):
     OUTCOME_FIELD_NUMBER: _builtins.int
     DECIDED_BY_FIELD_NUMBER: _builtins.int
     DECIDED_AT_FIELD_NUMBER: _builtins.int
+    NODE_ID_FIELD_NUMBER: _builtins.int
+    PROMPT_FIELD_NUMBER: _builtins.int
+    SCHEMA_JSON_FIELD_NUMBER: _builtins.int
     work_item_id: _builtins.str
     kind: Global___WorkItemKind.ValueType
     run_id: _builtins.str
@@ -82,6 +89,11 @@ class WorkItem(_message.Message):
     """Absent until it is decided."""
     decided_by: _builtins.str
     """Absent when no person decided it."""
+    node_id: _builtins.str
+    """For an approval or input node, whose tool key is empty."""
+    prompt: _builtins.str
+    schema_json: _builtins.bytes
+    """For a question: the JSON Schema that its value has to fit."""
     @_builtins.property
     def roles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The roles that may approve the call."""
@@ -90,7 +102,7 @@ class WorkItem(_message.Message):
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def expires_at(self) -> _timestamp_pb2.Timestamp:
-        """Only an approval expires."""
+        """An unknown outcome does not expire."""
 
     @_builtins.property
     def decided_at(self) -> _timestamp_pb2.Timestamp: ...
@@ -113,19 +125,34 @@ class WorkItem(_message.Message):
         outcome: _events_pb2.WorkItemOutcome.ValueType | None = ...,
         decided_by: _builtins.str | None = ...,
         decided_at: _timestamp_pb2.Timestamp | None = ...,
+        node_id: _builtins.str | None = ...,
+        prompt: _builtins.str | None = ...,
+        schema_json: _builtins.bytes | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_decided_by", b"_decided_by", "_outcome", b"_outcome", "created_at", b"created_at", "decided_at", b"decided_at", "decided_by", b"decided_by", "expires_at", b"expires_at", "outcome", b"outcome"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_decided_by", b"_decided_by", "_node_id", b"_node_id", "_outcome", b"_outcome", "_prompt", b"_prompt", "_schema_json", b"_schema_json", "created_at", b"created_at", "decided_at", b"decided_at", "decided_by", b"decided_by", "expires_at", b"expires_at", "node_id", b"node_id", "outcome", b"outcome", "prompt", b"prompt", "schema_json", b"schema_json"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_decided_by", b"_decided_by", "_outcome", b"_outcome", "actor_id", b"actor_id", "allow_self", b"allow_self", "arguments_json", b"arguments_json", "created_at", b"created_at", "decided_at", b"decided_at", "decided_by", b"decided_by", "expires_at", b"expires_at", "kind", b"kind", "operation_key", b"operation_key", "outcome", b"outcome", "roles", b"roles", "run_id", b"run_id", "tenant", b"tenant", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key", "work_item_id", b"work_item_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_decided_by", b"_decided_by", "_node_id", b"_node_id", "_outcome", b"_outcome", "_prompt", b"_prompt", "_schema_json", b"_schema_json", "actor_id", b"actor_id", "allow_self", b"allow_self", "arguments_json", b"arguments_json", "created_at", b"created_at", "decided_at", b"decided_at", "decided_by", b"decided_by", "expires_at", b"expires_at", "kind", b"kind", "node_id", b"node_id", "operation_key", b"operation_key", "outcome", b"outcome", "prompt", b"prompt", "roles", b"roles", "run_id", b"run_id", "schema_json", b"schema_json", "tenant", b"tenant", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key", "work_item_id", b"work_item_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__decided_by: _TypeAlias = _typing.Literal["decided_by"]  # noqa: Y015
     _WhichOneofArgType__decided_by: _TypeAlias = _typing.Literal["_decided_by", b"_decided_by"]  # noqa: Y015
+    _WhichOneofReturnType__node_id: _TypeAlias = _typing.Literal["node_id"]  # noqa: Y015
+    _WhichOneofArgType__node_id: _TypeAlias = _typing.Literal["_node_id", b"_node_id"]  # noqa: Y015
     _WhichOneofReturnType__outcome: _TypeAlias = _typing.Literal["outcome"]  # noqa: Y015
     _WhichOneofArgType__outcome: _TypeAlias = _typing.Literal["_outcome", b"_outcome"]  # noqa: Y015
+    _WhichOneofReturnType__prompt: _TypeAlias = _typing.Literal["prompt"]  # noqa: Y015
+    _WhichOneofArgType__prompt: _TypeAlias = _typing.Literal["_prompt", b"_prompt"]  # noqa: Y015
+    _WhichOneofReturnType__schema_json: _TypeAlias = _typing.Literal["schema_json"]  # noqa: Y015
+    _WhichOneofArgType__schema_json: _TypeAlias = _typing.Literal["_schema_json", b"_schema_json"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__decided_by) -> _WhichOneofReturnType__decided_by | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__node_id) -> _WhichOneofReturnType__node_id | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__outcome) -> _WhichOneofReturnType__outcome | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__prompt) -> _WhichOneofReturnType__prompt | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__schema_json) -> _WhichOneofReturnType__schema_json | None: ...
 
 Global___WorkItem: _TypeAlias = WorkItem  # noqa: Y015
 
@@ -233,12 +260,15 @@ class DecideWorkItemRequest(_message.Message):
     OUTCOME_FIELD_NUMBER: _builtins.int
     RESULT_JSON_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    VALUE_JSON_FIELD_NUMBER: _builtins.int
     work_item_id: _builtins.str
     outcome: _events_pb2.WorkItemOutcome.ValueType
     result_json: _builtins.bytes
     """Required with HAPPENED, and only then: JSON that the model gets as the command's result."""
     reason: _builtins.str
     """Only with REJECTED: what the model is told. At most 1,000 characters."""
+    value_json: _builtins.bytes
+    """Required with ANSWERED, and only then."""
     def __init__(
         self,
         *,
@@ -246,19 +276,24 @@ class DecideWorkItemRequest(_message.Message):
         outcome: _events_pb2.WorkItemOutcome.ValueType = ...,
         result_json: _builtins.bytes | None = ...,
         reason: _builtins.str | None = ...,
+        value_json: _builtins.bytes | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_result_json", b"_result_json", "reason", b"reason", "result_json", b"result_json"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_result_json", b"_result_json", "_value_json", b"_value_json", "reason", b"reason", "result_json", b"result_json", "value_json", b"value_json"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_result_json", b"_result_json", "outcome", b"outcome", "reason", b"reason", "result_json", b"result_json", "work_item_id", b"work_item_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reason", b"_reason", "_result_json", b"_result_json", "_value_json", b"_value_json", "outcome", b"outcome", "reason", b"reason", "result_json", b"result_json", "value_json", b"value_json", "work_item_id", b"work_item_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__reason: _TypeAlias = _typing.Literal["reason"]  # noqa: Y015
     _WhichOneofArgType__reason: _TypeAlias = _typing.Literal["_reason", b"_reason"]  # noqa: Y015
     _WhichOneofReturnType__result_json: _TypeAlias = _typing.Literal["result_json"]  # noqa: Y015
     _WhichOneofArgType__result_json: _TypeAlias = _typing.Literal["_result_json", b"_result_json"]  # noqa: Y015
+    _WhichOneofReturnType__value_json: _TypeAlias = _typing.Literal["value_json"]  # noqa: Y015
+    _WhichOneofArgType__value_json: _TypeAlias = _typing.Literal["_value_json", b"_value_json"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__reason) -> _WhichOneofReturnType__reason | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__result_json) -> _WhichOneofReturnType__result_json | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__value_json) -> _WhichOneofReturnType__value_json | None: ...
 
 Global___DecideWorkItemRequest: _TypeAlias = DecideWorkItemRequest  # noqa: Y015
 

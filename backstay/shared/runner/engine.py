@@ -66,7 +66,7 @@ class ActiveRun:
         self.released = True
 
     async def park(self) -> None:
-        """Let go of the run until its work items are decided. It is then executed anew."""
+        """Let go of the run until what it waits for is settled. It is then executed anew."""
         await self.log.commit(park=True)
         self.released = True
 

@@ -1,12 +1,15 @@
 """A lease holder's end of a run's log."""
 
 import asyncio
+from collections.abc import Callable
+from itertools import accumulate
 
 from backstay.agent.v1.events_pb2 import OutputDelta
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.changes_pb2 import Append, Change, Lease, Outcome
 from backstay.internal.store.v1.log_pb2 import Event
 from backstay.shared import tracing
+from backstay.shared.limits import MIB
 from backstay.shared.store.commits import CommitStream
 from backstay.statuses import from_message
 
@@ -17,10 +20,12 @@ _PASSING = {
     Code.BUDGET_RESERVED,
     Code.BUDGET_UNMEASURABLE,
 }
+_APPEND_BYTES = 4 * MIB
+_FEW_EVENTS = 16  # These fit a message, however large each is.
 
 
 class RunLog:
-    """Events commit in the order given. One task at a time may wait in `commit`.
+    """Each task's events commit in the order given, and tasks that wait together share a commit.
 
     The store refuses an append when the lease is lost, and every later `commit` then raises.
     """
@@ -30,6 +35,9 @@ class RunLog:
     def __init__(self, stream: CommitStream, lease: Lease) -> None:
         self.last_sequence = lease.started_sequence
         self.grant = b""  # For the open tool calls, from the newest authorized commit.
+        self.news = 0  # The sequence of the newest WaitEnded that the store has spoken of.
+        self.on_news: Callable[[], None] | None = None
+        self.heard_through = 0  # How far the engine has acted on those.
         self._stream = stream
         self._lease = lease
         self._version = lease.version
@@ -38,26 +46,29 @@ class RunLog:
         self._refusal: BackstayError | None = None
 
         self._events: list[Event] = []
-        self._text: list[str] = []
-        self._text_step = ""
-        self._waiter: _Waiter | None = None
-        self._in_flight: tuple[list[Event], _Waiter | None] = ([], None)
+        self._texts: dict[str, list[str]] = {}
+        self._speaking: set[str] = set()
+        self._waiters: list[_Waiter] = []
+        self._in_flight: tuple[list[Event], list[_Waiter]] = ([], [])
 
     def add_text(self, step_id: str, text: str) -> None:
         """A step's first text leaves at once. The rest may wait for company."""
-        first = step_id != self._text_step
-        if first:
-            self._close_delta()
-            self._text_step = step_id
-        self._text.append(text)
-        self._propose(hurry=first)
+        self._texts.setdefault(step_id, []).append(text)
+        self._propose(hurry=step_id not in self._speaking)
+        self._speaking.add(step_id)
 
-    def add(self, *events: Event) -> None:
-        """Commit as soon as possible, without waiting for it."""
-        self._close_delta()
-        self._text_step = ""
+    def add(self, *events: Event, hurry: bool = True) -> None:
+        """Commit without waiting for it: as soon as possible, or else with what comes next."""
+        self._close_deltas()
+        self._speaking.clear()
         self._events += events
-        self._propose(hurry=True)
+        self._propose(hurry=hurry)
+
+    def hear(self, news: int) -> None:
+        if news > self.news:
+            self.news = news
+            if self.on_news:
+                self.on_news()
 
     async def commit(
         self, *events: Event, directory_revision: int | None = None, park: bool = False
@@ -70,52 +81,88 @@ class RunLog:
         if self._refusal:
             raise self._refusal
         self.add()
-        waiter = self._waiter = _Waiter(events, directory_revision, park)
+        self._waiters.append(waiter := _Waiter(events, directory_revision, park))
         await waiter.committed
 
     def build(self) -> Change | None:
         self._proposed = False
-        self._close_delta()
-        events, waiter = self._in_flight = self._events, self._waiter
-        self._events, self._waiter = [], None
-        if self._refusal or not (events or waiter):
+        if self._refusal:
             return None
+        self._close_deltas()
+        events, waiters = self._in_flight = self._take()
+        if not (events or waiters):
+            return None
+        park = any(waiter.park for waiter in waiters)
         return Change(
             session_id=self._lease.session_id,
             run_id=self._lease.run_id,
-            directory_revision=waiter.directory_revision if waiter else None,
+            directory_revision=_oldest_revision(waiters),
             traceparent=self._traceparent,
             append=Append(
                 lease_epoch=self._lease.epoch,
                 expected_version=self._version,
-                events=[*events, *waiter.events] if waiter else events,
-                park=waiter is not None and waiter.park,
+                events=events + [event for waiter in waiters for event in waiter.events],
+                park=park,
+                heard_through=self.heard_through if park else 0,
             ),
         )
 
     def settle(self, outcome: Outcome) -> None:
-        events, waiter = self._in_flight
-        self._in_flight = ([], None)
+        events, waiters = self._in_flight
+        self._in_flight = ([], [])
         error = from_message(outcome.error) if outcome.HasField("error") else None
         if error is None:
             self._version += 1
             self.last_sequence = outcome.last_sequence
             self.grant = outcome.grant or self.grant
+            self.hear(outcome.news)
         elif error.code in _PASSING:
             self._events[:0] = events
-            self._propose(hurry=True)
+            waiters = self._refused_among(waiters, error)
         else:
             self._refusal = error
-            if self._waiter:
-                self._waiter.wake(error)
-        if waiter:
+            waiters += self._waiters
+        for waiter in waiters:
             waiter.wake(error)
+        if not self._proposed and not self._refusal and (self._events or self._waiters):
+            self._propose(hurry=True)
 
-    def _close_delta(self) -> None:
-        if self._text:
-            delta = OutputDelta(step_id=self._text_step, text="".join(self._text))
+    def _take(self) -> tuple[list[Event], list["_Waiter"]]:
+        events = self._events
+        if len(events) > _FEW_EVENTS:
+            sizes = accumulate(event.ByteSize() for event in events)
+            count = 1 + sum(size < _APPEND_BYTES for size in sizes)
+            if count < len(events):
+                self._events = events[count:]
+                return events[:count], []
+        # What needed authority was to be acted on, by a task that has gone since.
+        waiters = [
+            waiter
+            for waiter in self._waiters
+            if waiter.directory_revision is None or not waiter.committed.cancelled()
+        ]
+        count = 1 if waiters and waiters[0].alone else len(waiters)
+        self._events, self._waiters = [], waiters[count:]
+        return events, waiters[:count]
+
+    def _refused_among(self, waiters: list["_Waiter"], error: BackstayError) -> list["_Waiter"]:
+        """The others are sent again. A budget's refusal does not say whom it means."""
+        if len(waiters) == 1:
+            return waiters
+        if error.code == Code.DIRECTORY_STALE:
+            oldest = _oldest_revision(waiters)
+            self._waiters[:0] = [each for each in waiters if each.directory_revision != oldest]
+            return [each for each in waiters if each.directory_revision == oldest]
+        for waiter in waiters:
+            waiter.alone = True
+        self._waiters[:0] = waiters
+        return []
+
+    def _close_deltas(self) -> None:
+        for step_id, parts in self._texts.items():
+            delta = OutputDelta(step_id=step_id, text="".join(parts))
             self._events.append(Event(output_delta=delta))
-            self._text.clear()
+        self._texts.clear()
 
     def _propose(self, *, hurry: bool) -> None:
         if not self._proposed:
@@ -130,6 +177,7 @@ class _Waiter:
         self, events: tuple[Event, ...], directory_revision: int | None, park: bool
     ) -> None:
         self.park = park
+        self.alone = False
         self.events = events
         self.directory_revision = directory_revision
         self.committed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -141,3 +189,8 @@ class _Waiter:
             self.committed.set_exception(error)
         else:
             self.committed.set_result(None)
+
+
+def _oldest_revision(waiters: list[_Waiter]) -> int | None:
+    revisions = (waiter.directory_revision for waiter in waiters)
+    return min((each for each in revisions if each is not None), default=None)

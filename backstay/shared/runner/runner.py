@@ -34,6 +34,7 @@ class _Slot:
     operation_key: str = ""  # A claim learns it from the lease.
     task: asyncio.Task[None] | None = None
     leased_at: float = math.inf
+    log: RunLog | None = None
 
 
 class Runner:
@@ -122,7 +123,7 @@ class Runner:
             await self._execute_to_the_end(lease, started)
 
     async def _execute_to_the_end(self, lease: Lease, started: RunStarted | None) -> None:
-        run_log = RunLog(self._commits, lease)
+        run_log = self._slots[lease.run_id].log = RunLog(self._commits, lease)
         try:
             release = await patiently(lambda: self._directory.release(lease.release_digest))
             operation = release.operations[lease.operation_key]
@@ -145,6 +146,9 @@ class Runner:
         for run_id, slot in self._slots.items():
             if slot.task and slot.leased_at < asked_at and run_id not in held:
                 slot.task.cancel()
+        for run in answer.held:
+            if run.news and (holder := self._slots.get(run.run_id)) and holder.log:
+                holder.log.hear(run.news)
         for run in (*answer.held, *answer.claimable):
             if run.run_id not in self._slots and self._room() > 0:
                 self._slots[run.run_id] = _Slot()

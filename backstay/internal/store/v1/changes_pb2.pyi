@@ -73,6 +73,7 @@ class Change(_message.Message):
     FINISH_COMMAND_FIELD_NUMBER: _builtins.int
     LOSE_COMMAND_FIELD_NUMBER: _builtins.int
     DECIDE_FIELD_NUMBER: _builtins.int
+    SIGNAL_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     run_id: _builtins.str
     """The run that it concerns, for all but OpenSession."""
@@ -102,6 +103,8 @@ class Change(_message.Message):
     def lose_command(self) -> Global___LoseCommand: ...
     @_builtins.property
     def decide(self) -> Global___Decide: ...
+    @_builtins.property
+    def signal(self) -> Global___Signal: ...
     def __init__(
         self,
         *,
@@ -119,14 +122,15 @@ class Change(_message.Message):
         finish_command: Global___FinishCommand | None = ...,
         lose_command: Global___LoseCommand | None = ...,
         decide: Global___Decide | None = ...,
+        signal: Global___Signal | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_directory_revision", b"_directory_revision", "admit", b"admit", "append", b"append", "cancel", b"cancel", "claim", b"claim", "decide", b"decide", "directory_revision", b"directory_revision", "expire", b"expire", "finish_command", b"finish_command", "kind", b"kind", "lose_command", b"lose_command", "open_session", b"open_session", "start_command", b"start_command"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_directory_revision", b"_directory_revision", "admit", b"admit", "append", b"append", "cancel", b"cancel", "claim", b"claim", "decide", b"decide", "directory_revision", b"directory_revision", "expire", b"expire", "finish_command", b"finish_command", "kind", b"kind", "lose_command", b"lose_command", "open_session", b"open_session", "signal", b"signal", "start_command", b"start_command"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_directory_revision", b"_directory_revision", "admit", b"admit", "append", b"append", "cancel", b"cancel", "claim", b"claim", "decide", b"decide", "directory_revision", b"directory_revision", "expire", b"expire", "finish_command", b"finish_command", "kind", b"kind", "lose_command", b"lose_command", "open_session", b"open_session", "run_id", b"run_id", "session_id", b"session_id", "start_command", b"start_command", "traceparent", b"traceparent"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_directory_revision", b"_directory_revision", "admit", b"admit", "append", b"append", "cancel", b"cancel", "claim", b"claim", "decide", b"decide", "directory_revision", b"directory_revision", "expire", b"expire", "finish_command", b"finish_command", "kind", b"kind", "lose_command", b"lose_command", "open_session", b"open_session", "run_id", b"run_id", "session_id", b"session_id", "signal", b"signal", "start_command", b"start_command", "traceparent", b"traceparent"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__directory_revision: _TypeAlias = _typing.Literal["directory_revision"]  # noqa: Y015
     _WhichOneofArgType__directory_revision: _TypeAlias = _typing.Literal["_directory_revision", b"_directory_revision"]  # noqa: Y015
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["open_session", "admit", "claim", "append", "cancel", "expire", "start_command", "finish_command", "lose_command", "decide"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["open_session", "admit", "claim", "append", "cancel", "expire", "start_command", "finish_command", "lose_command", "decide", "signal"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__directory_revision) -> _WhichOneofReturnType__directory_revision | None: ...
@@ -256,11 +260,14 @@ class Append(_message.Message):
     EXPECTED_VERSION_FIELD_NUMBER: _builtins.int
     EVENTS_FIELD_NUMBER: _builtins.int
     PARK_FIELD_NUMBER: _builtins.int
+    HEARD_THROUGH_FIELD_NUMBER: _builtins.int
     lease_epoch: _builtins.int
     expected_version: _builtins.int
     """How many appends the run has had. With the epoch, this is also the append's id."""
     park: _builtins.bool
-    """Then give the lease up, until the run's work items are decided."""
+    """Then give the lease up, until the run's work items are decided or it has news."""
+    heard_through: _builtins.int
+    """With `park`: the holder has acted on every WaitEnded up to this sequence."""
     @_builtins.property
     def events(self) -> _containers.RepeatedCompositeFieldContainer[_log_pb2.Event]: ...
     def __init__(
@@ -270,14 +277,41 @@ class Append(_message.Message):
         expected_version: _builtins.int = ...,
         events: _abc.Iterable[_log_pb2.Event] | None = ...,
         park: _builtins.bool = ...,
+        heard_through: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "expected_version", b"expected_version", "lease_epoch", b"lease_epoch", "park", b"park"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "expected_version", b"expected_version", "heard_through", b"heard_through", "lease_epoch", b"lease_epoch", "park", b"park"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Append: _TypeAlias = Append  # noqa: Y015
+
+@_typing.final
+class Signal(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACTOR_ID_FIELD_NUMBER: _builtins.int
+    IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
+    RECEIVED_FIELD_NUMBER: _builtins.int
+    actor_id: _builtins.str
+    idempotency_key: _builtins.str
+    @_builtins.property
+    def received(self) -> _log_pb2.SignalReceived: ...
+    def __init__(
+        self,
+        *,
+        actor_id: _builtins.str = ...,
+        idempotency_key: _builtins.str = ...,
+        received: _log_pb2.SignalReceived | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["received", b"received"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "idempotency_key", b"idempotency_key", "received", b"received"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Signal: _TypeAlias = Signal  # noqa: Y015
 
 @_typing.final
 class Cancel(_message.Message):
@@ -305,7 +339,7 @@ Global___Cancel: _TypeAlias = Cancel  # noqa: Y015
 
 @_typing.final
 class Expire(_message.Message):
-    """End the run if its deadline has passed, or an approval has expired."""
+    """End the run if its deadline has passed, and its approvals and waits if theirs have."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -448,6 +482,7 @@ class Outcome(_message.Message):
     RECEIPT_FIELD_NUMBER: _builtins.int
     WORK_ITEM_FIELD_NUMBER: _builtins.int
     GRANT_FIELD_NUMBER: _builtins.int
+    NEWS_FIELD_NUMBER: _builtins.int
     retry_after_seconds: _builtins.float
     """With an error: how long until the limit that refused the change resets."""
     last_sequence: _builtins.int
@@ -456,6 +491,8 @@ class Outcome(_message.Message):
     """For StartCommand."""
     grant: _builtins.bytes
     """For an Append with a directory revision, if the run has open tool calls: what a Call takes."""
+    news: _builtins.int
+    """For Append: as in OpenRun."""
     @_builtins.property
     def error(self) -> _events_pb2.Error:
         """When it is set there is no result, and the change had no effect."""
@@ -486,10 +523,11 @@ class Outcome(_message.Message):
         receipt: _log_pb2.ToolResult | None = ...,
         work_item: _work_items_pb2.WorkItem | None = ...,
         grant: _builtins.bytes = ...,
+        news: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_retry_after_seconds", b"_retry_after_seconds", "error", b"error", "lease", b"lease", "receipt", b"receipt", "retry_after_seconds", b"retry_after_seconds", "run", b"run", "work_item", b"work_item"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_retry_after_seconds", b"_retry_after_seconds", "error", b"error", "grant", b"grant", "last_sequence", b"last_sequence", "lease", b"lease", "receipt", b"receipt", "retry_after_seconds", b"retry_after_seconds", "run", b"run", "verdict", b"verdict", "work_item", b"work_item"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_retry_after_seconds", b"_retry_after_seconds", "error", b"error", "grant", b"grant", "last_sequence", b"last_sequence", "lease", b"lease", "news", b"news", "receipt", b"receipt", "retry_after_seconds", b"retry_after_seconds", "run", b"run", "verdict", b"verdict", "work_item", b"work_item"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__retry_after_seconds: _TypeAlias = _typing.Literal["retry_after_seconds"]  # noqa: Y015
     _WhichOneofArgType__retry_after_seconds: _TypeAlias = _typing.Literal["_retry_after_seconds", b"_retry_after_seconds"]  # noqa: Y015

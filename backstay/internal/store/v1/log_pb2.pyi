@@ -42,6 +42,13 @@ class Event(_message.Message):
     APPROVAL_REQUIRED_FIELD_NUMBER: _builtins.int
     APPROVAL_RESOLVED_FIELD_NUMBER: _builtins.int
     TOOL_OUTCOME_UNKNOWN_FIELD_NUMBER: _builtins.int
+    NODE_STARTED_FIELD_NUMBER: _builtins.int
+    NODE_WAITING_FIELD_NUMBER: _builtins.int
+    NODE_ENDED_FIELD_NUMBER: _builtins.int
+    QUESTION_ASKED_FIELD_NUMBER: _builtins.int
+    SIGNAL_RECEIVED_FIELD_NUMBER: _builtins.int
+    WAIT_STARTED_FIELD_NUMBER: _builtins.int
+    WAIT_ENDED_FIELD_NUMBER: _builtins.int
     MODEL_REQUESTED_FIELD_NUMBER: _builtins.int
     MODEL_RESPONDED_FIELD_NUMBER: _builtins.int
     REASONING_KEPT_FIELD_NUMBER: _builtins.int
@@ -85,9 +92,23 @@ class Event(_message.Message):
     @_builtins.property
     def tool_outcome_unknown(self) -> _events_pb2.ToolOutcomeUnknown: ...
     @_builtins.property
-    def model_requested(self) -> Global___ModelRequested:
+    def node_started(self) -> _events_pb2.NodeStarted: ...
+    @_builtins.property
+    def node_waiting(self) -> _events_pb2.NodeWaiting: ...
+    @_builtins.property
+    def node_ended(self) -> Global___NodeEnded: ...
+    @_builtins.property
+    def question_asked(self) -> _events_pb2.QuestionAsked: ...
+    @_builtins.property
+    def signal_received(self) -> Global___SignalReceived: ...
+    @_builtins.property
+    def wait_started(self) -> Global___WaitStarted:
         """Callers see none of the rest."""
 
+    @_builtins.property
+    def wait_ended(self) -> Global___WaitEnded: ...
+    @_builtins.property
+    def model_requested(self) -> Global___ModelRequested: ...
     @_builtins.property
     def model_responded(self) -> Global___ModelResponded: ...
     @_builtins.property
@@ -123,6 +144,13 @@ class Event(_message.Message):
         approval_required: _events_pb2.ApprovalRequired | None = ...,
         approval_resolved: _events_pb2.ApprovalResolved | None = ...,
         tool_outcome_unknown: _events_pb2.ToolOutcomeUnknown | None = ...,
+        node_started: _events_pb2.NodeStarted | None = ...,
+        node_waiting: _events_pb2.NodeWaiting | None = ...,
+        node_ended: Global___NodeEnded | None = ...,
+        question_asked: _events_pb2.QuestionAsked | None = ...,
+        signal_received: Global___SignalReceived | None = ...,
+        wait_started: Global___WaitStarted | None = ...,
+        wait_ended: Global___WaitEnded | None = ...,
         model_requested: Global___ModelRequested | None = ...,
         model_responded: Global___ModelResponded | None = ...,
         reasoning_kept: Global___ReasoningKept | None = ...,
@@ -133,11 +161,11 @@ class Event(_message.Message):
         context_gathered: Global___ContextGathered | None = ...,
         sources_withheld: Global___SourcesWithheld | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "sources_withheld", b"sources_withheld", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "sources_withheld", b"sources_withheld", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "model_requested", "model_responded", "reasoning_kept", "answer_rejected", "run_prepared", "prepare_requested", "model_failed", "context_gathered", "sources_withheld"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "node_started", "node_waiting", "node_ended", "question_asked", "signal_received", "wait_started", "wait_ended", "model_requested", "model_responded", "reasoning_kept", "answer_rejected", "run_prepared", "prepare_requested", "model_failed", "context_gathered", "sources_withheld"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -816,6 +844,7 @@ class CommandCall(_message.Message):
     BINDING_FIELD_NUMBER: _builtins.int
     IDEMPOTENT_FIELD_NUMBER: _builtins.int
     APPROVAL_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
     tool_key: _builtins.str
     arguments_json: _builtins.bytes
     """As the handler gets them, for people to read."""
@@ -826,6 +855,10 @@ class CommandCall(_message.Message):
     def approval(self) -> Global___ApprovalTerms:
         """Absent when the call needs none."""
 
+    @_builtins.property
+    def node(self) -> Global___NodeAsk:
+        """Set when it is no command that needs a person, but a node."""
+
     def __init__(
         self,
         *,
@@ -834,14 +867,178 @@ class CommandCall(_message.Message):
         binding: _builtins.bytes = ...,
         idempotent: _builtins.bool = ...,
         approval: Global___ApprovalTerms | None = ...,
+        node: Global___NodeAsk | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "node", b"node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "arguments_json", b"arguments_json", "binding", b"binding", "idempotent", b"idempotent", "tool_key", b"tool_key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "arguments_json", b"arguments_json", "binding", b"binding", "idempotent", b"idempotent", "node", b"node", "tool_key", b"tool_key"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CommandCall: _TypeAlias = CommandCall  # noqa: Y015
+
+@_typing.final
+class NodeAsk(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_ID_FIELD_NUMBER: _builtins.int
+    STEP_ID_FIELD_NUMBER: _builtins.int
+    PROMPT_FIELD_NUMBER: _builtins.int
+    SCHEMA_JSON_FIELD_NUMBER: _builtins.int
+    node_id: _builtins.str
+    step_id: _builtins.str
+    prompt: _builtins.str
+    schema_json: _builtins.bytes
+    """What the answer has to fit. Empty for an approval."""
+    def __init__(
+        self,
+        *,
+        node_id: _builtins.str = ...,
+        step_id: _builtins.str = ...,
+        prompt: _builtins.str = ...,
+        schema_json: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["node_id", b"node_id", "prompt", b"prompt", "schema_json", b"schema_json", "step_id", b"step_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NodeAsk: _TypeAlias = NodeAsk  # noqa: Y015
+
+@_typing.final
+class NodeEnded(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENDING_FIELD_NUMBER: _builtins.int
+    OUTPUT_JSON_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    SOURCES_FIELD_NUMBER: _builtins.int
+    output_json: _builtins.bytes
+    """What the node gave, if it completed."""
+    @_builtins.property
+    def ending(self) -> _events_pb2.NodeEnded: ...
+    @_builtins.property
+    def error(self) -> _events_pb2.Error:
+        """Or why it failed. Here `retryable` says whether another attempt would be safe."""
+
+    @_builtins.property
+    def sources(self) -> _containers.RepeatedCompositeFieldContainer[_runs_pb2.Citation]: ...
+    def __init__(
+        self,
+        *,
+        ending: _events_pb2.NodeEnded | None = ...,
+        output_json: _builtins.bytes = ...,
+        error: _events_pb2.Error | None = ...,
+        sources: _abc.Iterable[_runs_pb2.Citation] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ending", b"ending", "error", b"error"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ending", b"ending", "error", b"error", "output_json", b"output_json", "sources", b"sources"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NodeEnded: _TypeAlias = NodeEnded  # noqa: Y015
+
+@_typing.final
+class WaitStarted(_message.Message):
+    """The holder asks to be told of something. Exactly one WaitEnded follows before the run ends."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WAIT_ID_FIELD_NUMBER: _builtins.int
+    STEP_ID_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
+    SIGNAL_FIELD_NUMBER: _builtins.int
+    ASK_FIELD_NUMBER: _builtins.int
+    wait_id: _builtins.str
+    """Unique among all runs."""
+    step_id: _builtins.str
+    """The wait ends with this step, if that ends first."""
+    seconds: _builtins.float
+    """After these, it is TIMED_OUT."""
+    signal: _builtins.str
+    """It has HAPPENED when a signal of this name is there."""
+    @_builtins.property
+    def ask(self) -> Global___CommandCall:
+        """Or a work item is made of this, whose outcome is the wait's."""
+
+    def __init__(
+        self,
+        *,
+        wait_id: _builtins.str = ...,
+        step_id: _builtins.str = ...,
+        seconds: _builtins.float | None = ...,
+        signal: _builtins.str = ...,
+        ask: Global___CommandCall | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_seconds", b"_seconds", "ask", b"ask", "seconds", b"seconds"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seconds", b"_seconds", "ask", b"ask", "seconds", b"seconds", "signal", b"signal", "step_id", b"step_id", "wait_id", b"wait_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__seconds: _TypeAlias = _typing.Literal["seconds"]  # noqa: Y015
+    _WhichOneofArgType__seconds: _TypeAlias = _typing.Literal["_seconds", b"_seconds"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__seconds) -> _WhichOneofReturnType__seconds | None: ...
+
+Global___WaitStarted: _TypeAlias = WaitStarted  # noqa: Y015
+
+@_typing.final
+class WaitEnded(_message.Message):
+    """Only the store writes this. It also says that a node's tool call may be asked about again."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WAIT_ID_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    SIGNAL_SEQUENCE_FIELD_NUMBER: _builtins.int
+    DECIDED_BY_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    wait_id: _builtins.str
+    """Or the id of that tool call."""
+    outcome: _events_pb2.WorkItemOutcome.ValueType
+    signal_sequence: _builtins.int
+    """Of the SignalReceived that it got."""
+    decided_by: _builtins.str
+    text: _builtins.str
+    """A question's value as JSON, or the reason for a rejection."""
+    def __init__(
+        self,
+        *,
+        wait_id: _builtins.str = ...,
+        outcome: _events_pb2.WorkItemOutcome.ValueType = ...,
+        signal_sequence: _builtins.int = ...,
+        decided_by: _builtins.str = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decided_by", b"decided_by", "outcome", b"outcome", "signal_sequence", b"signal_sequence", "text", b"text", "wait_id", b"wait_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WaitEnded: _TypeAlias = WaitEnded  # noqa: Y015
+
+@_typing.final
+class SignalReceived(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    VALUE_JSON_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    value_json: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        value_json: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "value_json", b"value_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SignalReceived: _TypeAlias = SignalReceived  # noqa: Y015
 
 @_typing.final
 class ApprovalTerms(_message.Message):
