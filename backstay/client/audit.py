@@ -9,7 +9,7 @@ from backstay.agent.v1 import trajectories_pb2
 from backstay.client.arguments import build
 from backstay.client.calls import Call, Page, _listing
 from backstay.client.mirrors import convert, mirrors
-from backstay.client.records import Usage, WorkItemOutcome
+from backstay.client.records import NodeState, Usage, WorkItemOutcome
 
 AuditDecision = Literal["allowed", "redacted", "refused"]
 AuditPeriod = Literal["hour", "day", "month"]
@@ -24,6 +24,9 @@ TrajectoryStepKind = Literal[
     "run-completed",
     "run-failed",
     "run-cancelled",
+    "node",
+    "question",
+    "signal",
     "unknown",
 ]
 
@@ -100,6 +103,9 @@ class TrajectoryStep:
     tool_key: str | None
     work_item_id: str | None
     outcome: WorkItemOutcome | None
+    node_id: str | None
+    attempt: int | None
+    state: NodeState | None
 
 
 def list_audit_records(

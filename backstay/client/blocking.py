@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, overloa
 import grpc
 from pydantic import BaseModel
 
-from backstay.client import artifacts, audit, calls, identities, usage
+from backstay.client import artifacts, audit, calls, identities, usage, workflows
 from backstay.client.base import BaseClient, BaseRun, named_after
 from backstay.client.calls import Call, Ending, Page
 from backstay.client.connection import Connection
@@ -134,6 +134,8 @@ class Client(BaseClient[grpc.Channel]):
     list_artifacts = _paged(artifacts.list_artifacts)
     create_artifact_link = _unary(artifacts.create_artifact_link)
     delete_artifact = _unary(artifacts.delete_artifact)
+    get_run_graph = _paged(workflows.get_run_graph)
+    signal_run = _unary(workflows.signal_run)
     list_work_items = _paged(calls.list_work_items)
     get_work_item = _unary(calls.get_work_item)
     decide_work_item = _unary(calls.decide_work_item)

@@ -140,14 +140,20 @@ def get_work_item(work_item_id: str) -> Call[WorkItem]:
 
 
 def decide_work_item(
-    work_item_id: str, outcome: Decision, *, result: object = None, reason: str | None = None
+    work_item_id: str,
+    outcome: Decision,
+    *,
+    result: object = None,
+    reason: str | None = None,
+    value: object = None,
 ) -> Call[WorkItem]:
-    """Decides a work item. `result` goes with "happened", and `reason` with "rejected"."""
+    """`result` goes with "happened", `reason` with "rejected", and `value` with "answered"."""
     request = build(
         work_items_pb2.DecideWorkItemRequest,
         work_item_id=work_item_id,
         outcome=outcome,
         result_json=None if result is None else encode_json("result", result),
+        value_json=encode_json("value", value) if outcome == "answered" else None,
         reason=reason,
     )
     return Call(request, _field("work_item"))

@@ -1,11 +1,12 @@
 """What happens in a run: one class for each kind in `events.proto`."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import ClassVar
 
 from backstay.agent.v1 import events_pb2
 from backstay.client.mirrors import convert, mirrors
-from backstay.client.records import ErrorDetail, Usage, WorkItemOutcome
+from backstay.client.records import ErrorDetail, NodeState, Usage, WorkItemOutcome
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -69,11 +70,12 @@ class ToolCompleted(Event):
 
 @mirrors(events_pb2.ApprovalRequired)
 class ApprovalRequired(Event):
-    """A command waits for a person to decide the work item."""
+    """A command, or the step of a node, waits for a person to decide the work item."""
 
     type = "approval.required"
     work_item_id: str
     tool_call_id: str
+    step_id: str | None = None
 
 
 @mirrors(events_pb2.ApprovalResolved)
@@ -93,6 +95,54 @@ class ToolOutcomeUnknown(Event):
     type = "tool.outcome-unknown"
     work_item_id: str
     tool_call_id: str
+
+
+@mirrors(events_pb2.NodeStarted)
+class NodeStarted(Event):
+    """A workflow has reached a node, or tries it again."""
+
+    type = "node.started"
+    node_id: str
+    step_id: str
+    attempt: int
+
+
+@mirrors(events_pb2.NodeWaiting)
+class NodeWaiting(Event):
+    """A step waits for a time, a signal or a person."""
+
+    type = "node.waiting"
+    step_id: str
+    signal: str | None
+    until: datetime | None
+
+
+@mirrors(events_pb2.NodeEnded)
+class NodeEnded(Event):
+    """A step has completed, failed or been cancelled."""
+
+    type = "node.ended"
+    node_id: str
+    step_id: str
+    state: NodeState
+    error_code: str | None
+
+
+@mirrors(events_pb2.QuestionAsked)
+class QuestionAsked(Event):
+    """A node waits for a person to answer the work item."""
+
+    type = "question.asked"
+    work_item_id: str
+    step_id: str
+
+
+@mirrors(events_pb2.SignalReceived)
+class SignalReceived(Event):
+    """A signal was sent to the run."""
+
+    type = "signal.received"
+    name: str
 
 
 @mirrors(events_pb2.UsageReported)

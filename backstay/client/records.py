@@ -26,8 +26,11 @@ RunStatus = Literal[
 IfBusy = Literal["queue", "reject", "interrupt"]
 UsageSource = Literal["provider-reported", "estimated", "unknown"]
 MemoryKind = Literal["user-preference"]
-WorkItemKind = Literal["approval", "unknown-outcome"]
-Decision = Literal["approved", "rejected", "happened", "retry", "fail"]
+WorkItemKind = Literal["approval", "unknown-outcome", "question"]
+Decision = Literal["approved", "rejected", "happened", "retry", "fail", "answered"]
+NodeState = Literal[
+    "pending", "running", "waiting", "completed", "failed", "cancelled", "not-reached", "unknown"
+]
 WorkItemOutcome = Literal[Decision, "cancelled", "timed-out", "unknown"]
 
 
@@ -136,7 +139,7 @@ class ErrorDetail:
 
 @mirrors(work_items_pb2.WorkItem)
 class WorkItem:
-    """A decision about one tool call. `outcome` is None until it is made."""
+    """A decision about one tool call, or for one node. `outcome` is None until it is made."""
 
     work_item_id: str
     kind: WorkItemKind | Literal["unknown"]
@@ -154,6 +157,9 @@ class WorkItem:
     outcome: WorkItemOutcome | None
     decided_by: str | None
     decided_at: datetime | None
+    node_id: str | None = None
+    prompt: str | None = None
+    schema_json: bytes | None = None
 
     @property
     def arguments(self) -> Any:

@@ -26,7 +26,7 @@ from backstay.agent.v1 import events_pb2 as backstay_dot_agent_dot_v1_dot_events
 from backstay.agent.v1 import runs_pb2 as backstay_dot_agent_dot_v1_dot_runs__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!backstay/agent/v1/workflows.proto\x12\x11\x62\x61\x63kstay.agent.v1\x1a\x1e\x62\x61\x63kstay/agent/v1/events.proto\x1a\x1c\x62\x61\x63kstay/agent/v1/runs.proto\"R\n\x12GetRunGraphRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x12\n\x05limit\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\tB\x08\n\x06_limit\"\xb2\x01\n\x13GetRunGraphResponse\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.backstay.agent.v1.Run\x12\r\n\x05start\x18\x02 \x01(\t\x12+\n\x05nodes\x18\x03 \x03(\x0b\x32\x1c.backstay.agent.v1.GraphNode\x12\x10\n\x08sequence\x18\x04 \x01(\x04\x12\x18\n\x0bnext_cursor\x18\x05 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"\xa1\x01\n\tGraphNode\x12\x0f\n\x07node_id\x18\x01 \x01(\t\x12\x11\n\tnode_type\x18\x02 \x01(\t\x12\x0c\n\x04next\x18\x03 \x03(\t\x12+\n\x05state\x18\x04 \x01(\x0e\x32\x1c.backstay.agent.v1.NodeState\x12\r\n\x05steps\x18\x05 \x01(\r\x12\x17\n\nerror_code\x18\x06 \x01(\tH\x00\x88\x01\x01\x42\r\n\x0b_error_code\"\x8a\x01\n\x10SignalRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x17\n\nvalue_json\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x12\x1c\n\x0fidempotency_key\x18\x04 \x01(\tH\x01\x88\x01\x01\x42\r\n\x0b_value_jsonB\x12\n\x10_idempotency_key\"8\n\x11SignalRunResponse\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.backstay.agent.v1.Run2\xc7\x01\n\x0fWorkflowService\x12\\\n\x0bGetRunGraph\x12%.backstay.agent.v1.GetRunGraphRequest\x1a&.backstay.agent.v1.GetRunGraphResponse\x12V\n\tSignalRun\x12#.backstay.agent.v1.SignalRunRequest\x1a$.backstay.agent.v1.SignalRunResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!backstay/agent/v1/workflows.proto\x12\x11\x62\x61\x63kstay.agent.v1\x1a\x1e\x62\x61\x63kstay/agent/v1/events.proto\x1a\x1c\x62\x61\x63kstay/agent/v1/runs.proto\"R\n\x12GetRunGraphRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x12\n\x05limit\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\tB\x08\n\x06_limit\"\xb2\x01\n\x13GetRunGraphResponse\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.backstay.agent.v1.Run\x12\r\n\x05start\x18\x02 \x01(\t\x12+\n\x05nodes\x18\x03 \x03(\x0b\x32\x1c.backstay.agent.v1.GraphNode\x12\x10\n\x08sequence\x18\x04 \x01(\x04\x12\x18\n\x0bnext_cursor\x18\x05 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"\xc9\x01\n\tGraphNode\x12\x0f\n\x07node_id\x18\x01 \x01(\t\x12\x11\n\tnode_type\x18\x02 \x01(\t\x12\x0c\n\x04next\x18\x03 \x03(\t\x12+\n\x05state\x18\x04 \x01(\x0e\x32\x1c.backstay.agent.v1.NodeState\x12\r\n\x05steps\x18\x05 \x01(\r\x12\x17\n\nerror_code\x18\x06 \x01(\tH\x00\x88\x01\x01\x12\x17\n\nbody_start\x18\x07 \x01(\tH\x01\x88\x01\x01\x42\r\n\x0b_error_codeB\r\n\x0b_body_start\"\x8a\x01\n\x10SignalRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x17\n\nvalue_json\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x12\x1c\n\x0fidempotency_key\x18\x04 \x01(\tH\x01\x88\x01\x01\x42\r\n\x0b_value_jsonB\x12\n\x10_idempotency_key\"8\n\x11SignalRunResponse\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.backstay.agent.v1.Run2\xc7\x01\n\x0fWorkflowService\x12\\\n\x0bGetRunGraph\x12%.backstay.agent.v1.GetRunGraphRequest\x1a&.backstay.agent.v1.GetRunGraphResponse\x12V\n\tSignalRun\x12#.backstay.agent.v1.SignalRunRequest\x1a$.backstay.agent.v1.SignalRunResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,11 +38,11 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETRUNGRAPHRESPONSE']._serialized_start=203
   _globals['_GETRUNGRAPHRESPONSE']._serialized_end=381
   _globals['_GRAPHNODE']._serialized_start=384
-  _globals['_GRAPHNODE']._serialized_end=545
-  _globals['_SIGNALRUNREQUEST']._serialized_start=548
-  _globals['_SIGNALRUNREQUEST']._serialized_end=686
-  _globals['_SIGNALRUNRESPONSE']._serialized_start=688
-  _globals['_SIGNALRUNRESPONSE']._serialized_end=744
-  _globals['_WORKFLOWSERVICE']._serialized_start=747
-  _globals['_WORKFLOWSERVICE']._serialized_end=946
+  _globals['_GRAPHNODE']._serialized_end=585
+  _globals['_SIGNALRUNREQUEST']._serialized_start=588
+  _globals['_SIGNALRUNREQUEST']._serialized_end=726
+  _globals['_SIGNALRUNRESPONSE']._serialized_start=728
+  _globals['_SIGNALRUNRESPONSE']._serialized_end=784
+  _globals['_WORKFLOWSERVICE']._serialized_start=787
+  _globals['_WORKFLOWSERVICE']._serialized_end=986
 # @@protoc_insertion_point(module_scope)

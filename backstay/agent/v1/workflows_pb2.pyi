@@ -96,13 +96,17 @@ class GraphNode(_message.Message):
     STATE_FIELD_NUMBER: _builtins.int
     STEPS_FIELD_NUMBER: _builtins.int
     ERROR_CODE_FIELD_NUMBER: _builtins.int
+    BODY_START_FIELD_NUMBER: _builtins.int
     node_id: _builtins.str
+    """Its name, after those of the nodes that it is within: `refine.draft`."""
     node_type: _builtins.str
     state: _events_pb2.NodeState.ValueType
     """Of a step that is still open, or else of the last to end."""
     steps: _builtins.int
     """How often it was reached: in a loop or over a list, more than once."""
     error_code: _builtins.str
+    body_start: _builtins.str
+    """For a subgraph, a loop or an each: the first of the nodes within it."""
     @_builtins.property
     def next(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The nodes that may follow it."""
@@ -116,13 +120,19 @@ class GraphNode(_message.Message):
         state: _events_pb2.NodeState.ValueType = ...,
         steps: _builtins.int = ...,
         error_code: _builtins.str | None = ...,
+        body_start: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_error_code", b"_error_code", "error_code", b"error_code"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_body_start", b"_body_start", "_error_code", b"_error_code", "body_start", b"body_start", "error_code", b"error_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_error_code", b"_error_code", "error_code", b"error_code", "next", b"next", "node_id", b"node_id", "node_type", b"node_type", "state", b"state", "steps", b"steps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_body_start", b"_body_start", "_error_code", b"_error_code", "body_start", b"body_start", "error_code", b"error_code", "next", b"next", "node_id", b"node_id", "node_type", b"node_type", "state", b"state", "steps", b"steps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__body_start: _TypeAlias = _typing.Literal["body_start"]  # noqa: Y015
+    _WhichOneofArgType__body_start: _TypeAlias = _typing.Literal["_body_start", b"_body_start"]  # noqa: Y015
     _WhichOneofReturnType__error_code: _TypeAlias = _typing.Literal["error_code"]  # noqa: Y015
     _WhichOneofArgType__error_code: _TypeAlias = _typing.Literal["_error_code", b"_error_code"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__body_start) -> _WhichOneofReturnType__body_start | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__error_code) -> _WhichOneofReturnType__error_code | None: ...
 
 Global___GraphNode: _TypeAlias = GraphNode  # noqa: Y015
