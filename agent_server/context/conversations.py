@@ -6,6 +6,7 @@ from functools import partial
 from cachetools import LRUCache
 
 from agent_server.context.history import History
+from agent_server.context.holdings import Holdings, Withheld
 from agent_server.context.turn import Turn
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import store_pb2_grpc
@@ -35,7 +36,8 @@ class Conversations:
         )
         # A session has a history for each screen that it is read through.
         self._histories: LRUCache[tuple[str, Screen], History] = LRUCache(
-            _CACHE_BYTES, lambda history: history.size + _SESSION_OVERHEAD_BYTES
+            _CACHE_BYTES,
+            lambda history: history.size + history.holdings.size + _SESSION_OVERHEAD_BYTES,
         )
 
     async def of(self, run: ActiveRun, screen: Screen = USUAL_SCREEN) -> Conversation:
@@ -46,7 +48,13 @@ class Conversations:
             turn.apply(Event(run_started=run.started))
             return Conversation(history, turn, screen)
 
-        open_turn = await self._catch_up(history, lease.session_id, screen)
+        while True:
+            try:
+                open_turn = await self._catch_up(history, lease.session_id, screen)
+                break
+            except Withheld:
+                loaded = await patiently(partial(run.forgetting.read_session, lease.session_id))
+                history = History(Holdings(loaded))
         self._histories[lease.session_id, screen] = history
         if open_turn is None or open_turn.run_id != lease.run_id:
             raise BackstayError(Code.LEASE_LOST, "The run has ended.")
@@ -62,7 +70,7 @@ class Conversations:
         request = ReadSessionRequest(session_id=session_id, after=history.through)
         while True:
             page: ReadSessionResponse = await patiently(partial(self._read_session, request))
-            for event in page.events:
+            for event in history.holdings.shown(page.events):
                 kind = event.WhichOneof("kind")
                 if kind is None:
                     message = "A later version of Backstay wrote to this session. Upgrade."

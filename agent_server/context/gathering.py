@@ -6,6 +6,7 @@ from itertools import chain, zip_longest
 from typing import Protocol
 
 from agent_server.context.turn import Turn
+from agent_server.context.withholding import still_valid
 from backstay.internal.store.v1.log_pb2 import ContextGathered, Event, Passage
 from backstay.shared.limits import MAX_GATHERED_BYTES, MAX_PASSAGES
 from backstay.shared.release import Operation
@@ -32,7 +33,7 @@ async def gather(gatherers: Sequence[Gatherer], run: ActiveRun, turn: Turn) -> N
     for outcome in outcomes:
         if isinstance(outcome, BaseException):
             raise outcome
-        found.append(outcome)
+        found.append(await still_valid(run, outcome))
     event = Event(context_gathered=ContextGathered(passages=within_limits(found)))
     run.log.add(event)
     turn.apply(event)

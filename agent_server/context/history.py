@@ -4,6 +4,7 @@ import hashlib
 from bisect import bisect_left
 from dataclasses import dataclass
 
+from agent_server.context.holdings import Holdings
 from agent_server.context.turn import Turn
 from backstay.shared.limits import MIB
 
@@ -33,7 +34,8 @@ class _Place:
 
 
 class History:
-    def __init__(self) -> None:
+    def __init__(self, holdings: Holdings | None = None) -> None:
+        self.holdings = holdings or Holdings()
         self.through = 0
         self.provider_ids: set[str] = set()
         self._turns: list[bytes] = []
@@ -52,6 +54,7 @@ class History:
         if terminal_sequence <= self.through:
             return
         self.through = terminal_sequence
+        self.holdings.take(turn)
         if encoded := turn.encode_ended(error_code):
             self._turns.append(encoded)
             self._places.append(

@@ -10,12 +10,14 @@ from backstay.internal.store.v1.log_pb2 import (
     ModelResponded,
     RunPrepared,
     RunStarted,
+    SourceUse,
     ToolCall,
     ToolResult,
 )
 from backstay.shared.models import RequestedCall, assistant_message, tool_message, user_message
 from backstay.shared.models.images import with_images, without_images
 from backstay.shared.screening import USUAL_SCREEN, Field, Findings, Screen
+from backstay.shared.sources import uses_in
 
 # Servers refuse a user message straight after another, or after a tool result.
 _NO_ANSWER = assistant_message("(That turn ended before I had answered.)")
@@ -47,6 +49,8 @@ class Turn:
         self.prepared: RunPrepared | None = None
         self.passages: list[Quoted] | None = None  # None until they have been gathered.
         self.sources: list[Citation] = []
+        self.uses: list[SourceUse] = []  # Until the holdings take them.
+        self.withheld_in_a_row = 0
         self.image_ids: Sequence[str] = ()
         self.provider_ids: set[str] = set()
         self.findings = Findings()
@@ -99,11 +103,14 @@ class Turn:
                     self._add_step(event.model_responded)
                 case "tool_completed":
                     self._add_result(event.tool_completed.tool_call_id, event.tool_completed.result)
+                case "sources_withheld":
+                    self.withheld_in_a_row += 1
                 case "answer_rejected":
                     correction = self._shown("earlier_output", event.answer_rejected.correction)
                     self._messages.append(user_message(correction))
                     self._answered = False
                     self.rejected_answers += 1
+            self.uses += uses_in(event)
             self._events.append(event)
 
     def encode(
@@ -144,7 +151,8 @@ class Turn:
         self.prepared = prepared
         self.sources += prepared.sources
         if prepared.HasField("prompt"):
-            self.findings = Findings()  # The message that it replaces will not be sent.
+            if len(self._messages) == 1:  # The message that it replaces will not be sent.
+                self.findings = Findings()
             self._messages[0] = user_message(self._shown("prompt", prepared.prompt))
 
     def _start(self, started: RunStarted) -> None:
@@ -165,6 +173,7 @@ class Turn:
         self._calls, self._results, self._answered = list(step.tool_calls), {}, not calls
         self.provider_ids.update(call.provider_id for call in calls)
         self.steps += 1
+        self.withheld_in_a_row = 0
         self.tool_rounds += bool(calls)
 
     def _add_result(self, tool_call_id: str, result: ToolResult) -> None:

@@ -11,6 +11,7 @@ from functools import partial
 from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversation
 from agent_server.context.request import ModelRequest, TurnTooLong, build_request
+from agent_server.context.withholding import commit_request
 from agent_server.direct.output import size_limit
 from agent_server.vision.images import Images, ShownImage
 from backstay.agent.v1.events_pb2 import OutputReset, Usage, UsageReported
@@ -81,7 +82,7 @@ class Step:
                     )
                 try:
                     prepare = partial(self._prepare, deployment, images)
-                    request = await self._run.commit_authorized(prepare)
+                    request = await commit_request(self._run, self._conversation, prepare)
                     return Answer(self._id, request.deployment.name, await self._attempt(request))
                 except TurnTooLong as overflow:  # That deployment is passed over, with no attempt.
                     self._failures[overflow.deployment] = ATTEMPTS_PER_DEPLOYMENT

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversation, Conversations
 from agent_server.context.gathering import Gatherer, gather
+from agent_server.context.holdings import Withheld
 from agent_server.context.request import Tightened
+from agent_server.context.withholding import withhold_the_forgotten
 from agent_server.direct.attempts import Answer, Step
 from agent_server.direct.citations import citations
 from agent_server.direct.output import Unfit, checked_output
@@ -48,11 +50,15 @@ class DirectEngine:
             except Tightened as tightened:  # The log has the originals, so it is read again.
                 await run.log.commit()
                 run.started, screen = None, tightened.screen
+            except Withheld:
+                run.started = None
 
     async def _carry_on(self, run: ActiveRun, conversation: Conversation) -> None:
         turn = conversation.turn
         if turn.open_calls:  # A resumed run, whose authority was last confirmed some time ago.
             await run.confirm_authority()
+        else:  # Now, so that what is about to be prepared and gathered is not withheld with it.
+            await withhold_the_forgotten(run, conversation)
 
         if run.operation.needs_preparing and turn.prepared is None:
             await self._tools.prepare(run, turn)

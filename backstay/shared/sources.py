@@ -12,6 +12,8 @@ ARTIFACT = "artifact"
 # Never used by a run. Its deletion tells each service to erase all that is the actor's.
 ACTOR = "actor"
 
+ERASED_RESULT = "(The call was made. Its result is left out, since a source has been withdrawn.)"
+
 
 def uses_in(event: Event) -> Sequence[SourceUse]:
     match event.WhichOneof("kind"):

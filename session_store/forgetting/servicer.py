@@ -72,8 +72,7 @@ class ForgettingServicer:
     async def read_live_sources(
         self, request: messages.ReadLiveSourcesRequest
     ) -> messages.ReadLiveSourcesResponse:
-        sources = await uses.read_live(self._database, request.session_id)
-        return messages.ReadLiveSourcesResponse(sources=sources)
+        return await uses.read_live(self._database, request.session_id)
 
     async def claim_deliveries(
         self, request: messages.ClaimDeliveriesRequest

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from backstay.internal.store.v1.forgetting_pb2 import LiveSource
+from backstay.internal.store.v1.forgetting_pb2 import ReadLiveSourcesResponse
 from backstay.internal.store.v1.log_pb2 import SourceRef, SourceUse
 from backstay.shared.sources import uses_in
 from backstay.shared.storage.database import Database
@@ -23,14 +23,17 @@ ON_CONFLICT = {USES: "", WITHHOLDINGS: ""}
 
 _INHERITED = "WHERE session_id = lineage.id AND sequence <= through OFFSET 0"
 _READ_LIVE = f"""
-WITH RECURSIVE {lineage("$1")}, withheld AS (
-    SELECT range_agg(int8range(from_sequence, sequence)) AS sequences
+WITH RECURSIVE {lineage("$1")}, withheld AS MATERIALIZED (
+    SELECT coalesce(range_agg(int8range(from_sequence, sequence, '[]')), '{{}}') AS sequences
     FROM lineage, LATERAL (SELECT * FROM session_store.withholdings {_INHERITED}) AS found
 )
-SELECT kind, source_id, version, permissions, scopes, expires_at, min(since)
-FROM lineage, LATERAL (SELECT * FROM session_store.uses {_INHERITED}) AS found
-WHERE (sequence <@ (SELECT sequences FROM withheld)) IS NOT TRUE
-GROUP BY kind, source_id, version, permissions, scopes, expires_at
+SELECT ARRAY(
+    SELECT (kind, source_id, version, permissions, scopes, expires_at, min(since))
+    FROM lineage, LATERAL (SELECT * FROM session_store.uses {_INHERITED}) AS found
+    WHERE NOT sequence <@ sequences
+    GROUP BY kind, source_id, version, permissions, scopes, expires_at
+), ARRAY(SELECT unnest(ARRAY[lower(span), upper(span)]) FROM unnest(sequences) AS span)
+FROM withheld
 """
 
 
@@ -57,17 +60,15 @@ def use_rows(ledger: Ledger) -> dict[Table, list[Row]]:
     return {USES: uses, WITHHOLDINGS: withholdings}
 
 
-async def read_live(database: Database, session_id: str) -> list[LiveSource]:
-    rows = await database.fetch(_READ_LIVE, session_id)
-    return [
-        LiveSource(
-            use=SourceUse(
-                source=SourceRef(kind=kind, id=source_id, version=version),
-                permissions=permissions.split(),
-                scopes=scopes.split(),
-                expires_at=expires_at.timestamp() if expires_at else 0,
-            ),
-            since=since,
+async def read_live(database: Database, session_id: str) -> ReadLiveSourcesResponse:
+    ((rows, bounds),) = await database.fetch(_READ_LIVE, session_id)
+    live = ReadLiveSourcesResponse(withheld_bounds=bounds)
+    for kind, source_id, version, permissions, scopes, expires_at, since in rows:
+        use = SourceUse(
+            source=SourceRef(kind=kind, id=source_id, version=version),
+            permissions=permissions.split(),
+            scopes=scopes.split(),
+            expires_at=expires_at.timestamp() if expires_at else 0,
         )
-        for kind, source_id, version, permissions, scopes, expires_at, since in rows
-    ]
+        live.sources.add(use=use, since=since)
+    return live

@@ -12,6 +12,7 @@ from backstay.shared.directory import Directory
 from backstay.shared.guard import Guard
 from backstay.shared.release import Operation, Release
 from backstay.shared.runner.run_log import RunLog
+from backstay.shared.store.forgetting import Forgetting
 from backstay.shared.tasks import patiently
 
 T = TypeVar("T")
@@ -27,6 +28,7 @@ class ActiveRun:
     operation: Operation
     # Set when the run's log holds nothing else, which saves reading it.
     started: RunStarted | None
+    forgetting: Forgetting
     # The lease has been given up: the run has ended, or waits for people.
     released: bool = False
     _leased_at: float = field(default_factory=time.monotonic)

@@ -22,6 +22,7 @@ from backstay.shared.rpc.channel import Peer, converted_errors
 from backstay.shared.runner.engine import ActiveRun, Engine
 from backstay.shared.runner.run_log import RunLog
 from backstay.shared.store.commits import CommitStream
+from backstay.shared.store.forgetting import Forgetting
 from backstay.shared.store.heartbeat import Heartbeat
 from backstay.shared.tasks import patiently, repeating, spawn
 from backstay.statuses import to_message
@@ -47,6 +48,7 @@ class Runner:
         capacity: int,
     ) -> None:
         self._store = store
+        self._forgetting = Forgetting(store)
         self._commits = commits
         self._directory = directory
         self._engines = engines
@@ -127,7 +129,9 @@ class Runner:
         try:
             release = await patiently(lambda: self._directory.release(lease.release_digest))
             operation = release.operations[lease.operation_key]
-            run = ActiveRun(lease, run_log, self._directory, release, operation, started)
+            run = ActiveRun(
+                lease, run_log, self._directory, release, operation, started, self._forgetting
+            )
             await self._engines[operation.engine].execute(run)
             if not run.released:
                 raise RuntimeError("The engine returned and still holds the run.")

@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 class Forgetting:
     def __init__(self, store: Peer) -> None:
+        self._store = store
         self._call = partial(store.call, repeatable=True)
         self._stub = ForgettingServiceStub(store.channel)
 
@@ -74,5 +75,9 @@ class Forgetting:
 
     async def live_sources(self, session_id: str) -> Sequence[messages.LiveSource]:
         """Whatever the session's model writes now is derived from all of these."""
+        return list((await self.read_session(session_id)).sources)
+
+    async def read_session(self, session_id: str) -> messages.ReadLiveSourcesResponse:
+        """Its live sources, and what it withholds."""
         request = messages.ReadLiveSourcesRequest(session_id=session_id)
-        return list((await self._call(self._stub.ReadLiveSources, request)).sources)
+        return await self._store.call(self._stub.ReadLiveSources, request, repeatable=True)

@@ -207,16 +207,22 @@ class ReadLiveSourcesResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SOURCES_FIELD_NUMBER: _builtins.int
+    WITHHELD_BOUNDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def sources(self) -> _containers.RepeatedCompositeFieldContainer[Global___LiveSource]: ...
+    @_builtins.property
+    def withheld_bounds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """For each range of the log that is withheld, in order: its first sequence, and the one after it."""
+
     def __init__(
         self,
         *,
         sources: _abc.Iterable[Global___LiveSource] | None = ...,
+        withheld_bounds: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["sources", b"sources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["sources", b"sources", "withheld_bounds", b"withheld_bounds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
