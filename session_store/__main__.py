@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from backstay.internal.store.v1 import (
     artifacts_pb2,
     audit_pb2,
+    context_pb2,
     directory_pb2,
     forgetting_pb2,
     metering_pb2,
@@ -22,6 +23,7 @@ from session_store.artifacts.places import place_of
 from session_store.artifacts.servicer import ArtifactStoreServicer
 from session_store.audit.log import AuditLog
 from session_store.audit.servicer import AuditServicer
+from session_store.context import ContextStoreServicer
 from session_store.directory import DirectoryServicer
 from session_store.forgetting.servicer import ForgettingServicer
 from session_store.grants import Grants
@@ -57,6 +59,7 @@ async def serving(settings: SessionStoreSettings) -> AsyncIterator[None]:
                 {
                     artifacts_pb2.DESCRIPTOR: artifacts,
                     store_pb2.DESCRIPTOR: store,
+                    context_pb2.DESCRIPTOR: ContextStoreServicer(database, keyring),
                     forgetting_pb2.DESCRIPTOR: ForgettingServicer(database, audit_log),
                     workflows_pb2.DESCRIPTOR: RunLogServicer(database, keyring),
                     releases_pb2.DESCRIPTOR: ReleaseStoreServicer(database, keyring, audit_log),

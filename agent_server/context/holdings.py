@@ -94,7 +94,7 @@ class Holdings:
 def _emptied(event: Event) -> Event | None:
     """What stays is the user's messages, and that each call was made and how it ended."""
     match event.WhichOneof("kind"):
-        case "context_gathered" | "reasoning_kept":
+        case "context_gathered" | "reasoning_kept" | "history_summarized":
             return None
         case "run_prepared" if event.run_prepared.uses:  # A hook sees nothing of the history.
             return None

@@ -1,12 +1,24 @@
 """A model request, and the record of it that commits before it is sent."""
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from msgspec.json import encode
+
 from agent_server.context.conversations import Conversation
+from agent_server.context.history import History, Window
 from agent_server.context.passages import fitting
 from agent_server.context.quotes import quote
+from agent_server.context.room import (
+    FEWEST_BYTES_PER_TOKEN,
+    IMAGE_BYTES,
+    MOST_BYTES_PER_TOKEN,
+    UNTRIED,
+    Allowance,
+    prompt_tokens,
+)
+from agent_server.context.turn import Turn
+from agent_server.context.versions import Named, list_changes, named
 from agent_server.vision.images import ShownImage, require_showable
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import ContextVersion, Egress, ModelRequested
@@ -15,12 +27,6 @@ from backstay.shared.models import REQUEST_TAIL, request_head
 from backstay.shared.release import Deployment
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.screening import Findings, Screen
-
-# We do not have the model's tokenizer. Nearly all text lies between these two.
-_FEWEST_BYTES_PER_TOKEN = 3
-_MOST_BYTES_PER_TOKEN = 10
-_ANSWER_TOKENS = 4096
-_IMAGE_TOKENS = 1500  # A guess, since each model has its own rule.
 
 
 class TurnTooLong(BackstayError):
@@ -37,12 +43,20 @@ class Tightened(Exception):
         self.screen = screen
 
 
+class SummaryDue(Exception):
+    """More turns would have to leave, and the operation wants them summarized first."""
+
+    def __init__(self, room: int) -> None:
+        self.room = room
+
+
 @dataclass(frozen=True, slots=True)
 class ModelRequest:
     deployment: Deployment
     body: bytes
-    history_bytes: int
     record: ModelRequested
+    # What to try if the provider finds it too long. None when there is nothing to leave out.
+    smaller: Allowance | None
 
 
 def build_request(
@@ -51,12 +65,93 @@ def build_request(
     guard: Guard,
     deployment: Deployment,
     step_id: str,
-    most_history_bytes: int,
+    allowance: Allowance = UNTRIED,
     images: Sequence[ShownImage] = (),
+    *,
+    may_summarize: bool = False,
 ) -> ModelRequest:
-    operation = run.operation
+    operation, history, turn = run.operation, conversation.history, conversation.turn
+    context = ContextVersion(
+        release_digest=run.lease.release_digest,
+        image_ids=turn.image_ids,
+        turns_before=history.count,
+        reach=history.reach,
+        summarizing=conversation.summarizing,
+    )
+    findings, sources = Findings(), list[Named]()
+    head = _head(run, conversation, guard, deployment, context, sources, findings)
+    if images:
+        require_showable(guard, run.lease.actor_id, guard.release.operations[operation.key], images)
+
+    fixed = len(head) + len(images) * IMAGE_BYTES + len(REQUEST_TAIL)
+    room = prompt_tokens(deployment) * FEWEST_BYTES_PER_TOKEN - fixed
+    # A long tool loop leaves a little for the turns before it.
+    turn_room = min(room - min(history.size, room // 8), allowance.turn_bytes)
+    _fit_turn(turn, deployment.name, turn_room, context)
+    passages = turn.shown_passages(context)
+    for passage in passages:
+        findings.add(passage.findings)
+    findings.add(turn.findings)
+    findings.raise_if_refused()
+    said = turn.encode(deployment.name, (), passages, context.shed_before)
+    turn_bytes = len(said)
+    if len(head) + turn_bytes > deployment.context_tokens * MOST_BYTES_PER_TOKEN:
+        raise TurnTooLong(deployment.name)
+    if urls := [image.data_url for image in images]:
+        said = turn.encode(deployment.name, urls, passages, context.shed_before)
+        pairs = zip(turn.image_ids, urls, strict=True)
+        sources += [named("artifact", each, url.encode()) for each, url in pairs]
+
+    room = min(room - turn_bytes, allowance.history_bytes)
+    cut = turn.context.history_from if turn.context else history.cut
+    window = history.window(room, cut, summarized=operation.history == "summarize")
+    moved = window.first_sequence != cut or not window.turns
+    if may_summarize and operation.history == "summarize" and window.loses_turns and moved:
+        raise SummaryDue(room)
+    earlier = [window.summary.encoded, *window.turns] if window.summary else window.turns
+    body = b"".join((head, b",".join([*earlier, said]), REQUEST_TAIL))
+    history_bytes = len(body) - len(head) - len(said) - len(REQUEST_TAIL)
+
+    context.request_digest = history.request_digest.of(head, earlier, said, REQUEST_TAIL)
+    sources += _record_window(history, window, context)
+    list_changes(context, turn.named, dict.fromkeys([*sources, *turn.name_sources(context)]))
+    if turn.context:
+        context.extends = turn.context.request_digest
+    egress = Egress(
+        deployment=deployment.name,
+        endpoint=deployment.endpoint,
+        model=deployment.model,
+        request_bytes=len(body),
+        redactions=findings.redactions + window.redactions,
+        sensitive=conversation.screen.sensitive,
+    )
+    record = ModelRequested(
+        step_id=step_id, context=context, egress=egress, engine=operation.engine
+    )
+    answer_tokens = deployment.context_tokens - prompt_tokens(deployment)
+    input_tokens = (fixed + turn_bytes + history_bytes) // FEWEST_BYTES_PER_TOKEN
+    record.quote.CopyFrom(quote(deployment, input_tokens, answer_tokens))
+
+    smaller = None
+    if history_bytes:
+        smaller = Allowance(history_bytes // 2, allowance.turn_bytes)
+    elif passages or turn.shed_before(deployment.name, 0) > context.shed_before:
+        smaller = Allowance(0, min(turn_bytes, allowance.turn_bytes) // 2)
+    return ModelRequest(deployment, body, record, smaller)
+
+
+def _head(
+    run: ActiveRun,
+    conversation: Conversation,
+    guard: Guard,
+    deployment: Deployment,
+    context: ContextVersion,
+    sources: list[Named],
+    findings: Findings,
+) -> bytes:
+    """Adds what it is made of to the last three."""
+    operation, screen = run.operation, conversation.screen
     current = guard.release.operations[operation.key]
-    screen, findings = conversation.screen, Findings()
     if guard.release_digest != run.lease.release_digest:
         stricter = screen.stricter(Screen.of(guard.release, current))
         if stricter != screen:
@@ -69,61 +164,35 @@ def build_request(
     instructions = conversation.turn.instructions(operation.instructions)
     instructions = screen.repeated("instructions", instructions, findings)
     output = operation.output and screen.schema("instructions", operation.output, findings)
-    findings.add(conversation.turn.findings)
-    gathered = conversation.turn.passages or []
-    share = _prompt_tokens(deployment) * _FEWEST_BYTES_PER_TOKEN // 2
-    passages = [gathered[place] for place in fitting(gathered, share)]
-    for passage in passages:
-        findings.add(passage.findings)
-    findings.raise_if_refused()
-    head = request_head(deployment, instructions, tools, output)
-    turn = conversation.turn.encode(deployment.name, (), passages)
 
-    needed = len(head) + len(turn)
-    if needed > deployment.context_tokens * _MOST_BYTES_PER_TOKEN:
-        raise TurnTooLong(deployment.name)
-    if images:
-        require_showable(guard, run.lease.actor_id, current, images)
-        urls = [image.data_url for image in images]
-        turn = conversation.turn.encode(deployment.name, urls, passages)
-        needed += len(images) * _IMAGE_TOKENS * _FEWEST_BYTES_PER_TOKEN
-    room = _prompt_tokens(deployment) * _FEWEST_BYTES_PER_TOKEN - needed
-    window = conversation.history.window(min(room, most_history_bytes))
-    body = b"".join((head, b",".join([*window.turns, turn]), REQUEST_TAIL))
-    history_bytes = len(body) - len(head) - len(turn) - len(REQUEST_TAIL)
-
-    context = ContextVersion(
-        release_digest=run.lease.release_digest,
-        tool_keys=[tool.key for tool in tools],
-        history_from=window.first_sequence,
-        history_through=window.last_sequence,
-        turns_left_out=window.turns_left_out,
-        request_digest=hashlib.sha256(head + window.digest + turn + REQUEST_TAIL).digest(),
-        image_ids=conversation.turn.image_ids,
-    )
-    egress = Egress(
-        deployment=deployment.name,
-        endpoint=deployment.endpoint,
-        model=deployment.model,
-        request_bytes=len(body),
-        redactions=findings.redactions + window.redactions,
-        sensitive=screen.sensitive,
-    )
-    record = ModelRequested(
-        step_id=step_id, context=context, egress=egress, engine=operation.engine
-    )
-    answer_tokens = deployment.context_tokens - _prompt_tokens(deployment)
-    input_tokens = (needed + history_bytes + len(REQUEST_TAIL)) // _FEWEST_BYTES_PER_TOKEN
-    record.quote.CopyFrom(quote(deployment, input_tokens, answer_tokens))
-    return ModelRequest(deployment, body, history_bytes, record)
+    if instructions:
+        sources.append(named("instructions", "", instructions.encode()))
+    if output:
+        sources.append(named("output-schema", "", encode(output)))
+    if tools:
+        schemas = encode([(tool.key, tool.description, tool.parameters) for tool in tools])
+        sources.append(offered := named("tools", "", schemas))
+        if offered not in conversation.turn.named:
+            context.tool_keys.extend(tool.key for tool in tools)
+    return request_head(deployment, instructions, tools, output)
 
 
-def _prompt_tokens(deployment: Deployment) -> int:
-    asked = deployment.parameters.get("max_completion_tokens") or deployment.parameters.get(
-        "max_tokens"
-    )
-    window = deployment.context_tokens
-    if isinstance(asked, int) and asked > 0:
-        # A limit as large as the window means "no limit", and must not cost all the history.
-        return window - min(asked, window // 2)
-    return window - min(_ANSWER_TOKENS, window // 4)
+def _fit_turn(turn: Turn, deployment: str, room: int, context: ContextVersion) -> None:
+    """Passages get up to half of the room. Older tool rounds are shed to fit the rest."""
+    if turn.passages:
+        places = set(fitting(turn.passages, min(room // 2, room - turn.opening_bytes)))
+        context.passages_left_out.extend(n for n in range(len(turn.passages)) if n not in places)
+        room -= sum(len(turn.passages[place].line) for place in places)
+    context.shed_before = turn.shed_before(deployment, room)
+
+
+def _record_window(history: History, window: Window, context: ContextVersion) -> Iterator[Named]:
+    context.turns_left_out = window.turns_left_out
+    if summary := window.summary:
+        context.summary_sequence = summary.sequence
+        yield named("summary", str(summary.sequence), summary.encoded)
+    if window.turns:
+        context.history_from, context.history_through = window.first_sequence, window.last_sequence
+        context.narrowed_to = window.narrowed_to
+        span = f"{window.first_sequence}-{window.last_sequence}"
+        yield Named("history", span, history.own_digest.of(b"", window.turns))

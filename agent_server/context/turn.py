@@ -1,12 +1,24 @@
 """One run's part of a conversation. A live run and a reading of its log build the same one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from agent_server.context.abridging import shed_message
 from agent_server.context.passages import Quoted, quoted, with_passages
+from agent_server.context.versions import (
+    SHED,
+    WINDOW,
+    Named,
+    Sources,
+    apply_changes,
+    named,
+    named_use,
+)
 from backstay.agent.v1.runs_pb2 import Citation
 from backstay.errors import Code
 from backstay.internal.store.v1.log_pb2 import (
+    ContextVersion,
     Event,
+    ModelRequested,
     ModelResponded,
     RunPrepared,
     RunStarted,
@@ -54,6 +66,9 @@ class Turn:
         self.image_ids: Sequence[str] = ()
         self.provider_ids: set[str] = set()
         self.findings = Findings()
+        # The version of its newest request, and all the sources that that one stands for.
+        self.context: ContextVersion | None = None
+        self.named: Sources = {}
         self._screen = screen
         self._too_sensitive = False
         self._longest_text = longest_text
@@ -64,6 +79,10 @@ class Turn:
         self._results: dict[str, ToolResult] = {}
         # By place in `_messages`: a deployment, and the message as that one needs it back.
         self._with_reasoning: dict[int, tuple[str, bytes]] = {}
+        # Likewise: what the message is, its id, and the sources that it holds.
+        self._origins: dict[int, tuple[str, str, Sequence[SourceUse]]] = {0: ("prompt", "", ())}
+        self._round_places: list[int] = []
+        self._shed_forms: dict[bytes, bytes] = {}
 
     @property
     def open_calls(self) -> list[ToolCall]:
@@ -80,6 +99,16 @@ class Turn:
         prepared = self.prepared
         return prepared.prompt if prepared and prepared.HasField("prompt") else self.message
 
+    @property
+    def citable(self) -> list[Citation]:
+        """With those of the passages that its newest request showed."""
+        shown = self.shown_passages(self.context) if self.context else ()
+        return [*self.sources, *(c for each in shown if (c := each.passage.citation).id)]
+
+    @property
+    def opening_bytes(self) -> int:
+        return len(self._messages[0])
+
     def instructions(self, declared: str) -> str:
         prepared = self.prepared
         return prepared.instructions if prepared and prepared.HasField("instructions") else declared
@@ -95,10 +124,8 @@ class Turn:
                 case "context_gathered":
                     passages = event.context_gathered.passages
                     self.passages = [quoted(each, self._screen) for each in passages]
-                    self.sources += [each.citation for each in passages if each.citation.id]
-                case "model_requested" if event.model_requested.egress.sensitive:
-                    # A deploy may have made it so after the run had started.
-                    self._too_sensitive = not self._screen.sensitive
+                case "model_requested":
+                    self._add_request(event.model_requested)
                 case "model_responded":
                     self._add_step(event.model_responded)
                 case "tool_completed":
@@ -107,25 +134,58 @@ class Turn:
                     self.withheld_in_a_row += 1
                 case "answer_rejected":
                     correction = self._shown("earlier_output", event.answer_rejected.correction)
-                    self._messages.append(user_message(correction))
+                    self._add(user_message(correction), "correction", f"step-{self.steps}")
                     self._answered = False
                     self.rejected_answers += 1
             self.uses += uses_in(event)
             self._events.append(event)
 
     def encode(
-        self, deployment: str, image_urls: Sequence[str] = (), passages: Sequence[Quoted] = ()
+        self,
+        deployment: str,
+        image_urls: Sequence[str] = (),
+        passages: Sequence[Quoted] = (),
+        shed_before: int = 0,
     ) -> bytes:
         """The turn so far, for a request."""
-        messages = list(self._messages)
+        messages = self._messages_for(deployment)
+        messages[1:shed_before] = map(self._shed, messages[1:shed_before])
         if passages:
             messages[0] = with_passages(messages[0], passages)
         if image_urls:
             messages[0] = with_images(messages[0], image_urls)
-        for place, (source, message) in self._with_reasoning.items():
-            if source == deployment:
-                messages[place] = message
         return b",".join(messages)
+
+    def shed_before(self, deployment: str, room: int) -> int:
+        """The place before which messages are cut short for the turn to fit, if it can.
+
+        It moves by whole rounds, never past the newest, and frees a quarter of the room each time.
+        """
+        place = self.context.shed_before if self.context else 0
+        if len(self._round_places) < 2:
+            return place
+        messages = self._messages_for(deployment)
+        size = sum(map(len, messages)) - self._savings(messages[:place])
+        for following in self._round_places if size > room else ():
+            if size > room * 3 // 4 and (saved := self._savings(messages[place:following])):
+                place, size = following, size - saved
+        return place
+
+    def shown_passages(self, context: ContextVersion) -> list[Quoted]:
+        if not self.passages:
+            return []
+        left_out = set(context.passages_left_out)
+        return [each for place, each in enumerate(self.passages) if place not in left_out]
+
+    def name_sources(self, context: ContextVersion) -> Iterator[Named]:
+        for place, each in enumerate(self.passages or ()):
+            yield named_use(each.passage.use, WINDOW if place in context.passages_left_out else "")
+        for place, message in enumerate(self._messages):
+            kind, id_, uses = self._origins.get(place) or ("message", str(place), ())
+            shed = SHED if place < context.shed_before and self._shed(message) != message else ""
+            yield named(kind, id_, message, shed)
+            for use in uses:
+                yield named_use(use, shed)
 
     def encode_ended(self, error_code: str = "") -> bytes:
         """The turn as later runs show it. Empty if they leave it out."""
@@ -147,7 +207,37 @@ class Turn:
             messages = [without_images(messages[0], len(self.image_ids)), *messages[1:]]
         return b",".join(messages if self._answered else [*messages, _NO_ANSWER])
 
+    def _messages_for(self, deployment: str) -> list[bytes]:
+        messages = list(self._messages)
+        for place, (source, message) in self._with_reasoning.items():
+            if source == deployment:
+                messages[place] = message
+        return messages
+
+    def _shed(self, message: bytes) -> bytes:
+        if message not in self._shed_forms:
+            self._shed_forms[message] = shed_message(message)
+        return self._shed_forms[message]
+
+    def _savings(self, messages: list[bytes]) -> int:
+        return sum(len(each) - len(self._shed(each)) for each in messages)
+
+    def _add(self, message: bytes, kind: str, id_: str, uses: Sequence[SourceUse] = ()) -> None:
+        self._origins[len(self._messages)] = (kind, id_, uses)
+        self._messages.append(message)
+
+    def _add_request(self, request: ModelRequested) -> None:
+        if request.egress.sensitive:  # A deploy may have made it so after the run had started.
+            self._too_sensitive = not self._screen.sensitive
+        if request.context.summarizing:
+            return
+        self.context = request.context
+        if not request.context.extends:
+            self.named = {}
+        apply_changes(self.named, request.context.sources)
+
     def _add_prepared(self, prepared: RunPrepared) -> None:
+        self._origins[0] = ("prompt", "", prepared.uses)
         self.prepared = prepared
         self.sources += prepared.sources
         if prepared.HasField("prompt"):
@@ -169,7 +259,9 @@ class Turn:
         if before.HasField("reasoning_kept"):
             message = assistant_message(text, calls, before.reasoning_kept.reasoning_json)
             self._with_reasoning[len(self._messages)] = (before.reasoning_kept.deployment, message)
-        self._messages.append(assistant_message(text, calls))
+        if calls:
+            self._round_places.append(len(self._messages))
+        self._add(assistant_message(text, calls), "model-output", step.step_id)
         self._calls, self._results, self._answered = list(step.tool_calls), {}, not calls
         self.provider_ids.update(call.provider_id for call in calls)
         self.steps += 1
@@ -186,7 +278,8 @@ class Turn:
             self.sources += each.sources
             text = self._shown("tool_results", each.text)
             text = f"{each.error_code}: {text}" if each.error_code else text
-            self._messages.append(tool_message(call.provider_id, text))
+            message = tool_message(call.provider_id, text)
+            self._add(message, "tool-result", call.tool_call_id, each.uses)
         invalid = all(each.error_code == Code.TOOL_ARGUMENTS_INVALID for each in results)
         self.invalid_rounds_in_a_row = self.invalid_rounds_in_a_row + 1 if invalid else 0
 

@@ -1,7 +1,6 @@
 """One step: as many attempts as it takes to get one whole answer from a route."""
 
 import asyncio
-import sys
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from functools import partial
 from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversation
 from agent_server.context.request import ModelRequest, TurnTooLong, build_request
+from agent_server.context.room import UNTRIED, Allowance
 from agent_server.context.withholding import commit_request
 from agent_server.direct.output import size_limit
 from agent_server.vision.images import Images, ShownImage
@@ -59,7 +59,10 @@ class Step:
         self._run = run
         self._conversation = conversation
         self._id = f"step-{conversation.turn.steps + 1}"
-        self._most_history_bytes: dict[str, int] = {}
+        if conversation.summarizing:
+            self._id = f"summary-{conversation.history.through}"
+        self._may_summarize = False
+        self._allowances: dict[str, Allowance] = {}
         self._failures: Counter[str] = Counter()
         self._ready_at: dict[str, float] = {}
         # Once callers have seen a deployment's text, no other may answer in its place.
@@ -70,7 +73,9 @@ class Step:
         self._pauses = backoff(0.25, 4)
         self._budget_pauses = backoff(0.05, 1)
 
-    async def answer(self) -> Answer:
+    async def answer(self, *, may_summarize: bool = False) -> Answer:
+        """With `may_summarize` it may raise SummaryDue, and can then be asked again."""
+        self._may_summarize = may_summarize
         while True:
             deployment = await patiently(lambda: self._run.directory.judge(self._choose))
             # The wait for room comes first, so that authority is judged just before sending.
@@ -83,6 +88,7 @@ class Step:
                 try:
                     prepare = partial(self._prepare, deployment, images)
                     request = await commit_request(self._run, self._conversation, prepare)
+                    self._conversation.turn.apply(Event(model_requested=request.record))
                     return Answer(self._id, request.deployment.name, await self._attempt(request))
                 except TurnTooLong as overflow:  # That deployment is passed over, with no attempt.
                     self._failures[overflow.deployment] = ATTEMPTS_PER_DEPLOYMENT
@@ -104,6 +110,8 @@ class Step:
         count = size_limit(self._run.operation)
 
         def show(text: str) -> None:
+            if self._conversation.summarizing:
+                return
             count(text)
             self._shown, self._bound_to = True, name
             self._run.log.add_text(self._id, text)
@@ -153,9 +161,15 @@ class Step:
     ) -> tuple[Sequence[Event], ModelRequest]:
         otherwise = self._choose(guard)  # In case a release has dropped it since.
         deployment = chosen if chosen in self._route else otherwise
-        most = self._most_history_bytes.get(deployment.name, sys.maxsize)
         request = build_request(
-            self._run, self._conversation, guard, deployment, self._id, most, images
+            self._run,
+            self._conversation,
+            guard,
+            deployment,
+            self._id,
+            self._allowances.get(deployment.name, UNTRIED),
+            images,
+            may_summarize=self._may_summarize,
         )
         return [Event(model_requested=request.record)], request
 
@@ -175,8 +189,8 @@ class Step:
     def _plan_retry(self, request: ModelRequest, failure: AttemptFailed) -> float | None:
         """How long to wait before another attempt, or None if there is to be none."""
         name = request.deployment.name
-        if failure.code == Code.CONTEXT_OVERFLOW and request.history_bytes:
-            self._most_history_bytes[name] = request.history_bytes // 2
+        if failure.code == Code.CONTEXT_OVERFLOW and request.smaller:
+            self._allowances[name] = request.smaller
             return 0
         if not (failure.retryable or failure.code in _DEPLOYMENT_FAULTS):
             return None

@@ -1,15 +1,17 @@
 """The loop: ask the model, run the tools that it asks for, and ask again until it answers."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversation, Conversations
 from agent_server.context.gathering import Gatherer, gather
 from agent_server.context.holdings import Withheld
-from agent_server.context.request import Tightened
+from agent_server.context.request import SummaryDue, Tightened
 from agent_server.context.withholding import withhold_the_forgotten
 from agent_server.direct.attempts import Answer, Step
 from agent_server.direct.citations import citations
+from agent_server.direct.compaction import Compactor, Keeper
 from agent_server.direct.output import Unfit, checked_output
 from agent_server.direct.tool_calls import ToolCaller, request_events
 from agent_server.vision.images import Images
@@ -34,11 +36,11 @@ class DirectEngine:
         capacity: Capacity,
         images: Images,
         gatherers: Sequence[Gatherer] = (),
+        keep_summary: Keeper | None = None,
     ) -> None:
-        self._models = models
+        self._new_step = partial(Step, models, capacity, images)
+        self._compactor = Compactor(self._new_step, keep_summary)
         self._tools = tools
-        self._capacity = capacity
-        self._images = images
         self._conversations = conversations
         self._gatherers = gatherers
 
@@ -64,6 +66,7 @@ class DirectEngine:
             await self._tools.prepare(run, turn)
         await gather(self._gatherers, run, turn)
 
+        may_summarize = True
         while not run.released:
             await self._tools.finish_open_calls(run, turn)
             if turn.open_calls:
@@ -73,9 +76,13 @@ class DirectEngine:
                 message = "The model kept calling tools with arguments that do not fit."
                 raise BackstayError(Code.TOOL_ARGUMENTS_INVALID, message)
 
-            answer = await Step(
-                self._models, self._capacity, self._images, run, conversation
-            ).answer()
+            step = self._new_step(run, conversation)
+            try:
+                answer = await step.answer(may_summarize=may_summarize)
+            except SummaryDue as due:
+                may_summarize = False  # Once a run. If it fails, the oldest turns just leave.
+                await self._compactor.compact(run, conversation, due.room // 2)
+                answer = await step.answer()
             if answer.reply.calls:
                 await _request_tools(run, conversation, answer)
             else:
@@ -109,6 +116,6 @@ async def _conclude(run: ActiveRun, conversation: Conversation, answer: Answer) 
         run.log.add(responded, rejected, Event(output_reset=OutputReset(step_id=answer.step_id)))
         turn.apply(responded, rejected)
     else:
-        cited = citations(turn.sources, text)
+        cited = citations(turn.citable, text)
         await run.complete(responded, output_json=output_json, citations=cited)
         turn.apply(responded)

@@ -1,13 +1,13 @@
 """A step's tool calls: recorded, then run side by side on the tool host."""
 
 import asyncio
-import hashlib
 import time
 from collections.abc import Awaitable, Callable
 
 import grpc
 
 from agent_server.context.conversations import Conversation
+from agent_server.context.history import own_call_id
 from agent_server.context.turn import Turn
 from agent_server.direct.attempts import Answer
 from agent_server.direct.tool_streams import ToolStreams
@@ -47,8 +47,7 @@ def request_events(run: ActiveRun, conversation: Conversation, answer: Answer) -
         call_id = f"{run.lease.run_id}.{conversation.turn.steps + 1}.{number}"
         provider_id = asked.provider_id
         if not provider_id or any(provider_id in used for used in earlier):
-            # Nine letters or digits is the one form that every server takes.
-            provider_id = hashlib.sha256(call_id.encode()).hexdigest()[:9]
+            provider_id = own_call_id(call_id)
         ids.add(provider_id)
         calls.append(
             ToolCall(

@@ -141,6 +141,7 @@ class Module:
         max_images: int | None = None,
         max_input_bytes: int | None = None,
         max_output_bytes: int | None = None,
+        history: Literal["truncate", "summarize"] = "truncate",
         max_tool_rounds: int = 16,
         timeout_seconds: float = 900,
         on_rejection: Literal["fail", "continue"] = "fail",
@@ -168,6 +169,7 @@ class Module:
             max_images: Lets the input have `images`: up to this many `{"artifactId": ...}`.
             max_input_bytes: The most that the input's JSON may take, without its spacing.
             max_output_bytes: The most that one answer of the model may take.
+            history: Whether turns that no longer fit the window are dropped, or summarized.
             max_tool_rounds: How many times in one run the model may ask for tools.
             timeout_seconds: How long a run may take, not counting its waits for people.
             on_rejection: Whether a rejected approval fails the run, or the model is told of it.
@@ -193,6 +195,7 @@ class Module:
             "max_images": max_images,
             "max_input_bytes": max_input_bytes,
             "max_output_bytes": max_output_bytes,
+            "history": history,
             "max_tool_rounds": max_tool_rounds,
             "timeout_seconds": timeout_seconds,
             "on_rejection": on_rejection,

@@ -114,6 +114,7 @@ class Operation(Struct, frozen=True, kw_only=True):
     max_output_bytes: int | None = None  # None is whatever a model may answer.
     max_tool_rounds: int = 16
     timeout_seconds: float = 900
+    history: Literal["truncate", "summarize"] = "truncate"
     on_rejection: Literal["fail", "continue"] = "fail"
     classification: Literal["public", "internal", "sensitive"] = "internal"
     data_policy: DataPolicy = DataPolicy()

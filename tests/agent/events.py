@@ -4,7 +4,7 @@ import json
 
 from hypothesis import strategies as st
 
-from agent_server.context.history import History
+from agent_server.context.history import MOST_REACH, History
 from agent_server.context.turn import Turn
 from backstay.agent.v1.events_pb2 import Error, RunCancelled, RunFailed
 from backstay.internal.store.v1 import log_pb2
@@ -48,8 +48,8 @@ def add_turn(history, text):
     return turn.encode_ended()
 
 
-def history_of(texts):
-    history = History()
+def history_of(texts, reach=MOST_REACH):
+    history = History(reach)
     return history, [add_turn(history, text) for text in texts]
 
 

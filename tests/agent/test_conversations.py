@@ -14,6 +14,7 @@ from backstay.internal.store.v1.changes_pb2 import Lease
 from backstay.internal.store.v1.log_pb2 import Event
 from backstay.internal.store.v1.store_pb2 import ReadSessionResponse
 from tests.agent.events import completed, ended_runs, responded, started, turn_of
+from tests.agent.test_request import OPERATION, RELEASE
 
 STUB_KINDS = ("unary_unary", "unary_stream", "stream_stream")
 CANCELLED = Event(run_cancelled=RunCancelled())
@@ -35,7 +36,8 @@ class Session:
         return ReadSessionResponse(events=page, last=len(page) < self._page_size)
 
     def claimed(self, run_id):
-        return SimpleNamespace(lease=Lease(run_id=run_id, session_id="session"), started=None)
+        lease = Lease(run_id=run_id, session_id="session")
+        return SimpleNamespace(lease=lease, started=None, release=RELEASE, operation=OPERATION)
 
 
 @given(st.tuples(*map(ended_runs, "abc")), st.integers(1, 6))

@@ -1,11 +1,11 @@
 import json
-import sys
 from types import SimpleNamespace
 
 import pytest
 
 from agent_server.context.conversations import Conversation
 from agent_server.context.request import TurnTooLong, build_request
+from agent_server.context.room import UNTRIED, Allowance
 from backstay.internal.store.v1.changes_pb2 import Lease
 from backstay.internal.store.v1.directory_pb2 import ReadDirectoryResponse
 from backstay.shared.guard import Guard
@@ -16,7 +16,7 @@ OPERATION = Operation(key="shop.chat", permission="shop.chat", instructions="Hel
 RELEASE = Release(operations={OPERATION.key: OPERATION})
 
 
-def build(message="Hi", most_history_bytes=sys.maxsize, **parameters):
+def build(message="Hi", allowance=UNTRIED, **parameters):
     """A request for a window of 10,000 tokens, in a session that is far longer."""
     guard = Guard()
     guard.learn([ReadDirectoryResponse(revision=1, release_digest="digest")], RELEASE)
@@ -25,7 +25,7 @@ def build(message="Hi", most_history_bytes=sys.maxsize, **parameters):
     deployment = Deployment(
         name="main", endpoint="", model="small", context_tokens=10_000, parameters=parameters
     )
-    return build_request(run, conversation, guard, deployment, "step-1", most_history_bytes)
+    return build_request(run, conversation, guard, deployment, "step-1", allowance)
 
 
 @pytest.mark.parametrize(
@@ -45,10 +45,11 @@ def test_history_fills_what_the_answer_leaves(parameters, prompt_tokens):
     assert request.record.egress.request_bytes == len(request.body)
 
 
-def test_history_bytes_is_what_leaving_history_out_saves():
-    whole, bare = build(), build(most_history_bytes=0)
+def test_a_request_that_was_too_long_is_followed_by_one_with_half_its_history():
+    whole, bare = build(), build(allowance=Allowance(history_bytes=0))
 
-    assert (whole.history_bytes, bare.history_bytes) == (len(whole.body) - len(bare.body), 0)
+    assert whole.smaller == Allowance((len(whole.body) - len(bare.body)) // 2)
+    assert bare.smaller is None
     assert bare.record.context.turns_left_out == 400
 
 

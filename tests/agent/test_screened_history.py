@@ -12,7 +12,7 @@ def test_a_window_counts_the_redactions_of_its_own_turns():
     history, turns = history_of([f"{KEY} {KEY}", "Clean.", KEY])
 
     assert history.window(10**6).redactions == 3
-    assert history.window(len(turns[-1])).redactions == 1
+    assert history.window(len(turns[-1]) + 1).redactions == 1
     assert History().window(10**6).redactions == 0
 
 

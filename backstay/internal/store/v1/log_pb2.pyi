@@ -57,6 +57,7 @@ class Event(_message.Message):
     PREPARE_REQUESTED_FIELD_NUMBER: _builtins.int
     MODEL_FAILED_FIELD_NUMBER: _builtins.int
     CONTEXT_GATHERED_FIELD_NUMBER: _builtins.int
+    HISTORY_SUMMARIZED_FIELD_NUMBER: _builtins.int
     SOURCES_WITHHELD_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The envelope, which the store fills in on the way out. A session's runs share one sequence."""
@@ -124,6 +125,8 @@ class Event(_message.Message):
     @_builtins.property
     def context_gathered(self) -> Global___ContextGathered: ...
     @_builtins.property
+    def history_summarized(self) -> Global___HistorySummarized: ...
+    @_builtins.property
     def sources_withheld(self) -> Global___SourcesWithheld: ...
     def __init__(
         self,
@@ -159,13 +162,14 @@ class Event(_message.Message):
         prepare_requested: Global___PrepareRequested | None = ...,
         model_failed: Global___ModelFailed | None = ...,
         context_gathered: Global___ContextGathered | None = ...,
+        history_summarized: Global___HistorySummarized | None = ...,
         sources_withheld: Global___SourcesWithheld | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "node_started", "node_waiting", "node_ended", "question_asked", "signal_received", "wait_started", "wait_ended", "model_requested", "model_responded", "reasoning_kept", "answer_rejected", "run_prepared", "prepare_requested", "model_failed", "context_gathered", "sources_withheld"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "node_started", "node_waiting", "node_ended", "question_asked", "signal_received", "wait_started", "wait_ended", "model_requested", "model_responded", "reasoning_kept", "answer_rejected", "run_prepared", "prepare_requested", "model_failed", "context_gathered", "history_summarized", "sources_withheld"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -560,21 +564,49 @@ class ContextVersion(_message.Message):
     TURNS_LEFT_OUT_FIELD_NUMBER: _builtins.int
     REQUEST_DIGEST_FIELD_NUMBER: _builtins.int
     IMAGE_IDS_FIELD_NUMBER: _builtins.int
+    EXTENDS_FIELD_NUMBER: _builtins.int
+    SOURCES_FIELD_NUMBER: _builtins.int
+    TURNS_BEFORE_FIELD_NUMBER: _builtins.int
+    SUMMARY_SEQUENCE_FIELD_NUMBER: _builtins.int
+    SUMMARIZING_FIELD_NUMBER: _builtins.int
+    REACH_FIELD_NUMBER: _builtins.int
+    NARROWED_TO_FIELD_NUMBER: _builtins.int
+    PASSAGES_LEFT_OUT_FIELD_NUMBER: _builtins.int
+    SHED_BEFORE_FIELD_NUMBER: _builtins.int
     release_digest: _builtins.str
     history_from: _builtins.int
     """The first and last sequence of the earlier turns. Both are 0 when there were none."""
     history_through: _builtins.int
     turns_left_out: _builtins.int
-    """How many earlier turns were left out to fit the deployment's window."""
+    """How many earlier turns were left out, for any reason."""
     request_digest: _builtins.bytes
-    """SHA-256 over the bytes sent, with the earlier turns standing in as their chained digests."""
+    """SHA-256 over the bytes sent."""
+    extends: _builtins.bytes
+    """The request digest of an earlier attempt of this run, whose sources are not listed again."""
+    turns_before: _builtins.int
+    """How many turns the session had before this one."""
+    summary_sequence: _builtins.int
+    """The sequence of the HistorySummarized that stood for older turns, or 0."""
+    summarizing: _builtins.bool
+    """It asked for a summary, and showed nothing of this run."""
+    reach: _builtins.int
+    """The sizes in bytes that over-large earlier turns were abridged for. The second may be 0."""
+    narrowed_to: _builtins.int
+    shed_before: _builtins.int
+    """This run's calls and results before this place among its messages were cut short."""
     @_builtins.property
     def tool_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The tools on offer."""
+        """The tools on offer, unless they are those of the version that this one extends."""
 
     @_builtins.property
     def image_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The artifacts that were shown as images."""
+
+    @_builtins.property
+    def sources(self) -> _containers.RepeatedCompositeFieldContainer[Global___ContextSource]: ...
+    @_builtins.property
+    def passages_left_out(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Places in ContextGathered."""
 
     def __init__(
         self,
@@ -586,14 +618,95 @@ class ContextVersion(_message.Message):
         turns_left_out: _builtins.int = ...,
         request_digest: _builtins.bytes = ...,
         image_ids: _abc.Iterable[_builtins.str] | None = ...,
+        extends: _builtins.bytes = ...,
+        sources: _abc.Iterable[Global___ContextSource] | None = ...,
+        turns_before: _builtins.int = ...,
+        summary_sequence: _builtins.int = ...,
+        summarizing: _builtins.bool = ...,
+        reach: _builtins.int = ...,
+        narrowed_to: _builtins.int = ...,
+        passages_left_out: _abc.Iterable[_builtins.int] | None = ...,
+        shed_before: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["history_from", b"history_from", "history_through", b"history_through", "image_ids", b"image_ids", "release_digest", b"release_digest", "request_digest", b"request_digest", "tool_keys", b"tool_keys", "turns_left_out", b"turns_left_out"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["extends", b"extends", "history_from", b"history_from", "history_through", b"history_through", "image_ids", b"image_ids", "narrowed_to", b"narrowed_to", "passages_left_out", b"passages_left_out", "reach", b"reach", "release_digest", b"release_digest", "request_digest", b"request_digest", "shed_before", b"shed_before", "sources", b"sources", "summarizing", b"summarizing", "summary_sequence", b"summary_sequence", "tool_keys", b"tool_keys", "turns_before", b"turns_before", "turns_left_out", b"turns_left_out"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ContextVersion: _TypeAlias = ContextVersion  # noqa: Y015
+
+@_typing.final
+class ContextSource(_message.Message):
+    """One thing that a request was made of."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    DIGEST_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    LEFT_OUT_FIELD_NUMBER: _builtins.int
+    GONE_FIELD_NUMBER: _builtins.int
+    kind: _builtins.str
+    """That of a SourceRef, or a part of the request, such as `instructions` or `tool-result`."""
+    id: _builtins.str
+    version: _builtins.str
+    digest: _builtins.bytes
+    """SHA-256. It is shown only keyed."""
+    reason: _builtins.str
+    """That of a SourceUse."""
+    left_out: _builtins.str
+    """Why it was not shown whole, if it was not."""
+    gone: _builtins.bool
+    """The version that this one extends listed it, and it no longer holds."""
+    def __init__(
+        self,
+        *,
+        kind: _builtins.str = ...,
+        id: _builtins.str = ...,
+        version: _builtins.str = ...,
+        digest: _builtins.bytes = ...,
+        reason: _builtins.str = ...,
+        left_out: _builtins.str = ...,
+        gone: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "gone", b"gone", "id", b"id", "kind", b"kind", "left_out", b"left_out", "reason", b"reason", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ContextSource: _TypeAlias = ContextSource  # noqa: Y015
+
+@_typing.final
+class HistorySummarized(_message.Message):
+    """Takes the place of the session's turns up to a sequence, and of any earlier summary."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    HISTORY_THROUGH_FIELD_NUMBER: _builtins.int
+    SENSITIVE_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    history_through: _builtins.int
+    sensitive: _builtins.bool
+    """Only sensitive operations may show it."""
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+        history_through: _builtins.int = ...,
+        sensitive: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["history_through", b"history_through", "sensitive", b"sensitive", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HistorySummarized: _TypeAlias = HistorySummarized  # noqa: Y015
 
 @_typing.final
 class Egress(_message.Message):

@@ -1,0 +1,73 @@
+"""Has the model summarize a session's older turns."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from msgspec import structs
+
+from agent_server.context.conversations import Conversation
+from agent_server.context.summaries import (
+    INSTRUCTIONS,
+    asking_turn,
+    most_summary_bytes,
+    summary_of,
+)
+from agent_server.direct.attempts import Step
+from backstay.errors import BackstayError
+from backstay.internal.store.v1.log_pb2 import Event, HistorySummarized
+from backstay.shared.logs import log
+from backstay.shared.runner.engine import ActiveRun
+from backstay.shared.screening import Findings
+
+# Keeps a summary elsewhere too, once it has committed.
+Keeper = Callable[[ActiveRun, Event], Awaitable[None]]
+
+
+class Compactor:
+    def __init__(
+        self, new_step: Callable[[ActiveRun, Conversation], Step], keep: Keeper | None = None
+    ) -> None:
+        self._new_step = new_step
+        self._keep = keep
+
+    async def compact(self, run: ActiveRun, conversation: Conversation, spared: int = 0) -> bool:
+        """Extend the summary over all but the newest `spared` bytes of the ended turns.
+
+        False if there were none, or no summary could be had. History is then as it was.
+        """
+        history, screen = conversation.history, conversation.screen
+        floor = history.summary.through if history.summary else 0
+        through = history.last_before_newest(spared)
+        if through <= floor:
+            return False
+        operation = structs.replace(
+            run.operation,
+            instructions=INSTRUCTIONS,
+            history="summarize",
+            tools=(),
+            output=None,
+            max_images=0,
+            max_output_bytes=None,
+        )
+        turn = asking_turn(run.lease.run_id, history.reach, screen)
+        asking = Conversation(history.part(floor + 1, through), turn, screen, summarizing=True)
+        try:
+            answer = await self._new_step(replace(run, operation=operation), asking).answer()
+        except BackstayError as failure:  # If it concerns the run too, its next request says so.
+            facts = {"run_id": run.lease.run_id, "code": failure.code}
+            log.warning("no summary could be had", extra=facts)
+            return False
+        # Screened now as well, since an operation with a laxer policy may be shown it.
+        text = screen.text("earlier_output", answer.reply.text.strip(), Findings())
+        text = text.encode()[: most_summary_bytes(history.reach)].decode(errors="ignore")
+        if answer.reply.calls or not text:
+            return False
+
+        written = HistorySummarized(text=text, history_through=through, sensitive=screen.sensitive)
+        event = Event(history_summarized=written)
+        await run.log.commit(event)
+        event.sequence = run.log.last_sequence
+        history.summary = summary_of(event, screen)
+        if self._keep:
+            await self._keep(run, event)
+        return True
