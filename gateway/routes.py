@@ -100,6 +100,14 @@ ROUTES = [
         body_field="run",
     ),
     Route(
+        "POST",
+        "/api/agent/runs/{run_id}/steer",
+        _RUNS["SteerRun"],
+        "Add a message to a running turn, or else queue it as the next.",
+        required=("message",),
+        headers={"idempotency_key": "Idempotency-Key"},
+    ),
+    Route(
         "GET",
         "/api/agent/runs/{run_id}/trajectory",
         _TRAJECTORIES["GetTrajectory"],

@@ -85,6 +85,8 @@ def as_callers_see(events: list[Event]) -> list[RunEvent]:
         match kind:
             case "run_started":
                 payload = events_pb2.RunStarted()
+            case "steer_received":
+                payload = events_pb2.SteerReceived()
             case "run_completed":
                 payload = events_pb2.RunCompleted()
             case "node_ended":

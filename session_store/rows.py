@@ -186,7 +186,7 @@ class Rows:
                     calls.setdefault(change.run_id, {})[getattr(change, kind).tool_call_id] = None
         return (
             [change.session_id for change in changes],
-            [change.run_id for change in changes if change.run_id],
+            [run_id for each in changes if (run_id := each.admit.steered_run_id or each.run_id)],
             keys,
             claimed,
             min(revisions, default=None),

@@ -28,6 +28,7 @@ def test_every_code_that_a_caller_can_get_is_listed():
         Code.LEASE_LOST,
         Code.BUDGET_RESERVED,
         Code.DIRECTORY_STALE,
+        Code.STEERED,
     }
 
 

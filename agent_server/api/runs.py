@@ -70,6 +70,28 @@ class RunServicer:
     async def create_run(
         self, request: runs_pb2.CreateRunRequest, caller: Actor
     ) -> runs_pb2.CreateRunResponse:
+        return runs_pb2.CreateRunResponse(run=await self._create(request, caller))
+
+    async def steer_run(
+        self, request: runs_pb2.SteerRunRequest, caller: Actor
+    ) -> runs_pb2.SteerRunResponse:
+        found = await self._read(request.run_id, caller, READ_RUNS)
+        if found.actor_id != caller.id:
+            raise BackstayError(Code.FORBIDDEN, "Only a run's owner may steer it.")
+        otherwise = runs_pb2.CreateRunRequest(
+            operation_key=found.run.operation_key,
+            input_json=msgspec.json.encode({"message": request.message}),
+            idempotency_key=request.idempotency_key,
+            session_id=found.run.session_id,
+        )
+        run_id = (await self._create(otherwise, caller, found.run.run_id)).run_id
+        if run_id == found.run.run_id:
+            return runs_pb2.SteerRunResponse(outcome=runs_pb2.STEER_OUTCOME_INJECTED, run_id=run_id)
+        return runs_pb2.SteerRunResponse(outcome=runs_pb2.STEER_OUTCOME_DEFERRED, run_id=run_id)
+
+    async def _create(
+        self, request: runs_pb2.CreateRunRequest, caller: Actor, steered_run_id: str = ""
+    ) -> runs_pb2.Run:
         if not _IDEMPOTENCY_KEY.fullmatch(request.idempotency_key):
             message = "An idempotency key of 1 to 255 printable ASCII characters is required."
             raise BackstayError(Code.INVALID_INPUT, message)
@@ -80,7 +102,7 @@ class RunServicer:
         session_id = new_id() if new_session else checked_id(request.session_id, "session")
         value = read_input(request.input_json)
         # Neither spacing nor the order of keys makes another request.
-        identity = (request.operation_key, request.session_id, if_busy, value)
+        identity = (request.operation_key, request.session_id, if_busy, steered_run_id, value)
         request_digest = hashlib.sha256(msgspec.json.encode(identity, order="sorted")).digest()
 
         def admission(pin: Pin | None, guard: Guard) -> Change:
@@ -88,7 +110,13 @@ class RunServicer:
             operation = guard.operation(caller.id, request.operation_key)
             if pin:
                 operation = pin.operation(guard, caller.id, operation)
+            if steered_run_id and operation.input is not None:
+                message = f"{operation.key} has an input of its own, so it takes no message."
+                raise BackstayError(Code.INVALID_INPUT, message)
             admit = Admit(
+                steered_run_id=steered_run_id,
+                # A message must not get round the hook or the template that it is meant to pass.
+                injectable=operation.engine == "direct" and not operation.needs_preparing,
                 tenant=caller.tenant,
                 actor_id=caller.id,
                 operation_key=operation.key,
@@ -118,10 +146,9 @@ class RunServicer:
         def attempt(pin: Pin | None) -> Awaitable[runs_pb2.Run]:
             return self._directory.judge_and_commit(partial(admission, pin), self._admit)
 
-        run = await (
+        return await (
             attempt(None) if new_session else self._pins.admit(session_id, caller.id, attempt)
         )
-        return runs_pb2.CreateRunResponse(run=run)
 
     async def _admit(self, change: Change) -> runs_pb2.Run:
         if change.admit.started.image_ids:

@@ -34,6 +34,8 @@ from backstay.shared.sources import uses_in
 # Servers refuse a user message straight after another, or after a tool result.
 _NO_ANSWER = assistant_message("(That turn ended before I had answered.)")
 
+_GO_ON = assistant_message("(I see that there is more to your message.)")
+
 # A turn that failed so may hold what the provider refused, and would fail every later one.
 _REFUSALS = {Code.CONTEXT_OVERFLOW, Code.CONTENT_FILTERED, Code.PROVIDER_REJECTED}
 # And the input that a hook or a policy refused must not reach the model through history.
@@ -58,6 +60,7 @@ class Turn:
         self.tool_rounds = 0
         self.invalid_rounds_in_a_row = 0
         self.rejected_answers = 0
+        self.waiting_steers: list[str] = []
         self.prepared: RunPrepared | None = None
         self.passages: list[Quoted] | None = None  # None until they have been gathered.
         self.sources: list[Citation] = []
@@ -132,6 +135,10 @@ class Turn:
                     self._add_result(event.tool_completed.tool_call_id, event.tool_completed.result)
                 case "sources_withheld":
                     self.withheld_in_a_row += 1
+                case "steer_received":
+                    self.waiting_steers.append(event.steer_received.message)
+                case "steer_delivered":
+                    self._add_steer(self.waiting_steers.pop(0))
                 case "answer_rejected":
                     correction = self._shown("earlier_output", event.answer_rejected.correction)
                     self._add(user_message(correction), "correction", f"step-{self.steps}")
@@ -198,14 +205,19 @@ class Turn:
             abridged = Turn(
                 self.run_id, self.first_sequence, self._screen, longest_text=_ABRIDGED_CHARACTERS
             )
-            abridged.apply(*self._events)
+            abridged.apply(*_without_unanswered_steers(self._events))
+            abridged.waiting_steers.clear()
             if error_code != Code.CONTEXT_OVERFLOW:
                 abridged._withhold_last_results()
             return abridged.encode_ended()
         messages = self._messages
         if self.image_ids:  # History is kept encoded, so it must hold nothing that can be deleted.
             messages = [without_images(messages[0], len(self.image_ids)), *messages[1:]]
-        return b",".join(messages if self._answered else [*messages, _NO_ANSWER])
+        if not self._answered:
+            messages = [*messages, _NO_ANSWER]
+        for steer in self.waiting_steers:
+            messages = [*messages, user_message(self._shown("prompt", steer)), _NO_ANSWER]
+        return b",".join(messages)
 
     def _messages_for(self, deployment: str) -> list[bytes]:
         messages = list(self._messages)
@@ -249,6 +261,12 @@ class Turn:
         self._too_sensitive = started.sensitive and not self._screen.sensitive
         self._screen = self._screen.for_turn(started)
         self._messages.append(user_message(self._shown("prompt", started.message)))
+
+    def _add_steer(self, message: str) -> None:
+        if not self._answered:
+            self._messages.append(_GO_ON)
+        self._add(user_message(self._shown("prompt", message)), "steer", str(len(self._messages)))
+        self._answered = False
 
     def _add_step(self, step: ModelResponded) -> None:
         calls = [
@@ -300,3 +318,10 @@ class Turn:
         if self._longest_text is None or len(text) <= self._longest_text:
             return text
         return text[: self._longest_text] + " (cut short)"
+
+
+def _without_unanswered_steers(events: list[Event]) -> list[Event]:
+    """One of them may be what was refused."""
+    last_step = max(at for at, event in enumerate(events) if event.HasField("model_responded"))
+    later = (event for event in events[last_step:] if not event.HasField("steer_delivered"))
+    return [*events[:last_step], *later]

@@ -15,7 +15,7 @@ from agent_server.direct.compaction import Compactor, Keeper
 from agent_server.direct.output import Unfit, checked_output
 from agent_server.direct.tool_calls import ToolCaller, request_events
 from agent_server.vision.images import Images
-from backstay.agent.v1.events_pb2 import OutputReset
+from backstay.agent.v1.events_pb2 import OutputReset, SteerDelivered
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import AnswerRejected, Event, ModelResponded
 from backstay.shared.limits import MAX_TOOL_CALLS_PER_STEP
@@ -54,6 +54,11 @@ class DirectEngine:
                 run.started, screen = None, tightened.screen
             except Withheld:
                 run.started = None
+            except BackstayError as refusal:
+                if refusal.code != Code.STEERED:
+                    raise
+                await run.log.commit()
+                run.started = None
 
     async def _carry_on(self, run: ActiveRun, conversation: Conversation) -> None:
         turn = conversation.turn
@@ -75,6 +80,11 @@ class DirectEngine:
             if turn.invalid_rounds_in_a_row > _MOST_CORRECTIONS:
                 message = "The model kept calling tools with arguments that do not fit."
                 raise BackstayError(Code.TOOL_ARGUMENTS_INVALID, message)
+
+            if turn.waiting_steers:
+                delivered = [Event(steer_delivered=SteerDelivered()) for _ in turn.waiting_steers]
+                run.log.add(*delivered)
+                turn.apply(*delivered)
 
             step = self._new_step(run, conversation)
             try:
@@ -117,5 +127,10 @@ async def _conclude(run: ActiveRun, conversation: Conversation, answer: Answer) 
         turn.apply(responded, rejected)
     else:
         cited = citations(turn.citable, text)
-        await run.complete(responded, output_json=output_json, citations=cited)
+        try:
+            await run.complete(responded, output_json=output_json, citations=cited)
+        except BackstayError as refusal:
+            if refusal.code == Code.STEERED:  # The answer stands, and the turn goes on after it.
+                run.log.add(responded)
+            raise
         turn.apply(responded)

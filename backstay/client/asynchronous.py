@@ -15,7 +15,7 @@ from backstay.client.calls import Call, Ending, Page
 from backstay.client.connection import Connection, client_closed
 from backstay.client.events import Event
 from backstay.client.mirrors import convert
-from backstay.client.records import Artifact, Citation, IfBusy, RunInfo, RunStatus
+from backstay.client.records import Artifact, Citation, IfBusy, RunInfo, RunStatus, Steering
 from backstay.client.recovery import Attempts, Watch
 from backstay.errors import BackstayError
 from backstay.statuses import from_rpc_error
@@ -123,6 +123,10 @@ class AsyncRun(BaseRun):
 
     async def cancel(self, reason: str | None = None) -> RunInfo:
         return await _perform(self._connection, calls.cancel_run(self.run_id, reason))
+
+    async def steer(self, message: str, *, idempotency_key: str | None = None) -> Steering:
+        steering = calls.steer_run(self.run_id, message, idempotency_key)
+        return await _perform(self._connection, steering)
 
 
 class AsyncClient(BaseClient[grpc.aio.Channel]):

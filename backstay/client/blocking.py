@@ -13,7 +13,7 @@ from backstay.client.calls import Call, Ending, Page
 from backstay.client.connection import Connection
 from backstay.client.events import Event
 from backstay.client.mirrors import convert
-from backstay.client.records import Artifact, Citation, IfBusy, RunInfo, RunStatus
+from backstay.client.records import Artifact, Citation, IfBusy, RunInfo, RunStatus, Steering
 from backstay.client.recovery import Attempts, Watch
 from backstay.errors import BackstayError
 from backstay.statuses import from_rpc_error
@@ -109,6 +109,10 @@ class Run(BaseRun):
     def cancel(self, reason: str | None = None) -> RunInfo:
         """Ends the run, unless it has ended. A command that has started is left to finish."""
         return _perform(self._connection, calls.cancel_run(self.run_id, reason))
+
+    def steer(self, message: str, *, idempotency_key: str | None = None) -> Steering:
+        """Adds a message to the run, or else queues it as the session's next run."""
+        return _perform(self._connection, calls.steer_run(self.run_id, message, idempotency_key))
 
 
 class Client(BaseClient[grpc.Channel]):

@@ -31,6 +31,7 @@ from backstay.client.records import (
     Release,
     RunInfo,
     SearchResult,
+    Steering,
     WorkItem,
 )
 from backstay.errors import BackstayError, Code
@@ -91,7 +92,7 @@ def create_run(
         input_json=encode_json("input", run_input),
         session_id=session_id,
         if_busy=if_busy,
-        idempotency_key=str(uuid.uuid4()) if idempotency_key is None else idempotency_key,
+        idempotency_key=_key_or_new(idempotency_key),
     )
     return Call(request, attrgetter("run.run_id"))
 
@@ -102,6 +103,12 @@ def get_run(run_id: str) -> Call[RunInfo]:
 
 def cancel_run(run_id: str, reason: str | None) -> Call[RunInfo]:
     return Call(build(runs_pb2.CancelRunRequest, run_id=run_id, reason=reason), _field("run"))
+
+
+def steer_run(run_id: str, message: str, idempotency_key: str | None) -> Call[Steering]:
+    key = _key_or_new(idempotency_key)
+    request = build(runs_pb2.SteerRunRequest, run_id=run_id, message=message, idempotency_key=key)
+    return Call(request, convert)
 
 
 def get_run_result(run_id: str) -> Call[Ending]:
@@ -221,6 +228,10 @@ def delete_memory(memory_id: str) -> Call[None]:
     """Erases a memory."""
     request = build(memories_pb2.DeleteMemoryRequest, memory_id=memory_id)
     return Call(request, lambda _: None, already_done=Code.NOT_FOUND)
+
+
+def _key_or_new(idempotency_key: str | None) -> str:
+    return str(uuid.uuid4()) if idempotency_key is None else idempotency_key
 
 
 def _field(name: str) -> Callable[[Any], Any]:

@@ -32,6 +32,20 @@ class RunResumed(Event):
     type = "run.resumed"
 
 
+@mirrors(events_pb2.SteerReceived)
+class SteerReceived(Event):
+    """The run's owner added a message to the turn."""
+
+    type = "steer.received"
+
+
+@mirrors(events_pb2.SteerDelivered)
+class SteerDelivered(Event):
+    """The oldest message that was waiting is now in the turn."""
+
+    type = "steer.delivered"
+
+
 @mirrors(events_pb2.OutputDelta)
 class OutputDelta(Event):
     """Text from the model."""

@@ -50,6 +50,14 @@ class RunInfo:
     release_digest: str
 
 
+@mirrors(runs_pb2.SteerRunResponse)
+class Steering:
+    """What became of a steering message, and the run that will answer it."""
+
+    outcome: Literal["injected", "deferred", "unknown"]
+    run_id: str
+
+
 @mirrors(runs_pb2.Citation)
 class Citation:
     """A source that a run's hook or tool gave. `cited` says whether the answer refers to it."""

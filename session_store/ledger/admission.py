@@ -8,7 +8,7 @@ from backstay.internal.store.v1.log_pb2 import Event
 from backstay.shared.ids import not_found
 from backstay.shared.limits import MAX_QUEUED_RUNS_PER_SESSION
 from backstay.statuses import from_message
-from session_store.ledger import metering
+from session_store.ledger import metering, steering
 from session_store.ledger.audit import run_action
 from session_store.ledger.events import end_over_its_holder
 from session_store.ledger.leases import lease_of, start
@@ -35,16 +35,19 @@ def admit(ledger: Ledger, change: Change) -> Outcome:
         idempotency_digest(ledger.digest, change),
         ledger.digest(request.request_digest),
     )
+    if steered := steering.steered_before(ledger, request, key):
+        _require_repeat(steered[1], request_digest)
+        return Outcome(run=steered[0].describe())
     if earlier := ledger.run_with_key(key):
-        if earlier.request_digest != request_digest:
-            message = "This idempotency key was used for a different request."
-            raise BackstayError(Code.RUN_CONFLICT, message)
+        _require_repeat(earlier.request_digest, request_digest)
         # The very same change, whose answer was lost, gets its lease too.
         still_new = earlier.id == change.run_id and (earlier.lease_epoch, earlier.version) == (1, 0)
         leased = still_new and earlier.worker_id == request.worker_id
         return Outcome(run=earlier.describe(), lease=lease_of(ledger, earlier) if leased else None)
 
     ledger.require_current_authority(change, request.actor_id)
+    if running := steering.inject(ledger, request, key, request_digest):
+        return Outcome(run=running.describe())
     metering.require_allowance(ledger, request.tenant, request.actor_id)
     if request.HasField("refusal"):
         raise from_message(request.refusal)
@@ -93,6 +96,12 @@ def cancel(ledger: Ledger, change: Change) -> Outcome:
     if not run.ended_at:
         _cancel(ledger, run, change.cancel.reason or None, change.cancel.actor_id)
     return Outcome(run=run.describe())
+
+
+def _require_repeat(first_digest: bytes, request_digest: bytes) -> None:
+    if first_digest != request_digest:
+        message = "This idempotency key was used for a different request."
+        raise BackstayError(Code.RUN_CONFLICT, message)
 
 
 def _open(ledger: Ledger, session: Session) -> None:

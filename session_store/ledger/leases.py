@@ -4,7 +4,7 @@ from backstay.agent.v1.events_pb2 import WORK_ITEM_OUTCOME_TIMED_OUT, OutputRese
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.changes_pb2 import Change, Lease, Outcome
 from backstay.internal.store.v1.log_pb2 import Event, ToolResult
-from session_store.ledger import metering, waits
+from session_store.ledger import metering, steering, waits
 from session_store.ledger.events import (
     close_attempt,
     close_work_item,
@@ -85,6 +85,7 @@ def append(ledger: Ledger, change: Change) -> Outcome:
         if request.expected_version != run.version or run.worker_id is None:
             raise lease_lost()
         ledger.require_current_authority(change, run.actor_id)
+        steering.require_delivered(run, request.events)
         metering.require_budget(ledger, run, request.events)
         run.version += 1
         ledger.mark_changed(run)

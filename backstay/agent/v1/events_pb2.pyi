@@ -135,6 +135,8 @@ class RunEvent(_message.Message):
     APPROVAL_REQUIRED_FIELD_NUMBER: _builtins.int
     APPROVAL_RESOLVED_FIELD_NUMBER: _builtins.int
     TOOL_OUTCOME_UNKNOWN_FIELD_NUMBER: _builtins.int
+    STEER_RECEIVED_FIELD_NUMBER: _builtins.int
+    STEER_DELIVERED_FIELD_NUMBER: _builtins.int
     NODE_STARTED_FIELD_NUMBER: _builtins.int
     NODE_WAITING_FIELD_NUMBER: _builtins.int
     NODE_ENDED_FIELD_NUMBER: _builtins.int
@@ -170,6 +172,10 @@ class RunEvent(_message.Message):
     @_builtins.property
     def tool_outcome_unknown(self) -> Global___ToolOutcomeUnknown: ...
     @_builtins.property
+    def steer_received(self) -> Global___SteerReceived: ...
+    @_builtins.property
+    def steer_delivered(self) -> Global___SteerDelivered: ...
+    @_builtins.property
     def node_started(self) -> Global___NodeStarted: ...
     @_builtins.property
     def node_waiting(self) -> Global___NodeWaiting: ...
@@ -197,17 +203,19 @@ class RunEvent(_message.Message):
         approval_required: Global___ApprovalRequired | None = ...,
         approval_resolved: Global___ApprovalResolved | None = ...,
         tool_outcome_unknown: Global___ToolOutcomeUnknown | None = ...,
+        steer_received: Global___SteerReceived | None = ...,
+        steer_delivered: Global___SteerDelivered | None = ...,
         node_started: Global___NodeStarted | None = ...,
         node_waiting: Global___NodeWaiting | None = ...,
         node_ended: Global___NodeEnded | None = ...,
         question_asked: Global___QuestionAsked | None = ...,
         signal_received: Global___SignalReceived | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "kind", b"kind", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "question_asked", b"question_asked", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_resumed", b"run_resumed", "run_started", b"run_started", "signal_received", b"signal_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "kind", b"kind", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "question_asked", b"question_asked", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_resumed", b"run_resumed", "run_started", b"run_started", "signal_received", b"signal_received", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "kind", b"kind", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "question_asked", b"question_asked", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "signal_received", b"signal_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "kind", b"kind", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "question_asked", b"question_asked", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "signal_received", b"signal_received", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "node_started", "node_waiting", "node_ended", "question_asked", "signal_received"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "steer_received", "steer_delivered", "node_started", "node_waiting", "node_ended", "question_asked", "signal_received"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -246,6 +254,40 @@ class RunResumed(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RunResumed: _TypeAlias = RunResumed  # noqa: Y015
+
+@_typing.final
+class SteerReceived(_message.Message):
+    """The run's owner added a message to the turn."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SteerReceived: _TypeAlias = SteerReceived  # noqa: Y015
+
+@_typing.final
+class SteerDelivered(_message.Message):
+    """The oldest message that was waiting is now in the turn, for the model's next step."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SteerDelivered: _TypeAlias = SteerDelivered  # noqa: Y015
 
 @_typing.final
 class OutputDelta(_message.Message):

@@ -77,6 +77,28 @@ IF_BUSY_INTERRUPT: IfBusy.ValueType  # 3
 """Cancel the session's active and queued runs, then start."""
 Global___IfBusy: _TypeAlias = IfBusy  # noqa: Y015
 
+class _SteerOutcome:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _SteerOutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SteerOutcome.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    STEER_OUTCOME_UNSPECIFIED: _SteerOutcome.ValueType  # 0
+    STEER_OUTCOME_INJECTED: _SteerOutcome.ValueType  # 1
+    """It is in the run, which cannot complete before its model has been shown it."""
+    STEER_OUTCOME_DEFERRED: _SteerOutcome.ValueType  # 2
+    """The run could not take it, so it starts another run of the same operation and session."""
+
+class SteerOutcome(_SteerOutcome, metaclass=_SteerOutcomeEnumTypeWrapper):
+    """What became of a steering message."""
+
+STEER_OUTCOME_UNSPECIFIED: SteerOutcome.ValueType  # 0
+STEER_OUTCOME_INJECTED: SteerOutcome.ValueType  # 1
+"""It is in the run, which cannot complete before its model has been shown it."""
+STEER_OUTCOME_DEFERRED: SteerOutcome.ValueType  # 2
+"""The run could not take it, so it starts another run of the same operation and session."""
+Global___SteerOutcome: _TypeAlias = SteerOutcome  # noqa: Y015
+
 @_typing.final
 class Run(_message.Message):
     """One execution of an operation."""
@@ -429,3 +451,53 @@ class CancelRunResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CancelRunResponse: _TypeAlias = CancelRunResponse  # noqa: Y015
+
+@_typing.final
+class SteerRunRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    message: _builtins.str
+    """As in the input of an operation that takes `{"message": string}`."""
+    idempotency_key: _builtins.str
+    """Required, as for CreateRun."""
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        message: _builtins.str = ...,
+        idempotency_key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["idempotency_key", b"idempotency_key", "message", b"message", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SteerRunRequest: _TypeAlias = SteerRunRequest  # noqa: Y015
+
+@_typing.final
+class SteerRunResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    outcome: Global___SteerOutcome.ValueType
+    run_id: _builtins.str
+    """The run that will answer the message."""
+    def __init__(
+        self,
+        *,
+        outcome: Global___SteerOutcome.ValueType = ...,
+        run_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["outcome", b"outcome", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SteerRunResponse: _TypeAlias = SteerRunResponse  # noqa: Y015

@@ -63,6 +63,11 @@ class RunServiceStub:
                 request_serializer=backstay_dot_agent_dot_v1_dot_runs__pb2.CancelRunRequest.SerializeToString,
                 response_deserializer=backstay_dot_agent_dot_v1_dot_runs__pb2.CancelRunResponse.FromString,
                 _registered_method=True)
+        self.SteerRun = channel.unary_unary(
+                '/backstay.agent.v1.RunService/SteerRun',
+                request_serializer=backstay_dot_agent_dot_v1_dot_runs__pb2.SteerRunRequest.SerializeToString,
+                response_deserializer=backstay_dot_agent_dot_v1_dot_runs__pb2.SteerRunResponse.FromString,
+                _registered_method=True)
 
 
 class RunServiceServicer:
@@ -110,6 +115,14 @@ class RunServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SteerRun(self, request, context):
+        """Adds a message to the caller's own run, or else queues it as the session's next run. The same
+        key and request get the same answer, and add nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RunServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -137,6 +150,11 @@ def add_RunServiceServicer_to_server(servicer, server):
                     servicer.CancelRun,
                     request_deserializer=backstay_dot_agent_dot_v1_dot_runs__pb2.CancelRunRequest.FromString,
                     response_serializer=backstay_dot_agent_dot_v1_dot_runs__pb2.CancelRunResponse.SerializeToString,
+            ),
+            'SteerRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.SteerRun,
+                    request_deserializer=backstay_dot_agent_dot_v1_dot_runs__pb2.SteerRunRequest.FromString,
+                    response_serializer=backstay_dot_agent_dot_v1_dot_runs__pb2.SteerRunResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -278,6 +296,33 @@ class RunService:
             '/backstay.agent.v1.RunService/CancelRun',
             backstay_dot_agent_dot_v1_dot_runs__pb2.CancelRunRequest.SerializeToString,
             backstay_dot_agent_dot_v1_dot_runs__pb2.CancelRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SteerRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.agent.v1.RunService/SteerRun',
+            backstay_dot_agent_dot_v1_dot_runs__pb2.SteerRunRequest.SerializeToString,
+            backstay_dot_agent_dot_v1_dot_runs__pb2.SteerRunResponse.FromString,
             options,
             channel_credentials,
             insecure,

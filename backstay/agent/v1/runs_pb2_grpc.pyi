@@ -53,6 +53,10 @@ class RunServiceStub:
     """Ends a run at once, stopping its model request and query tools but never a started command.
     A run that has already ended stays as it is.
     """
+    SteerRun: _grpc.UnaryUnaryMultiCallable[_runs_pb2.SteerRunRequest, _runs_pb2.SteerRunResponse]
+    """Adds a message to the caller's own run, or else queues it as the session's next run. The same
+    key and request get the same answer, and add nothing.
+    """
 
 @_typing.type_check_only
 class RunServiceAsyncStub(RunServiceStub):
@@ -78,6 +82,10 @@ class RunServiceAsyncStub(RunServiceStub):
     CancelRun: _aio.UnaryUnaryMultiCallable[_runs_pb2.CancelRunRequest, _runs_pb2.CancelRunResponse]  # type: ignore[assignment]
     """Ends a run at once, stopping its model request and query tools but never a started command.
     A run that has already ended stays as it is.
+    """
+    SteerRun: _aio.UnaryUnaryMultiCallable[_runs_pb2.SteerRunRequest, _runs_pb2.SteerRunResponse]  # type: ignore[assignment]
+    """Adds a message to the caller's own run, or else queues it as the session's next run. The same
+    key and request get the same answer, and add nothing.
     """
 
 class RunServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -131,6 +139,16 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_runs_pb2.CancelRunResponse, _abc.Awaitable[_runs_pb2.CancelRunResponse]]:
         """Ends a run at once, stopping its model request and query tools but never a started command.
         A run that has already ended stays as it is.
+        """
+
+    @_abc_1.abstractmethod
+    def SteerRun(
+        self,
+        request: _runs_pb2.SteerRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runs_pb2.SteerRunResponse, _abc.Awaitable[_runs_pb2.SteerRunResponse]]:
+        """Adds a message to the caller's own run, or else queues it as the session's next run. The same
+        key and request get the same answer, and add nothing.
         """
 
 def add_RunServiceServicer_to_server(servicer: RunServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

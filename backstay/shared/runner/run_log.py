@@ -16,6 +16,7 @@ from backstay.statuses import from_message
 # These refuse only the events that are waited for, and leave the lease as it is.
 _PASSING = {
     Code.DIRECTORY_STALE,
+    Code.STEERED,
     Code.BUDGET_EXCEEDED,
     Code.BUDGET_RESERVED,
     Code.BUDGET_UNMEASURABLE,

@@ -182,6 +182,8 @@ class Admit(_message.Message):
     WORKER_ID_FIELD_NUMBER: _builtins.int
     NO_ROOM_FIELD_NUMBER: _builtins.int
     REFUSAL_FIELD_NUMBER: _builtins.int
+    STEERED_RUN_ID_FIELD_NUMBER: _builtins.int
+    INJECTABLE_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     actor_id: _builtins.str
     operation_key: _builtins.str
@@ -198,6 +200,10 @@ class Admit(_message.Message):
     """Who gets the lease if the run can start at once. Empty when the admitting replica is full."""
     no_room: _builtins.str
     """Why there is no room for another run, if there is none. A repeat still gets its first result."""
+    steered_run_id: _builtins.str
+    """A run of the session that is to get the message, in place of a new run, if it still can."""
+    injectable: _builtins.bool
+    """Whether the operation lets a message join a turn."""
     @_builtins.property
     def started(self) -> _log_pb2.RunStarted:
         """The run's first event, which waits outside the log while the run is queued."""
@@ -222,10 +228,12 @@ class Admit(_message.Message):
         worker_id: _builtins.str = ...,
         no_room: _builtins.str = ...,
         refusal: _events_pb2.Error | None = ...,
+        steered_run_id: _builtins.str = ...,
+        injectable: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["refusal", b"refusal", "started", b"started"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "idempotency_key", b"idempotency_key", "if_busy", b"if_busy", "new_session", b"new_session", "no_room", b"no_room", "operation_key", b"operation_key", "refusal", b"refusal", "release_digest", b"release_digest", "request_digest", b"request_digest", "started", b"started", "tenant", b"tenant", "timeout_seconds", b"timeout_seconds", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "idempotency_key", b"idempotency_key", "if_busy", b"if_busy", "injectable", b"injectable", "new_session", b"new_session", "no_room", b"no_room", "operation_key", b"operation_key", "refusal", b"refusal", "release_digest", b"release_digest", "request_digest", b"request_digest", "started", b"started", "steered_run_id", b"steered_run_id", "tenant", b"tenant", "timeout_seconds", b"timeout_seconds", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -47,6 +47,8 @@ class Event(_message.Message):
     NODE_ENDED_FIELD_NUMBER: _builtins.int
     QUESTION_ASKED_FIELD_NUMBER: _builtins.int
     SIGNAL_RECEIVED_FIELD_NUMBER: _builtins.int
+    STEER_RECEIVED_FIELD_NUMBER: _builtins.int
+    STEER_DELIVERED_FIELD_NUMBER: _builtins.int
     WAIT_STARTED_FIELD_NUMBER: _builtins.int
     WAIT_ENDED_FIELD_NUMBER: _builtins.int
     MODEL_REQUESTED_FIELD_NUMBER: _builtins.int
@@ -103,6 +105,10 @@ class Event(_message.Message):
     @_builtins.property
     def signal_received(self) -> Global___SignalReceived: ...
     @_builtins.property
+    def steer_received(self) -> Global___SteerReceived: ...
+    @_builtins.property
+    def steer_delivered(self) -> _events_pb2.SteerDelivered: ...
+    @_builtins.property
     def wait_started(self) -> Global___WaitStarted:
         """Callers see none of the rest."""
 
@@ -152,6 +158,8 @@ class Event(_message.Message):
         node_ended: Global___NodeEnded | None = ...,
         question_asked: _events_pb2.QuestionAsked | None = ...,
         signal_received: Global___SignalReceived | None = ...,
+        steer_received: Global___SteerReceived | None = ...,
+        steer_delivered: _events_pb2.SteerDelivered | None = ...,
         wait_started: Global___WaitStarted | None = ...,
         wait_ended: Global___WaitEnded | None = ...,
         model_requested: Global___ModelRequested | None = ...,
@@ -165,11 +173,11 @@ class Event(_message.Message):
         history_summarized: Global___HistorySummarized | None = ...,
         sources_withheld: Global___SourcesWithheld | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "node_started", "node_waiting", "node_ended", "question_asked", "signal_received", "wait_started", "wait_ended", "model_requested", "model_responded", "reasoning_kept", "answer_rejected", "run_prepared", "prepare_requested", "model_failed", "context_gathered", "history_summarized", "sources_withheld"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "node_started", "node_waiting", "node_ended", "question_asked", "signal_received", "steer_received", "steer_delivered", "wait_started", "wait_ended", "model_requested", "model_responded", "reasoning_kept", "answer_rejected", "run_prepared", "prepare_requested", "model_failed", "context_gathered", "history_summarized", "sources_withheld"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -296,6 +304,27 @@ class RunStarted(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RunStarted: _TypeAlias = RunStarted  # noqa: Y015
+
+@_typing.final
+class SteerReceived(_message.Message):
+    """The user added a message to the turn. It takes its place there with a SteerDelivered."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    message: _builtins.str
+    def __init__(
+        self,
+        *,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SteerReceived: _TypeAlias = SteerReceived  # noqa: Y015
 
 @_typing.final
 class PrepareRequested(_message.Message):
