@@ -51,7 +51,7 @@ async def serving(settings: SessionStoreSettings) -> AsyncIterator[None]:
                 settings, database, keyring, directory, audit_log, grants
             ).running() as store,
             ArtifactStoreServicer(
-                place, database, keyring, directory, audit_log
+                place, database, keyring, directory, audit_log, settings.artifact_bytes_per_actor
             ).running() as artifacts,
             serve_grpc(
                 settings,

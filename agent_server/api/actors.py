@@ -34,7 +34,7 @@ from backstay.shared.guard import (
     Guard,
 )
 from backstay.shared.ids import new_id, new_token, not_found, token_hash
-from backstay.shared.limits import MAX_KEYS_PER_ACTOR, MAX_NAMES_PER_LIST
+from backstay.shared.limits import MAX_ACTORS_PER_TENANT, MAX_KEYS_PER_ACTOR, MAX_NAMES_PER_LIST
 from backstay.shared.release import ADMIN_ROLE
 from backstay.shared.roster import ADMIN_TOKEN_KEY_ID, ALL_TENANTS
 
@@ -65,6 +65,7 @@ class ActorServicer:
             _set_subject(caller, actor, request.oidc_subject)
             if actor.id in guard.roster.actors:
                 raise BackstayError(Code.ALREADY_EXISTS, f"The actor id {actor.id!r} is taken.")
+            _require_room(guard, caller)
             given = {"roles", *(field.name for field, _ in actor.ListFields())}
             record = ActorRecord(actor=actor, keys=[_new_key(token, key_id)])
             return record, _action(caller, "actor.create", actor, given, keyId=key_id)
@@ -180,6 +181,13 @@ def _managed(guard: Guard, caller: Actor, actor_id: str, permission: str) -> Act
     if not guard.manages(caller, guard.actor(actor_id).tenant, permission):
         raise not_found("actor")
     return copy_of(guard.roster.actors[actor_id])
+
+
+def _require_room(guard: Guard, caller: Actor) -> None:
+    """Every service holds every actor in memory, so one tenant could otherwise fill them all."""
+    members = () if caller.tenant == DEFAULT_TENANT else guard.roster.members(caller.tenant)
+    if len(members) >= MAX_ACTORS_PER_TENANT:
+        raise invalid(f"Past {MAX_ACTORS_PER_TENANT:,} actors, only the operator can add more.")
 
 
 def _require_peer(guard: Guard, caller: Actor, actor: messages.Actor) -> None:

@@ -119,6 +119,7 @@ class SessionStoreSettings(ServiceSettings, StorageSettings):
     oidc_refetch_seconds: Annotated[float, Field(gt=0, le=300)] = 10
     direct_database_url: SecretStr | None = None
     max_queued_runs: NonNegativeInt = 1000
+    artifact_bytes_per_actor: PositiveInt = 10 * 1024 * MIB
     artifacts_dir: Path | None = None
     artifacts_bucket: str | None = None
     artifacts_endpoint: Annotated[str, Field(pattern=r"^https?://[\w.:/\[\]-]+$")] | None = None

@@ -117,6 +117,7 @@ services:
       BACKSTAY_OIDC_ISSUER:
       BACKSTAY_OIDC_AUDIENCE:
       BACKSTAY_OIDC_JWKS_URL:
+      BACKSTAY_ARTIFACT_BYTES_PER_ACTOR:
       # For a bucket, set this one to nothing in .env, and give the rest.
       BACKSTAY_ARTIFACTS_DIR: ${BACKSTAY_ARTIFACTS_DIR-/artifacts}
       BACKSTAY_ARTIFACTS_BUCKET:

@@ -20,9 +20,11 @@ from backstay.shared.ids import checked_id, not_found
 from backstay.shared.logs import log
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
+from backstay.shared.store.artifacts import PART_BYTES
 from backstay.shared.tasks import repeating, spawn
 from session_store.artifacts.links import credential_in, seal_link
 from session_store.artifacts.places import Place
+from session_store.artifacts.quota import Quota
 from session_store.audit.log import AuditLog
 
 _SWEEP_SECONDS = 5
@@ -72,7 +74,9 @@ class ArtifactStoreServicer:
         keyring: Keyring,
         directory: Directory,
         audit_log: AuditLog,
+        quota_bytes: int,
     ) -> None:
+        self._quota = Quota(database, quota_bytes)
         self._place = place
         self._database = database
         self._keyring = keyring
@@ -90,11 +94,14 @@ class ArtifactStoreServicer:
         self._require_place()
         artifact_id = checked_id(request.artifact_id, "artifact")
         await self._database.fetch(_BEGIN, artifact_id, request.tenant, request.actor_id)
+        await self._quota.charge(artifact_id, 0)
         return messages.BeginUploadResponse()
 
     async def write_part(self, request: messages.WritePartRequest) -> messages.WritePartResponse:
         if not await self._database.fetch(_KEEP_OPEN, request.artifact_id):
             raise _given_up()
+        size = request.index * PART_BYTES + len(request.data)
+        await self._quota.charge(request.artifact_id, size)
         sealed = self._keyring.seal(request.data, request.artifact_id, f"part {request.index}")
         await self._require_place().write(request.artifact_id, request.index, sealed)
         return messages.WritePartResponse()
@@ -117,6 +124,7 @@ class ArtifactStoreServicer:
     ) -> messages.DiscardUploadResponse:
         if await self._database.fetch(_DISCARD, request.artifact_id):
             spawn(self._remove_parts_early(request.artifact_id))
+            await self._quota.release(request.artifact_id)
         return messages.DiscardUploadResponse()
 
     async def open_artifact(
@@ -170,6 +178,7 @@ class ArtifactStoreServicer:
         deleted = _action(request.actor_id, "delete", artifact)
         if await self._audit_log.fetch(deleted, _ERASE, request.artifact_id):
             spawn(self._remove_parts_early(request.artifact_id))
+            await self._quota.release(request.artifact_id)
         return messages.EraseArtifactResponse()
 
     async def _open(
@@ -205,6 +214,7 @@ class ArtifactStoreServicer:
     async def _sweep(self) -> None:
         while self._place and (row := await self._database.fetch_row(_TAKE_OVERDUE)):
             await self._place.remove(row[0])
+            await self._quota.release(row[0])
             await self._database.fetch(_FORGET, row[0])
 
     def _require_place(self) -> Place:
