@@ -9,6 +9,7 @@ from agent_server.api.audit import AuditServicer
 from agent_server.api.deployments import DeploymentServicer
 from agent_server.api.releases import ReleaseServicer
 from agent_server.api.runs import RunServicer
+from agent_server.api.sessions import SessionServicer
 from agent_server.api.tenants import TenantServicer
 from agent_server.api.usage import UsageServicer
 from agent_server.api.work_items import WorkItemServicer
@@ -67,7 +68,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
             audit_pb2.DESCRIPTOR: audit,
             trajectories_pb2.DESCRIPTOR: audit,
             runs_pb2.DESCRIPTOR: runs,
-            sessions_pb2.DESCRIPTOR: runs,
+            sessions_pb2.DESCRIPTOR: SessionServicer(store, commits, directory),
             usage_pb2.DESCRIPTOR: UsageServicer(store, directory),
             deployments_pb2.DESCRIPTOR: DeploymentServicer(directory, Readiness(models), capacity),
             releases_pb2.DESCRIPTOR: ReleaseServicer(store, directory),

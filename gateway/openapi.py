@@ -11,8 +11,7 @@ from backstay.agent.v1.artifacts_pb2 import Artifact
 from backstay.agent.v1.events_pb2 import Error, RunEvent
 from backstay.shared.store.artifacts import CONTENT_PATH
 from gateway.routes import EVENTS_PATH, ROUTES, UPLOAD_PATH, Route
-from gateway.shapes import response_struct
-from gateway.sse import event_type
+from gateway.shapes import event_type, response_struct
 from gateway.translation import request_struct
 
 Json = dict[str, Any]

@@ -19,6 +19,7 @@ from backstay.memory.v1 import memories_pb2
 
 EVENTS_PATH = "/api/agent/runs/{run_id}/events"
 UPLOAD_PATH = "/api/artifacts"
+_SESSION = "/api/agent/sessions/{session_id}"
 # A request's field that HTTP does not show: it lists the fields that the body names.
 UPDATE_MASK = "update_mask"
 
@@ -125,6 +126,58 @@ ROUTES = [
     ),
     Route("GET", "/api/admin/audit/verify", _AUDIT["VerifyAudit"], "Check the audit log's chains."),
     Route("POST", "/api/agent/sessions", _SESSIONS["CreateSession"], "Make a session.", status=201),
+    Route("GET", "/api/agent/sessions", _SESSIONS["ListSessions"], "List your sessions."),
+    Route(
+        "POST",
+        "/api/agent/sessions/delete",
+        _SESSIONS["DeleteSessions"],
+        "Delete several sessions.",
+        required=("session_ids",),
+        repeatable=False,
+    ),
+    Route("GET", _SESSION, _SESSIONS["GetSession"], "Read a session.", body_field="session"),
+    Route(
+        "DELETE",
+        _SESSION,
+        _SESSIONS["DeleteSession"],
+        "Cancel a session's runs, and erase it.",
+        repeatable=False,
+    ),
+    Route("GET", f"{_SESSION}/messages", _SESSIONS["ListSessionMessages"], "Read it as a chat."),
+    Route("GET", f"{_SESSION}/replay", _SESSIONS["ReplaySession"], "Read its events again."),
+    Route(
+        "POST",
+        f"{_SESSION}/fork",
+        _SESSIONS["ForkSession"],
+        "Make a session with this one's history up to a point.",
+        status=201,
+        body_field="session",
+    ),
+    Route(
+        "POST",
+        f"{_SESSION}/archive",
+        _SESSIONS["ArchiveSession"],
+        "Make a session read-only.",
+        body_field="session",
+    ),
+    Route(
+        "POST",
+        f"{_SESSION}/checkpoints",
+        _SESSIONS["CreateCheckpoint"],
+        "Name a point to replay or fork from.",
+        status=201,
+        required=("name",),
+        body_field="checkpoint",
+        repeatable=False,
+    ),
+    Route("GET", f"{_SESSION}/checkpoints", _SESSIONS["ListCheckpoints"], "List checkpoints."),
+    Route(
+        "DELETE",
+        f"{_SESSION}/checkpoints/{{checkpoint_id}}",
+        _SESSIONS["DeleteCheckpoint"],
+        "Erase a checkpoint.",
+        repeatable=False,
+    ),
     Route("GET", "/api/artifacts", _ARTIFACTS["ListArtifacts"], "List your artifacts."),
     Route(
         "GET",

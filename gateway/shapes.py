@@ -13,9 +13,11 @@ import msgspec
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import Message
 
+from backstay.agent.v1.events_pb2 import RunEvent
 from backstay.enum_words import enum_words
 
 _TIMESTAMP = "google.protobuf.Timestamp"
+_EVENT_SCHEMA = msgspec.Meta(extra_json_schema={"$ref": "#/components/schemas/RunEvent"})
 _EPOCH = datetime.fromtimestamp(0, UTC)
 # Lists that few answers have, and that are left out when empty.
 _SPARSE = {"backstay.agent.v1.GetRunResultResponse.citations"}
@@ -74,6 +76,8 @@ def _type_of(field: FieldDescriptor) -> Any:
     kind: Any
     if field.enum_type:
         kind = Literal[tuple(enum_words(field.enum_type).values())]
+    elif field.message_type is RunEvent.DESCRIPTOR:
+        kind = Annotated[Any, _EVENT_SCHEMA]
     elif field.message_type:
         is_time = field.message_type.full_name == _TIMESTAMP
         kind = datetime if is_time else response_struct(field.message_type)
@@ -109,6 +113,20 @@ def to_json(message: Message) -> dict[str, Any]:
     }
 
 
+def event_type(kind: str) -> str:
+    """`tool_outcome_unknown` is `tool.outcome-unknown`."""
+    return kind.replace("_", ".", 1).replace("_", "-")
+
+
+def event_json(event: RunEvent) -> dict[str, Any] | None:
+    """One flat object. None for a kind from a later version of the store."""
+    kind = event.WhichOneof("kind")
+    if kind is None:
+        return None
+    envelope = {"type": event_type(kind), "runId": event.run_id, "sequence": event.sequence}
+    return envelope | to_json(getattr(event, kind))
+
+
 @cache
 def _plan(message: Descriptor) -> list[tuple[str, str, Any, Callable[[Any], Any] | None]]:
     return [
@@ -121,6 +139,8 @@ def _converter(field: FieldDescriptor) -> Callable[[Any], Any] | None:
     convert: Callable[[Any], Any] | None = None
     if field.enum_type:
         convert = enum_words(field.enum_type).get
+    elif field.message_type is RunEvent.DESCRIPTOR:
+        return lambda events: list(filter(None, map(event_json, events)))
     elif field.message_type:
         is_time = field.message_type.full_name == _TIMESTAMP
         convert = (lambda time: time.ToDatetime(UTC)) if is_time else to_json

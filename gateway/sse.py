@@ -15,7 +15,7 @@ from backstay.shared import metrics
 from backstay.shared.credential import Credential
 from backstay.shared.rpc.handlers import bearer_token
 from backstay.shared.store.feed import EventFeed
-from gateway.shapes import to_json
+from gateway.shapes import event_json
 
 _HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),
@@ -28,22 +28,15 @@ _CURSOR = re.compile(r"[0-9]{1,18}")
 _LINE_BREAKS = {character.encode(): b"\\u%04x" % ord(character) for character in "\x85\u2028\u2029"}
 
 
-def event_type(kind: str) -> str:
-    """`tool_outcome_unknown` is `tool.outcome-unknown`."""
-    return kind.replace("_", ".", 1).replace("_", "-")
-
-
 def frame(event: RunEvent) -> bytes:
-    kind = event.WhichOneof("kind")
-    if kind is None:  # From a later version of the store.
+    fields = event_json(event)
+    if fields is None:
         return b""
-    name, sequence = event_type(kind), event.sequence
-    fields = {"type": name, "runId": event.run_id, "sequence": sequence}
-    data = msgspec.json.encode(fields | to_json(getattr(event, kind)))
+    data = msgspec.json.encode(fields)
     if not data.isascii():
         for raw, escaped in _LINE_BREAKS.items():
             data = data.replace(raw, escaped)
-    return b"id: %d\nevent: %b\ndata: %b\n\n" % (sequence, name.encode(), data)
+    return b"id: %d\nevent: %b\ndata: %b\n\n" % (event.sequence, fields["type"].encode(), data)
 
 
 class EventStreams:

@@ -10,6 +10,7 @@ from backstay.internal.store.v1 import (
     forgetting_pb2,
     metering_pb2,
     releases_pb2,
+    sessions_pb2,
     store_pb2,
     workflows_pb2,
 )
@@ -62,6 +63,7 @@ async def serving(settings: SessionStoreSettings) -> AsyncIterator[None]:
                     context_pb2.DESCRIPTOR: ContextStoreServicer(database, keyring),
                     forgetting_pb2.DESCRIPTOR: ForgettingServicer(database, audit_log),
                     workflows_pb2.DESCRIPTOR: RunLogServicer(database, keyring),
+                    sessions_pb2.DESCRIPTOR: store.sessions,
                     releases_pb2.DESCRIPTOR: ReleaseStoreServicer(database, keyring, audit_log),
                     directory_pb2.DESCRIPTOR: actors_and_releases,
                     audit_pb2.DESCRIPTOR: AuditServicer(database, keyring, audit_log),

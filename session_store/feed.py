@@ -1,29 +1,34 @@
 """Answers subscribers' reads: from memory when they keep up, and from the log when they do not."""
 
 import asyncio
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
 from functools import partial
 from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
-from backstay.agent.v1.events_pb2 import RunEvent
+from backstay.agent.v1.events_pb2 import RunCancelled, RunEvent
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.store_pb2 import Page, Read
 from backstay.shared.credential import Credential
 from backstay.shared.directory import Directory
 from backstay.shared.guard import READ_RUNS, Guard
+from backstay.shared.ids import not_found
 from backstay.shared.limits import MIB
 from backstay.shared.storage.database import Database
-from session_store.ledger.state import Addition, Run
+from session_store.ledger.closing import DELETION
+from session_store.ledger.state import Addition, Run, Status
 from session_store.log import ALL_KINDS, VISIBLE_KINDS, Log, as_callers_see
-from session_store.runs import read_run
+from session_store.runs import find_run
 from session_store.tables import Codec
 
 _ALL_TAILS_BYTES = 2 * MIB
 _ONE_TAIL_BYTES = 16 * 1024
 _EVENT_OVERHEAD_BYTES = 800
+# Another replica may have deleted a tail's session since, and its notice may be lost.
+_TRUSTED_SECONDS = 1.0
 
 _IS_KEPT = "SELECT coalesce(expired_through, 0) <= $2 FROM session_store.runs WHERE id = $1"
 _LAST_SEQUENCES = "SELECT id::text, last_sequence FROM session_store.runs WHERE id = ANY($1)"
@@ -39,6 +44,13 @@ class _Tail:
     events: list[RunEvent]
     size: int = 0
     expired: bool = False
+    deleted: bool = False
+    made_at: float = field(default_factory=time.monotonic)
+
+    def answers(self, after: int) -> bool:
+        has_more = bool(self.events) and self.events[-1].sequence > after
+        is_stale = has_more and time.monotonic() - self.made_at > _TRUSTED_SECONDS
+        return self.after <= after <= self.through and not is_stale
 
 
 class _News(asyncio.Event):
@@ -64,12 +76,14 @@ class Feed:
             # Taken before looking, so that a commit in between is not missed.
             news = self._news.setdefault(read.run_id, _News())
             tail = self._tails.get(read.run_id)
-            if tail is None or not tail.after <= read.after <= tail.through:
+            if tail is None or not tail.answers(read.after):
                 await self._directory.authenticate(credential)
                 tail = await self._read_tail(read.run_id, read.after)
             run = tail.run
             require_reader = partial(_require_reader, credential, run)
             await self._directory.judge(require_reader)
+            if tail.deleted:
+                return _page_of_the_deleted(read, run)
             if read.after > run.last_sequence:
                 raise BackstayError(Code.INVALID_INPUT, "The cursor is past the run's last event.")
             if tail.expired:
@@ -110,6 +124,11 @@ class Feed:
             self._tails.pop(run_id, None)
             self._wake(run_id)
 
+    def forget_sessions(self, session_ids: Collection[str]) -> None:
+        if session_ids:
+            tails = self._tails.items()
+            self.forget([run_id for run_id, tail in tails if tail.run.session_id in session_ids])
+
     async def poll(self) -> None:
         """Catches the commits of other replicas whose notice was lost."""
         if awaited := dict(self._news):
@@ -134,9 +153,9 @@ class Feed:
             news.set()
 
     async def _read_tail(self, run_id: str, after: int) -> _Tail:
-        run = await read_run(self._database, self._codec, run_id)
-        if after >= run.last_sequence:
-            return _Tail(run, after, run.last_sequence, [])
+        run, deleted = await find_run(self._database, self._codec, run_id)
+        if deleted or after >= run.last_sequence:
+            return _Tail(run, after, run.last_sequence, [], deleted=deleted)
         events, more = await self._log.read(
             run.session_id,
             after=max(after, run.first_sequence - 1),
@@ -148,6 +167,16 @@ class Feed:
         # Asked after the page was read, or retention could empty it in between.
         kept = await self._database.fetch_row(_IS_KEPT, run_id, after)
         return _Tail(run, after, through, as_callers_see(events), expired=not (kept and kept[0]))
+
+
+def _page_of_the_deleted(read: Read, run: Run) -> Page:
+    """A stream that was open gets its ending. To anyone else the run is gone."""
+    if not (read.wait and run.status == Status.CANCELLED):
+        raise not_found("run")
+    ending = RunEvent(
+        run_id=run.id, sequence=run.last_sequence, run_cancelled=RunCancelled(reason=DELETION)
+    )
+    return Page(read_id=read.read_id, events=[ending], last=True)
 
 
 def _require_reader(credential: Credential, run: Run, guard: Guard) -> None:

@@ -1,6 +1,6 @@
 """Events as they are stored, and as callers see them."""
 
-from collections.abc import Collection
+from collections.abc import AsyncGenerator, Collection
 from typing import Any
 
 from backstay.agent.v1 import events_pb2
@@ -9,7 +9,8 @@ from backstay.internal.store.v1.log_pb2 import Event
 from backstay.shared.limits import MIB
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
-from session_store.ledger.state import Run
+from backstay.shared.store.unknown_events import unknown_event
+from session_store.sessions.lineage import END, first_event, lineage
 
 ALL_KINDS = frozenset(field.name for field in Event.DESCRIPTOR.oneofs_by_name["kind"].fields)
 VISIBLE_KINDS = frozenset(field.name for field in RunEvent.DESCRIPTOR.oneofs_by_name["kind"].fields)
@@ -17,31 +18,47 @@ VISIBLE_KINDS = frozenset(field.name for field in RunEvent.DESCRIPTOR.oneofs_by_
 _PAGE_EVENTS = 1000
 _PAGE_BYTES = MIB // 2
 
-# A page ends with the event that takes it past its size. The last column says whether more follow.
-_READ_PAGE = f"""
-SELECT sequence, run_id, kind, sealed, before + size >= {_PAGE_BYTES} OR place = {_PAGE_EVENTS}
-FROM (
-    SELECT *, sum(size) OVER page - size AS before, row_number() OVER page AS place
+
+def _page_of(candidates: str) -> str:
+    """A page ends with the event that takes it past its size. The last column says if it did."""
+    return f"""
+    SELECT session_id::text, sequence, run_id::text, kind, sealed,
+        before + size >= {_PAGE_BYTES} OR place = {_PAGE_EVENTS}
     FROM (
-        SELECT sequence, run_id::text, kind, sealed, octet_length(sealed) AS size
-        FROM session_store.events
-        WHERE session_id = $1 AND sequence > $2 AND sequence <= $3 AND kind <> ALL($4)
-            AND ($5::uuid IS NULL OR run_id = $5) AND sealed IS NOT NULL
-        ORDER BY sequence LIMIT {_PAGE_EVENTS}
-    ) AS candidates
-    WINDOW page AS (ORDER BY sequence)
-) AS measured
-WHERE before < {_PAGE_BYTES}
-ORDER BY sequence
-"""
+        SELECT *, sum(size) OVER page - size AS before, row_number() OVER page AS place
+        FROM ({candidates}) AS candidates
+        WINDOW page AS (ORDER BY sequence)
+    ) AS measured
+    WHERE before < {_PAGE_BYTES}
+    ORDER BY sequence
+    """
 
 
-def event_row(keyring: Keyring, run: Run, event: Event) -> tuple[Any, ...]:
+def _events_of(owner: str) -> str:
+    return f"""
+    SELECT session_id, sequence, run_id, kind, sealed, octet_length(sealed) AS size
+    FROM session_store.events
+    WHERE {owner} AND sequence > $2 AND sequence <= $3 AND kind <> ALL($4) AND sealed IS NOT NULL
+    ORDER BY sequence LIMIT {_PAGE_EVENTS}
+    """
+
+
+_READ_RUN = _page_of(_events_of("session_id = $1 AND run_id = $5"))
+_READ_SESSION = _page_of(f"""
+    WITH RECURSIVE {lineage("$1")}
+    SELECT event.* FROM (SELECT * FROM lineage WHERE through > $2 ORDER BY through) AS part,
+        LATERAL ({_events_of("session_id = part.id AND sequence <= part.through")}) AS event
+    ORDER BY part.through, sequence LIMIT {_PAGE_EVENTS}
+""")
+_START_OF_TURN = first_event("$1", "kind", "sequence <= $2 AND kind = 'run_started'", "DESC")
+
+
+def event_row(keyring: Keyring, session_id: str, event: Event) -> tuple[Any, ...]:
     kind = event.WhichOneof("kind") or ""
     sealed = keyring.seal(
-        getattr(event, kind).SerializeToString(), run.session_id, f"{event.sequence} {kind}"
+        getattr(event, kind).SerializeToString(), session_id, f"{event.sequence} {kind}"
     )
-    return run.session_id, event.sequence, run.id, kind, sealed
+    return session_id, event.sequence, event.run_id, kind, sealed
 
 
 class Log:
@@ -54,24 +71,46 @@ class Log:
         session_id: str,
         *,
         after: int,
-        through: int = 2**63 - 1,
+        through: int = END,
         run_id: str | None = None,
         without: Collection[str] = (),
     ) -> tuple[list[Event], bool]:
-        """A page of the events that have not been erased, and whether more may follow."""
-        rows = await self._database.fetch(
-            _READ_PAGE, session_id, after, through, [*without], run_id
-        )
+        """A page of the events that have not been erased, and whether more may follow.
+
+        Without a `run_id` it includes what a fork has inherited.
+        """
+        statement, *run = (_READ_RUN, run_id) if run_id else (_READ_SESSION,)
+        rows = await self._database.fetch(statement, session_id, after, through, [*without], *run)
         events = []
-        for sequence, owner, kind, sealed, _ in rows:
+        for stored_in, sequence, owner, kind, sealed, _ in rows:
             event = Event(run_id=owner, sequence=sequence)
             # A kind from a later version stays unset, for the reader to skip or refuse.
             if kind in ALL_KINDS:
-                payload = self._keyring.open(sealed, session_id, f"{sequence} {kind}")
+                payload = self._keyring.open(sealed, stored_in, f"{sequence} {kind}")
                 getattr(event, kind).MergeFromString(payload)
                 getattr(event, kind).SetInParent()
             events.append(event)
         return events, bool(rows) and rows[-1][-1]
+
+    async def start_of_turn(self, session_id: str, point: int) -> int:
+        """The sequence at which the latest turn up to a point began, or 0."""
+        row = await self._database.fetch_row(_START_OF_TURN, session_id, point)
+        return row[0] if row else 0
+
+    async def rebuild(
+        self, session_id: str, *, after: int, through: int, without: Collection[str]
+    ) -> AsyncGenerator[Event]:
+        """A session's events, for a reader that would be wrong if it skipped one."""
+        more = True
+        while more:
+            events, more = await self.read(
+                session_id, after=after, through=through, without=without
+            )
+            for event in events:
+                if event.WhichOneof("kind") is None:
+                    raise unknown_event(event.sequence)
+                after = event.sequence
+                yield event
 
 
 def as_callers_see(events: list[Event]) -> list[RunEvent]:

@@ -31,6 +31,7 @@ class Notice(msgspec.Struct, array_like=True):
     sender: str
     run_ids: list[str] = []
     for_workers: bool = False
+    deleted_sessions: list[str] = []
 
 
 class Notices:
@@ -42,10 +43,14 @@ class Notices:
         self._deaf = False
         self._batcher = Batcher(self._send)
 
-    def announce(self, run_ids: Iterable[str], *, for_workers: bool) -> None:
+    def announce(
+        self, run_ids: Iterable[str], *, for_workers: bool, deleted: Iterable[str] = ()
+    ) -> None:
         """A replica that has heard no greeting is alone, and saves itself the statement."""
         if time.monotonic() < self._company_until:
-            self._batcher.submit(Notice(self._replica, [*run_ids], for_workers)).cancel()
+            self._batcher.submit(
+                Notice(self._replica, [*run_ids], for_workers, [*deleted])
+            ).cancel()
 
     async def listen(self) -> None:
         """One connection's life."""
@@ -81,6 +86,11 @@ class Notices:
         merged = [
             Notice(self._replica, run_ids[start : start + _RUNS_PER_NOTICE], for_workers)
             for start in range(0, len(run_ids) or 1, _RUNS_PER_NOTICE)
+        ]
+        merged += [
+            Notice(self._replica, deleted_sessions=[session_id])
+            for notice in notices
+            for session_id in notice.deleted_sessions
         ]
         await self._database.fetch(_NOTIFY, [msgspec.json.encode(each).decode() for each in merged])
         return [None] * len(notices)

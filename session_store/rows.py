@@ -93,7 +93,7 @@ def _take_new(columns: str) -> str:
 _ON_CONFLICT = {
     # Null, which the column refuses, when the session is not as it was read.
     SESSIONS: f"""
-        ON CONFLICT (id) DO UPDATE SET {_take_new("last_sequence history_through")},
+        ON CONFLICT (id) DO UPDATE SET {_take_new("last_sequence history_through state")},
         version = CASE WHEN stored.version = excluded.version - 1 THEN excluded.version END
     """,
     RUNS: f"""
@@ -204,7 +204,9 @@ class Rows:
             ],
             RUNS: [codec.run_row(ledger.runs[each]) for each in ledger.changed_runs],
             EVENTS: [
-                event_row(self._keyring, a.run, event) for a in additions for event in a.events
+                event_row(self._keyring, a.run.session_id, event)
+                for a in additions
+                for event in a.events
             ],
             COMMANDS: [
                 codec.command_row(ledger.commands[each]) for each in ledger.changed_commands

@@ -22,6 +22,8 @@ from session_store.notices import Notice, Notices
 from session_store.retention import Retention
 from session_store.rows import Rows
 from session_store.runs import read_result, read_run
+from session_store.sessions.closer import Closer
+from session_store.sessions.servicer import SessionStoreServicer
 from session_store.sweep import overdue_changes
 from session_store.tables import Codec
 from session_store.work_items import find_work_items, read_work_item
@@ -53,6 +55,8 @@ class StoreServicer:
             runs=timedelta(days=settings.keep_runs_days),
             on_removal=self._on_removal,
         )
+        self.closer = Closer(database, self._codec, self._writer)
+        self.sessions = SessionStoreServicer(database, keyring, audit_log, self.closer)
         self._nudges: set[asyncio.Event] = set()
 
     @asynccontextmanager
@@ -62,6 +66,7 @@ class StoreServicer:
             repeating(self._feed.poll, pause=0.5),
             repeating(self._feed.turn_away_the_revoked, pause=0.5),
             repeating(self._sweep, pause=0.25),
+            repeating(self.closer.eraser.catch_up, pause=1),
             repeating(self._workers.forget_the_long_dead, pause=600),
             repeating(lambda: measure_backlog(self._database), pause=5),
             repeating(self._retention.remove_what_is_old, pause=self._retention.pause_seconds),
@@ -136,9 +141,14 @@ class StoreServicer:
 
     def _on_commit(self, ledger: Ledger) -> None:
         self._feed.committed(ledger.additions.values())
+        self._feed.forget_sessions(ledger.deleted_sessions)
         if ledger.has_news_for_workers:
             self._nudge_workers()
-        self._notices.announce(ledger.additions, for_workers=ledger.has_news_for_workers)
+        self._notices.announce(
+            ledger.additions,
+            for_workers=ledger.has_news_for_workers,
+            deleted=ledger.deleted_sessions,
+        )
 
     def _on_removal(self, run_ids: list[str]) -> None:
         self._feed.forget(run_ids)
@@ -146,6 +156,7 @@ class StoreServicer:
 
     def _on_notice(self, notice: Notice) -> None:
         self._feed.forget(notice.run_ids)
+        self._feed.forget_sessions(notice.deleted_sessions)
         if notice.for_workers:
             self._nudge_workers()
 

@@ -45,7 +45,7 @@ SESSIONS = Table(
     "sessions",
     """
     id uuid, tenant text, actor_id text, version int8, last_sequence int8, history_through int8,
-    release_digest text
+    release_digest text, state text
     """,
 )
 RUNS = Table(

@@ -1,12 +1,10 @@
 """A run's log as steps. Each field is copied by name, so a new payload cannot get in unasked."""
 
-import re
 
 from backstay.agent.v1 import trajectories_pb2 as messages
 from backstay.agent.v1.trajectories_pb2 import TrajectoryStep as Step
-from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event
-from backstay.shared.paging import checked_limit
+from backstay.shared.paging import checked_limit, checked_sequence_cursor
 from backstay.shared.storage.database import Database
 from session_store.ledger.state import Run
 from session_store.log import ALL_KINDS, Log
@@ -126,10 +124,8 @@ class _Page:
 async def read_trajectory(
     database: Database, log: Log, run: Run, request: messages.GetTrajectoryRequest
 ) -> messages.GetTrajectoryResponse:
-    if not re.fullmatch("[0-9]{0,18}", request.cursor):
-        raise BackstayError(Code.INVALID_INPUT, "The cursor is not one that a page gave.")
     page = _Page(run, checked_limit(request, default=100))
-    after, unread = max(int(request.cursor or 0), run.first_sequence - 1), True
+    after, unread = max(checked_sequence_cursor(request), run.first_sequence - 1), True
     while unread and (page.open or not page.more):
         events, unread = await log.read(
             run.session_id, after=after, through=run.last_sequence, run_id=run.id, without=_UNUSED

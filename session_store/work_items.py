@@ -4,9 +4,13 @@ from backstay.internal.store.v1 import store_pb2 as messages
 from backstay.shared.ids import not_found
 from backstay.shared.limits import MIB
 from backstay.shared.storage.database import Database
-from session_store.tables import WORK_ITEM_COLUMNS, Codec
+from session_store.ledger.closing import blank
+from session_store.ledger.state import WorkItem
+from session_store.sessions.lineage import is_gone
+from session_store.tables import WORK_ITEM_COLUMNS, Codec, Row
 
-_READ = f"SELECT {WORK_ITEM_COLUMNS} FROM session_store.work_items WHERE id = $1"
+_IS_GONE = is_gone("session_id")
+_READ = f"SELECT ({WORK_ITEM_COLUMNS}), {_IS_GONE} FROM session_store.work_items WHERE id = $1"
 
 # This only narrows the search: the guard judges each item again.
 _FIND = f"""
@@ -25,7 +29,7 @@ WITH candidates AS (
     ) AS matching
     WINDOW page AS (ORDER BY id DESC)
 )
-SELECT ({WORK_ITEM_COLUMNS}), (SELECT count(*) FROM candidates) FROM candidates
+SELECT ({WORK_ITEM_COLUMNS}), {_IS_GONE}, (SELECT count(*) FROM candidates) FROM candidates
 WHERE before < {MIB} AND place <= $7 ORDER BY place
 """
 
@@ -36,7 +40,7 @@ async def read_work_item(
     row = await database.fetch_row(_READ, work_item_id)
     if row is None:
         raise not_found("work item")
-    item = codec.work_item(tuple(row))
+    item = _work_item(codec, *row)
     return messages.ReadWorkItemResponse(work_item=item.describe(), session_id=item.session_id)
 
 
@@ -54,6 +58,13 @@ async def find_work_items(
         wanted.limit,
     )
     return messages.FindWorkItemsResponse(
-        work_items=[codec.work_item(item).describe() for item, _ in rows],
-        last=not rows or rows[0][1] == len(rows),
+        work_items=[_work_item(codec, item, deleted).describe() for item, deleted, _ in rows],
+        last=not rows or rows[0][2] == len(rows),
     )
+
+
+def _work_item(codec: Codec, row: Row, deleted: bool) -> WorkItem:
+    item = codec.work_item(row)
+    if deleted:  # The eraser may not have got to it yet.
+        blank(item)
+    return item

@@ -13,6 +13,7 @@ from backstay.shared.tasks import Batcher, is_outage
 from backstay.statuses import to_message
 from session_store.grants import Grants
 from session_store.ledger import apply
+from session_store.ledger.closing import keep_nothing_of_the_deleted
 from session_store.ledger.state import Ledger
 from session_store.measures import count_events, trace_changes
 from session_store.rows import Overtaken, Rows
@@ -69,6 +70,7 @@ class Writer:
             ledger = await self._rows.read(changes, trust_lapses=self._trust_lapses())
             outcomes = [apply(ledger, change) for change in changes]
             if ledger.changed_sessions:
+                keep_nothing_of_the_deleted(ledger)
                 try:
                     await self._rows.write(ledger)
                 except Overtaken:

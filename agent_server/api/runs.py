@@ -1,4 +1,4 @@
-"""RunService and SessionService."""
+"""RunService."""
 
 import hashlib
 import re
@@ -12,10 +12,10 @@ from agent_server.api.inputs import first_event, read_input
 from agent_server.api.pins import Pin, Pins
 from agent_server.capacity import Capacity
 from agent_server.vision.images import Images
-from backstay.agent.v1 import runs_pb2, sessions_pb2
+from backstay.agent.v1 import runs_pb2
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import store_pb2_grpc
-from backstay.internal.store.v1.changes_pb2 import Admit, Cancel, Change, OpenSession
+from backstay.internal.store.v1.changes_pb2 import Admit, Cancel, Change
 from backstay.internal.store.v1.store_pb2 import ReadRunRequest, ReadRunResponse
 from backstay.shared import metrics
 from backstay.shared.directory import Directory
@@ -51,21 +51,6 @@ class RunServicer:
         self._capacity = capacity
         self._images = images
         self._pins = Pins(store, directory)
-
-    async def create_session(
-        self, request: sessions_pb2.CreateSessionRequest, caller: Actor
-    ) -> sessions_pb2.CreateSessionResponse:
-        digest = ""
-        if request.pinned:
-            guard = await self._directory.refresh()
-            guard.require_release()
-            digest = guard.release_digest
-        opening = OpenSession(tenant=caller.tenant, actor_id=caller.id, release_digest=digest)
-        change = Change(session_id=new_id(), open_session=opening)
-        await self._commits.commit(change)
-        return sessions_pb2.CreateSessionResponse(
-            session_id=change.session_id, release_digest=digest or None
-        )
 
     async def create_run(
         self, request: runs_pb2.CreateRunRequest, caller: Actor

@@ -19,6 +19,7 @@ from backstay.shared.limits import MIB
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.screening import USUAL_SCREEN, Screen
+from backstay.shared.store.unknown_events import unknown_event
 from backstay.shared.tasks import patiently
 
 _CACHE_BYTES = 32 * MIB
@@ -117,8 +118,7 @@ class Conversations:
             for event in history.holdings.shown(page.events):
                 kind = event.WhichOneof("kind")
                 if kind is None:
-                    message = "A later version of Backstay wrote to this session. Upgrade."
-                    raise BackstayError(Code.RELEASE_INCOMPATIBLE, message)
+                    raise unknown_event(event.sequence)
                 if kind == "run_started":
                     turn = Turn(event.run_id, event.sequence, screen)
                 if turn is None or event.run_id != turn.run_id:

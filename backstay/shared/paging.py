@@ -1,5 +1,6 @@
 """Lists go newest first. Ids rise with time, so a page's last id is the next page's cursor."""
 
+import re
 from typing import Any
 
 from backstay.errors import BackstayError, Code
@@ -21,6 +22,13 @@ def checked_cursor(request: Any) -> str:
     if not is_id(cursor):
         raise bad_cursor()
     return cursor
+
+
+def checked_sequence_cursor(request: Any) -> int:
+    """For a list that follows a log, oldest first."""
+    if not re.fullmatch("[0-9]{0,18}", request.cursor):
+        raise bad_cursor()
+    return int(request.cursor or 0)
 
 
 def bad_cursor() -> BackstayError:

@@ -60,6 +60,7 @@ def admit(ledger: Ledger, change: Change) -> Outcome:
     session = ledger.sessions.get(change.session_id)
     if session is None or session.actor_id != request.actor_id:
         raise not_found("session")
+    session.require_active()
     if session.release_digest not in ("", request.release_digest):
         raise BackstayError(Code.RELEASE_INCOMPATIBLE, "The session is pinned to another release.")
 
@@ -94,7 +95,7 @@ def admit(ledger: Ledger, change: Change) -> Outcome:
 def cancel(ledger: Ledger, change: Change) -> Outcome:
     run = ledger.run_of(change)
     if not run.ended_at:
-        _cancel(ledger, run, change.cancel.reason or None, change.cancel.actor_id)
+        cancel_run(ledger, run, change.cancel.reason or None, change.cancel.actor_id)
     return Outcome(run=run.describe())
 
 
@@ -119,7 +120,7 @@ def _make_way(ledger: Ledger, session: Session, if_busy: int) -> str | None:
         raise BackstayError(Code.RUN_CONFLICT, "The session has an active run.", retryable=True)
     if if_busy == runs_pb2.IF_BUSY_INTERRUPT:
         for run in ahead:
-            _cancel(ledger, run, "interrupted", run.actor_id)
+            cancel_run(ledger, run, "interrupted", run.actor_id)
         return None
     if len(ahead) > MAX_QUEUED_RUNS_PER_SESSION:
         message = f"The session has {MAX_QUEUED_RUNS_PER_SESSION} runs queued already."
@@ -128,6 +129,6 @@ def _make_way(ledger: Ledger, session: Session, if_busy: int) -> str | None:
     return last
 
 
-def _cancel(ledger: Ledger, run: Run, reason: str | None, by: str) -> None:
+def cancel_run(ledger: Ledger, run: Run, reason: str | None, by: str) -> None:
     ledger.audit.append(run_action(run, "run.cancel", run.operation_key, by=by))
     end_over_its_holder(ledger, run, Event(run_cancelled=RunCancelled(reason=reason)))

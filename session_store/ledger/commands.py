@@ -39,8 +39,8 @@ def start(ledger: Ledger, change: Change) -> Outcome:
 
 def finish(ledger: Ledger, change: Change) -> Outcome:
     run, call_id = ledger.run_of(change), change.finish_command.tool_call_id
-    command = ledger.commands[call_id]
-    if command.receipt is None:
+    command = ledger.commands.get(call_id)  # A deleted session keeps none that has finished.
+    if command and command.receipt is None:
         command.receipt = change.finish_command.receipt
         ledger.save_command(command)
         for item in _undecided(ledger, call_id, Kind.UNKNOWN_OUTCOME):
@@ -51,9 +51,10 @@ def finish(ledger: Ledger, change: Change) -> Outcome:
 
 def lose(ledger: Ledger, change: Change) -> Outcome:
     """Nobody will ask about it again, so even an idempotent one needs a person."""
-    run, command = ledger.run_of(change), ledger.commands[change.lose_command.tool_call_id]
-    unaccounted = command.receipt is None and not command.reported_lost
-    if run.ended_at and unaccounted and not ledger.workers.get(command.worker_id):
+    run, command = ledger.run_of(change), ledger.commands.get(change.lose_command.tool_call_id)
+    if command is None or command.receipt is not None or command.reported_lost:
+        return Outcome()
+    if run.ended_at and not ledger.workers.get(command.worker_id):
         _report_lost(ledger, run, command)
     return Outcome()
 

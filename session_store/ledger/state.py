@@ -30,6 +30,13 @@ class Status(StrEnum):
     CANCELLED = "cancelled"
 
 
+class State(StrEnum):
+    ACTIVE = "active"
+    ARCHIVED = "archived"
+    DELETED = "deleted"  # With something left to erase.
+    ERASED = "erased"
+
+
 class Kind(StrEnum):
     APPROVAL = "approval"
     UNKNOWN_OUTCOME = "unknown_outcome"
@@ -48,6 +55,17 @@ class Session(Struct):
     last_sequence: int = 0
     history_through: int = 0
     release_digest: str = ""  # Set if it is pinned.
+    state: str = State.ACTIVE
+
+    @property
+    def is_gone(self) -> bool:
+        return self.state in (State.DELETED, State.ERASED)
+
+    def require_active(self) -> None:
+        if self.is_gone:
+            raise not_found("session")
+        if self.state == State.ARCHIVED:
+            raise BackstayError(Code.SESSION_ARCHIVED, "The session is archived. Fork it to go on.")
 
 
 class Wait(Struct, array_like=True):
@@ -208,6 +226,7 @@ class Ledger:
     actor_revisions: dict[str, int] = field(default_factory=dict)
 
     changed_sessions: set[str] = field(default_factory=set)
+    deleted_sessions: set[str] = field(default_factory=set)
     changed_runs: set[str] = field(default_factory=set)
     changed_commands: set[str] = field(default_factory=set)
     changed_work_items: set[str] = field(default_factory=set)

@@ -11,7 +11,9 @@ ALTER TABLE session_store.sessions
     ADD erased_through bigint NOT NULL DEFAULT 0;
 CREATE INDEX sessions_by_parent ON session_store.sessions (parent_id, forked_at)
     WHERE parent_id IS NOT NULL;
-CREATE INDEX sessions_by_owner ON session_store.sessions (actor_id, state, id);
+-- Being partial, it can never be taken for a lookup by id.
+CREATE INDEX sessions_by_owner ON session_store.sessions (actor_id, state, id)
+    WHERE state <> 'erased';
 CREATE INDEX sessions_to_erase ON session_store.sessions (id) WHERE state = 'deleted';
 
 CREATE TABLE session_store.checkpoints (

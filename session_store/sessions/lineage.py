@@ -1,4 +1,4 @@
-"""Whose events make up a session's log."""
+"""SQL for whose events make up a session's log, and for whether it is still there."""
 
 END = 2**63 - 1
 
@@ -18,3 +18,23 @@ def lineage(session_id: str) -> str:
             WHERE id = child.parent_id OFFSET 0
         ) AS parent
     )"""
+
+
+def is_gone(session_id: str) -> str:
+    """Whether a session has been deleted, given the SQL for its id."""
+    return f"""(
+        SELECT state IN ('deleted', 'erased') FROM session_store.sessions WHERE id = {session_id}
+    )"""
+
+
+def first_event(session_id: str, columns: str, condition: str, order: str = "ASC") -> str:
+    """The first event of a session's log that meets a condition, or with DESC the last."""
+    return f"""
+    WITH RECURSIVE {lineage(session_id)}
+    SELECT event.* FROM lineage, LATERAL (
+        SELECT sequence, {columns} FROM session_store.events
+        WHERE session_id = lineage.id AND sequence <= lineage.through AND {condition}
+        ORDER BY sequence {order} LIMIT 1
+    ) AS event
+    ORDER BY sequence {order} LIMIT 1
+    """

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backstay.agent.v1.events_pb2 import OutputDelta, RunEvent
-from gateway.sse import event_type, frame
+from gateway.shapes import event_type
+from gateway.sse import frame
 
 LINE_BREAKS = st.sampled_from("\n\r\v\f\x1c\x1d\x1e\x85\u2028\u2029")
 

@@ -22,19 +22,68 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from backstay.agent.v1 import chat_pb2 as backstay_dot_agent_dot_v1_dot_chat__pb2
+from backstay.agent.v1 import events_pb2 as backstay_dot_agent_dot_v1_dot_events__pb2
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n backstay/agent/v1/sessions.proto\x12\x11\x62\x61\x63kstay.agent.v1\"&\n\x14\x43reateSessionRequest\x12\x0e\n\x06pinned\x18\x01 \x01(\x08\"[\n\x15\x43reateSessionResponse\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x1b\n\x0erelease_digest\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x11\n\x0f_release_digest2t\n\x0eSessionService\x12\x62\n\rCreateSession\x12\'.backstay.agent.v1.CreateSessionRequest\x1a(.backstay.agent.v1.CreateSessionResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n backstay/agent/v1/sessions.proto\x12\x11\x62\x61\x63kstay.agent.v1\x1a\x1c\x62\x61\x63kstay/agent/v1/chat.proto\x1a\x1e\x62\x61\x63kstay/agent/v1/events.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"s\n\nCheckpoint\x12\x15\n\rcheckpoint_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12.\n\ncreated_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"&\n\x14\x43reateSessionRequest\x12\x0e\n\x06pinned\x18\x01 \x01(\x08\"[\n\x15\x43reateSessionResponse\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x1b\n\x0erelease_digest\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x11\n\x0f_release_digest\"U\n\x13ListSessionsRequest\x12\x10\n\x08\x61rchived\x18\x01 \x01(\x08\x12\x12\n\x05limit\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\tB\x08\n\x06_limit\"u\n\x14ListSessionsResponse\x12\x33\n\x08sessions\x18\x01 \x03(\x0b\x32!.backstay.agent.v1.SessionSummary\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"\'\n\x11GetSessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\"H\n\x12GetSessionResponse\x12\x32\n\x07session\x18\x01 \x01(\x0b\x32!.backstay.agent.v1.SessionSummary\"^\n\x1aListSessionMessagesRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x12\n\x05limit\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\tB\x08\n\x06_limit\"y\n\x1bListSessionMessagesResponse\x12\x30\n\x08messages\x18\x01 \x03(\x0b\x32\x1e.backstay.agent.v1.ChatMessage\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"\xb0\x01\n\x14ReplaySessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x18\n\x0b\x61t_sequence\x18\x02 \x01(\x04H\x00\x88\x01\x01\x12\x1a\n\rcheckpoint_id\x18\x03 \x01(\tH\x01\x88\x01\x01\x12\x12\n\x05limit\x18\x04 \x01(\rH\x02\x88\x01\x01\x12\x0e\n\x06\x63ursor\x18\x05 \x01(\tB\x0e\n\x0c_at_sequenceB\x10\n\x0e_checkpoint_idB\x08\n\x06_limit\"n\n\x15ReplaySessionResponse\x12+\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x1b.backstay.agent.v1.RunEvent\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"\x80\x01\n\x12\x46orkSessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x18\n\x0b\x61t_sequence\x18\x02 \x01(\x04H\x00\x88\x01\x01\x12\x1a\n\rcheckpoint_id\x18\x03 \x01(\tH\x01\x88\x01\x01\x42\x0e\n\x0c_at_sequenceB\x10\n\x0e_checkpoint_id\"I\n\x13\x46orkSessionResponse\x12\x32\n\x07session\x18\x01 \x01(\x0b\x32!.backstay.agent.v1.SessionSummary\"+\n\x15\x41rchiveSessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\"L\n\x16\x41rchiveSessionResponse\x12\x32\n\x07session\x18\x01 \x01(\x0b\x32!.backstay.agent.v1.SessionSummary\"*\n\x14\x44\x65leteSessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\"\'\n\x15\x44\x65leteSessionResponse\x12\x0e\n\x06\x65rased\x18\x01 \x01(\x08\",\n\x15\x44\x65leteSessionsRequest\x12\x13\n\x0bsession_ids\x18\x01 \x03(\t\"E\n\x16\x44\x65leteSessionsResponse\x12\x1b\n\x13\x64\x65leted_session_ids\x18\x01 \x03(\t\x12\x0e\n\x06\x65rased\x18\x02 \x01(\x08\"e\n\x17\x43reateCheckpointRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x18\n\x0b\x61t_sequence\x18\x03 \x01(\x04H\x00\x88\x01\x01\x42\x0e\n\x0c_at_sequence\"M\n\x18\x43reateCheckpointResponse\x12\x31\n\ncheckpoint\x18\x01 \x01(\x0b\x32\x1d.backstay.agent.v1.Checkpoint\"Z\n\x16ListCheckpointsRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x12\n\x05limit\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\tB\x08\n\x06_limit\"w\n\x17ListCheckpointsResponse\x12\x32\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32\x1d.backstay.agent.v1.Checkpoint\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"D\n\x17\x44\x65leteCheckpointRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x15\n\rcheckpoint_id\x18\x02 \x01(\t\"\x1a\n\x18\x44\x65leteCheckpointResponse2\xde\t\n\x0eSessionService\x12\x62\n\rCreateSession\x12\'.backstay.agent.v1.CreateSessionRequest\x1a(.backstay.agent.v1.CreateSessionResponse\x12_\n\x0cListSessions\x12&.backstay.agent.v1.ListSessionsRequest\x1a\'.backstay.agent.v1.ListSessionsResponse\x12Y\n\nGetSession\x12$.backstay.agent.v1.GetSessionRequest\x1a%.backstay.agent.v1.GetSessionResponse\x12t\n\x13ListSessionMessages\x12-.backstay.agent.v1.ListSessionMessagesRequest\x1a..backstay.agent.v1.ListSessionMessagesResponse\x12\x62\n\rReplaySession\x12\'.backstay.agent.v1.ReplaySessionRequest\x1a(.backstay.agent.v1.ReplaySessionResponse\x12\\\n\x0b\x46orkSession\x12%.backstay.agent.v1.ForkSessionRequest\x1a&.backstay.agent.v1.ForkSessionResponse\x12\x65\n\x0e\x41rchiveSession\x12(.backstay.agent.v1.ArchiveSessionRequest\x1a).backstay.agent.v1.ArchiveSessionResponse\x12\x62\n\rDeleteSession\x12\'.backstay.agent.v1.DeleteSessionRequest\x1a(.backstay.agent.v1.DeleteSessionResponse\x12\x65\n\x0e\x44\x65leteSessions\x12(.backstay.agent.v1.DeleteSessionsRequest\x1a).backstay.agent.v1.DeleteSessionsResponse\x12k\n\x10\x43reateCheckpoint\x12*.backstay.agent.v1.CreateCheckpointRequest\x1a+.backstay.agent.v1.CreateCheckpointResponse\x12h\n\x0fListCheckpoints\x12).backstay.agent.v1.ListCheckpointsRequest\x1a*.backstay.agent.v1.ListCheckpointsResponse\x12k\n\x10\x44\x65leteCheckpoint\x12*.backstay.agent.v1.DeleteCheckpointRequest\x1a+.backstay.agent.v1.DeleteCheckpointResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.agent.v1.sessions_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_CREATESESSIONREQUEST']._serialized_start=55
-  _globals['_CREATESESSIONREQUEST']._serialized_end=93
-  _globals['_CREATESESSIONRESPONSE']._serialized_start=95
-  _globals['_CREATESESSIONRESPONSE']._serialized_end=186
-  _globals['_SESSIONSERVICE']._serialized_start=188
-  _globals['_SESSIONSERVICE']._serialized_end=304
+  _globals['_CHECKPOINT']._serialized_start=150
+  _globals['_CHECKPOINT']._serialized_end=265
+  _globals['_CREATESESSIONREQUEST']._serialized_start=267
+  _globals['_CREATESESSIONREQUEST']._serialized_end=305
+  _globals['_CREATESESSIONRESPONSE']._serialized_start=307
+  _globals['_CREATESESSIONRESPONSE']._serialized_end=398
+  _globals['_LISTSESSIONSREQUEST']._serialized_start=400
+  _globals['_LISTSESSIONSREQUEST']._serialized_end=485
+  _globals['_LISTSESSIONSRESPONSE']._serialized_start=487
+  _globals['_LISTSESSIONSRESPONSE']._serialized_end=604
+  _globals['_GETSESSIONREQUEST']._serialized_start=606
+  _globals['_GETSESSIONREQUEST']._serialized_end=645
+  _globals['_GETSESSIONRESPONSE']._serialized_start=647
+  _globals['_GETSESSIONRESPONSE']._serialized_end=719
+  _globals['_LISTSESSIONMESSAGESREQUEST']._serialized_start=721
+  _globals['_LISTSESSIONMESSAGESREQUEST']._serialized_end=815
+  _globals['_LISTSESSIONMESSAGESRESPONSE']._serialized_start=817
+  _globals['_LISTSESSIONMESSAGESRESPONSE']._serialized_end=938
+  _globals['_REPLAYSESSIONREQUEST']._serialized_start=941
+  _globals['_REPLAYSESSIONREQUEST']._serialized_end=1117
+  _globals['_REPLAYSESSIONRESPONSE']._serialized_start=1119
+  _globals['_REPLAYSESSIONRESPONSE']._serialized_end=1229
+  _globals['_FORKSESSIONREQUEST']._serialized_start=1232
+  _globals['_FORKSESSIONREQUEST']._serialized_end=1360
+  _globals['_FORKSESSIONRESPONSE']._serialized_start=1362
+  _globals['_FORKSESSIONRESPONSE']._serialized_end=1435
+  _globals['_ARCHIVESESSIONREQUEST']._serialized_start=1437
+  _globals['_ARCHIVESESSIONREQUEST']._serialized_end=1480
+  _globals['_ARCHIVESESSIONRESPONSE']._serialized_start=1482
+  _globals['_ARCHIVESESSIONRESPONSE']._serialized_end=1558
+  _globals['_DELETESESSIONREQUEST']._serialized_start=1560
+  _globals['_DELETESESSIONREQUEST']._serialized_end=1602
+  _globals['_DELETESESSIONRESPONSE']._serialized_start=1604
+  _globals['_DELETESESSIONRESPONSE']._serialized_end=1643
+  _globals['_DELETESESSIONSREQUEST']._serialized_start=1645
+  _globals['_DELETESESSIONSREQUEST']._serialized_end=1689
+  _globals['_DELETESESSIONSRESPONSE']._serialized_start=1691
+  _globals['_DELETESESSIONSRESPONSE']._serialized_end=1760
+  _globals['_CREATECHECKPOINTREQUEST']._serialized_start=1762
+  _globals['_CREATECHECKPOINTREQUEST']._serialized_end=1863
+  _globals['_CREATECHECKPOINTRESPONSE']._serialized_start=1865
+  _globals['_CREATECHECKPOINTRESPONSE']._serialized_end=1942
+  _globals['_LISTCHECKPOINTSREQUEST']._serialized_start=1944
+  _globals['_LISTCHECKPOINTSREQUEST']._serialized_end=2034
+  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_start=2036
+  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_end=2155
+  _globals['_DELETECHECKPOINTREQUEST']._serialized_start=2157
+  _globals['_DELETECHECKPOINTREQUEST']._serialized_end=2225
+  _globals['_DELETECHECKPOINTRESPONSE']._serialized_start=2227
+  _globals['_DELETECHECKPOINTRESPONSE']._serialized_end=2253
+  _globals['_SESSIONSERVICE']._serialized_start=2256
+  _globals['_SESSIONSERVICE']._serialized_end=3502
 # @@protoc_insertion_point(module_scope)

@@ -27,7 +27,11 @@ if _version_not_supported:
 
 class SessionServiceStub:
     """A session holds history across runs, and has one active run at a time. Served by the agent
-    server, with the same credential as RunService.
+    server, with the same credential as RunService. A session is its owner's alone: to anyone else,
+    and once it is deleted, it is NOT_FOUND.
+
+    A point is the sequence of an event, a message or a checkpoint, and includes what it names. A log
+    with an event that a later version wrote cannot be read or forked: that is RELEASE_INCOMPATIBLE.
     """
 
     def __init__(self, channel):
@@ -41,15 +45,153 @@ class SessionServiceStub:
                 request_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.CreateSessionRequest.SerializeToString,
                 response_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.CreateSessionResponse.FromString,
                 _registered_method=True)
+        self.ListSessions = channel.unary_unary(
+                '/backstay.agent.v1.SessionService/ListSessions',
+                request_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ListSessionsRequest.SerializeToString,
+                response_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ListSessionsResponse.FromString,
+                _registered_method=True)
+        self.GetSession = channel.unary_unary(
+                '/backstay.agent.v1.SessionService/GetSession',
+                request_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.GetSessionRequest.SerializeToString,
+                response_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.GetSessionResponse.FromString,
+                _registered_method=True)
+        self.ListSessionMessages = channel.unary_unary(
+                '/backstay.agent.v1.SessionService/ListSessionMessages',
+                request_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ListSessionMessagesRequest.SerializeToString,
+                response_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ListSessionMessagesResponse.FromString,
+                _registered_method=True)
+        self.ReplaySession = channel.unary_unary(
+                '/backstay.agent.v1.SessionService/ReplaySession',
+                request_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ReplaySessionRequest.SerializeToString,
+                response_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ReplaySessionResponse.FromString,
+                _registered_method=True)
+        self.ForkSession = channel.unary_unary(
+                '/backstay.agent.v1.SessionService/ForkSession',
+                request_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ForkSessionRequest.SerializeToString,
+                response_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ForkSessionResponse.FromString,
+                _registered_method=True)
+        self.ArchiveSession = channel.unary_unary(
+                '/backstay.agent.v1.SessionService/ArchiveSession',
+                request_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ArchiveSessionRequest.SerializeToString,
+                response_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ArchiveSessionResponse.FromString,
+                _registered_method=True)
+        self.DeleteSession = channel.unary_unary(
+                '/backstay.agent.v1.SessionService/DeleteSession',
+                request_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.DeleteSessionRequest.SerializeToString,
+                response_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.DeleteSessionResponse.FromString,
+                _registered_method=True)
+        self.DeleteSessions = channel.unary_unary(
+                '/backstay.agent.v1.SessionService/DeleteSessions',
+                request_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.DeleteSessionsRequest.SerializeToString,
+                response_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.DeleteSessionsResponse.FromString,
+                _registered_method=True)
+        self.CreateCheckpoint = channel.unary_unary(
+                '/backstay.agent.v1.SessionService/CreateCheckpoint',
+                request_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.CreateCheckpointRequest.SerializeToString,
+                response_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.CreateCheckpointResponse.FromString,
+                _registered_method=True)
+        self.ListCheckpoints = channel.unary_unary(
+                '/backstay.agent.v1.SessionService/ListCheckpoints',
+                request_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ListCheckpointsRequest.SerializeToString,
+                response_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ListCheckpointsResponse.FromString,
+                _registered_method=True)
+        self.DeleteCheckpoint = channel.unary_unary(
+                '/backstay.agent.v1.SessionService/DeleteCheckpoint',
+                request_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.DeleteCheckpointRequest.SerializeToString,
+                response_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.DeleteCheckpointResponse.FromString,
+                _registered_method=True)
 
 
 class SessionServiceServicer:
     """A session holds history across runs, and has one active run at a time. Served by the agent
-    server, with the same credential as RunService.
+    server, with the same credential as RunService. A session is its owner's alone: to anyone else,
+    and once it is deleted, it is NOT_FOUND.
+
+    A point is the sequence of an event, a message or a checkpoint, and includes what it names. A log
+    with an event that a later version wrote cannot be read or forked: that is RELEASE_INCOMPATIBLE.
     """
 
     def CreateSession(self, request, context):
         """Makes an empty session that only the caller can use. A repeat makes another.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSessions(self, request, context):
+        """Lists the caller's sessions, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetSession(self, request, context):
+        """Reads a session's summary.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSessionMessages(self, request, context):
+        """Reads a session as a chat, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReplaySession(self, request, context):
+        """Reads the events that a session's runs streamed, oldest first. It runs nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ForkSession(self, request, context):
+        """Makes a session whose history is this one's up to a point. It runs nothing: a turn that was
+        under way there is closed. A repeat makes another.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ArchiveSession(self, request, context):
+        """Makes a session read-only for good, and forgets the memories that were derived from it. While
+        it has a run that has not ended this is RUN_CONFLICT, retryable. A repeat changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteSession(self, request, context):
+        """Cancels a session's runs, and erases all of it that no fork has inherited.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteSessions(self, request, context):
+        """Deletes those of some sessions that are the caller's.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CreateCheckpoint(self, request, context):
+        """Names a point. A repeat makes another.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListCheckpoints(self, request, context):
+        """Lists a session's checkpoints, newest first. A fork inherits none.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteCheckpoint(self, request, context):
+        """Erases a checkpoint.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -63,6 +205,61 @@ def add_SessionServiceServicer_to_server(servicer, server):
                     request_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.CreateSessionRequest.FromString,
                     response_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.CreateSessionResponse.SerializeToString,
             ),
+            'ListSessions': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSessions,
+                    request_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ListSessionsRequest.FromString,
+                    response_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ListSessionsResponse.SerializeToString,
+            ),
+            'GetSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetSession,
+                    request_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.GetSessionRequest.FromString,
+                    response_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.GetSessionResponse.SerializeToString,
+            ),
+            'ListSessionMessages': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSessionMessages,
+                    request_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ListSessionMessagesRequest.FromString,
+                    response_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ListSessionMessagesResponse.SerializeToString,
+            ),
+            'ReplaySession': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReplaySession,
+                    request_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ReplaySessionRequest.FromString,
+                    response_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ReplaySessionResponse.SerializeToString,
+            ),
+            'ForkSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.ForkSession,
+                    request_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ForkSessionRequest.FromString,
+                    response_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ForkSessionResponse.SerializeToString,
+            ),
+            'ArchiveSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.ArchiveSession,
+                    request_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ArchiveSessionRequest.FromString,
+                    response_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ArchiveSessionResponse.SerializeToString,
+            ),
+            'DeleteSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteSession,
+                    request_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.DeleteSessionRequest.FromString,
+                    response_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.DeleteSessionResponse.SerializeToString,
+            ),
+            'DeleteSessions': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteSessions,
+                    request_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.DeleteSessionsRequest.FromString,
+                    response_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.DeleteSessionsResponse.SerializeToString,
+            ),
+            'CreateCheckpoint': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateCheckpoint,
+                    request_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.CreateCheckpointRequest.FromString,
+                    response_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.CreateCheckpointResponse.SerializeToString,
+            ),
+            'ListCheckpoints': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListCheckpoints,
+                    request_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ListCheckpointsRequest.FromString,
+                    response_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.ListCheckpointsResponse.SerializeToString,
+            ),
+            'DeleteCheckpoint': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteCheckpoint,
+                    request_deserializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.DeleteCheckpointRequest.FromString,
+                    response_serializer=backstay_dot_agent_dot_v1_dot_sessions__pb2.DeleteCheckpointResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'backstay.agent.v1.SessionService', rpc_method_handlers)
@@ -73,7 +270,11 @@ def add_SessionServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class SessionService:
     """A session holds history across runs, and has one active run at a time. Served by the agent
-    server, with the same credential as RunService.
+    server, with the same credential as RunService. A session is its owner's alone: to anyone else,
+    and once it is deleted, it is NOT_FOUND.
+
+    A point is the sequence of an event, a message or a checkpoint, and includes what it names. A log
+    with an event that a later version wrote cannot be read or forked: that is RELEASE_INCOMPATIBLE.
     """
 
     @staticmethod
@@ -93,6 +294,303 @@ class SessionService:
             '/backstay.agent.v1.SessionService/CreateSession',
             backstay_dot_agent_dot_v1_dot_sessions__pb2.CreateSessionRequest.SerializeToString,
             backstay_dot_agent_dot_v1_dot_sessions__pb2.CreateSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSessions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.agent.v1.SessionService/ListSessions',
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.ListSessionsRequest.SerializeToString,
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.ListSessionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.agent.v1.SessionService/GetSession',
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.GetSessionRequest.SerializeToString,
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.GetSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSessionMessages(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.agent.v1.SessionService/ListSessionMessages',
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.ListSessionMessagesRequest.SerializeToString,
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.ListSessionMessagesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReplaySession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.agent.v1.SessionService/ReplaySession',
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.ReplaySessionRequest.SerializeToString,
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.ReplaySessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ForkSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.agent.v1.SessionService/ForkSession',
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.ForkSessionRequest.SerializeToString,
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.ForkSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ArchiveSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.agent.v1.SessionService/ArchiveSession',
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.ArchiveSessionRequest.SerializeToString,
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.ArchiveSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.agent.v1.SessionService/DeleteSession',
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.DeleteSessionRequest.SerializeToString,
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.DeleteSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteSessions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.agent.v1.SessionService/DeleteSessions',
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.DeleteSessionsRequest.SerializeToString,
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.DeleteSessionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateCheckpoint(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.agent.v1.SessionService/CreateCheckpoint',
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.CreateCheckpointRequest.SerializeToString,
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.CreateCheckpointResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListCheckpoints(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.agent.v1.SessionService/ListCheckpoints',
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.ListCheckpointsRequest.SerializeToString,
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.ListCheckpointsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteCheckpoint(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.agent.v1.SessionService/DeleteCheckpoint',
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.DeleteCheckpointRequest.SerializeToString,
+            backstay_dot_agent_dot_v1_dot_sessions__pb2.DeleteCheckpointResponse.FromString,
             options,
             channel_credentials,
             insecure,

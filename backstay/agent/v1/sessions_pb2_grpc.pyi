@@ -28,7 +28,11 @@ GRPC_VERSION: str
 
 class SessionServiceStub:
     """A session holds history across runs, and has one active run at a time. Served by the agent
-    server, with the same credential as RunService.
+    server, with the same credential as RunService. A session is its owner's alone: to anyone else,
+    and once it is deleted, it is NOT_FOUND.
+
+    A point is the sequence of an event, a message or a checkpoint, and includes what it names. A log
+    with an event that a later version wrote cannot be read or forked: that is RELEASE_INCOMPATIBLE.
     """
 
     @_typing.overload
@@ -37,20 +41,80 @@ class SessionServiceStub:
     def __new__(cls, channel: _aio.Channel) -> SessionServiceAsyncStub: ...
     CreateSession: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.CreateSessionRequest, _sessions_pb2.CreateSessionResponse]
     """Makes an empty session that only the caller can use. A repeat makes another."""
+    ListSessions: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.ListSessionsRequest, _sessions_pb2.ListSessionsResponse]
+    """Lists the caller's sessions, newest first."""
+    GetSession: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.GetSessionRequest, _sessions_pb2.GetSessionResponse]
+    """Reads a session's summary."""
+    ListSessionMessages: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.ListSessionMessagesRequest, _sessions_pb2.ListSessionMessagesResponse]
+    """Reads a session as a chat, oldest first."""
+    ReplaySession: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.ReplaySessionRequest, _sessions_pb2.ReplaySessionResponse]
+    """Reads the events that a session's runs streamed, oldest first. It runs nothing."""
+    ForkSession: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.ForkSessionRequest, _sessions_pb2.ForkSessionResponse]
+    """Makes a session whose history is this one's up to a point. It runs nothing: a turn that was
+    under way there is closed. A repeat makes another.
+    """
+    ArchiveSession: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.ArchiveSessionRequest, _sessions_pb2.ArchiveSessionResponse]
+    """Makes a session read-only for good, and forgets the memories that were derived from it. While
+    it has a run that has not ended this is RUN_CONFLICT, retryable. A repeat changes nothing.
+    """
+    DeleteSession: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.DeleteSessionRequest, _sessions_pb2.DeleteSessionResponse]
+    """Cancels a session's runs, and erases all of it that no fork has inherited."""
+    DeleteSessions: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.DeleteSessionsRequest, _sessions_pb2.DeleteSessionsResponse]
+    """Deletes those of some sessions that are the caller's."""
+    CreateCheckpoint: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.CreateCheckpointRequest, _sessions_pb2.CreateCheckpointResponse]
+    """Names a point. A repeat makes another."""
+    ListCheckpoints: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.ListCheckpointsRequest, _sessions_pb2.ListCheckpointsResponse]
+    """Lists a session's checkpoints, newest first. A fork inherits none."""
+    DeleteCheckpoint: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.DeleteCheckpointRequest, _sessions_pb2.DeleteCheckpointResponse]
+    """Erases a checkpoint."""
 
 @_typing.type_check_only
 class SessionServiceAsyncStub(SessionServiceStub):
     """A session holds history across runs, and has one active run at a time. Served by the agent
-    server, with the same credential as RunService.
+    server, with the same credential as RunService. A session is its owner's alone: to anyone else,
+    and once it is deleted, it is NOT_FOUND.
+
+    A point is the sequence of an event, a message or a checkpoint, and includes what it names. A log
+    with an event that a later version wrote cannot be read or forked: that is RELEASE_INCOMPATIBLE.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateSession: _aio.UnaryUnaryMultiCallable[_sessions_pb2.CreateSessionRequest, _sessions_pb2.CreateSessionResponse]  # type: ignore[assignment]
     """Makes an empty session that only the caller can use. A repeat makes another."""
+    ListSessions: _aio.UnaryUnaryMultiCallable[_sessions_pb2.ListSessionsRequest, _sessions_pb2.ListSessionsResponse]  # type: ignore[assignment]
+    """Lists the caller's sessions, newest first."""
+    GetSession: _aio.UnaryUnaryMultiCallable[_sessions_pb2.GetSessionRequest, _sessions_pb2.GetSessionResponse]  # type: ignore[assignment]
+    """Reads a session's summary."""
+    ListSessionMessages: _aio.UnaryUnaryMultiCallable[_sessions_pb2.ListSessionMessagesRequest, _sessions_pb2.ListSessionMessagesResponse]  # type: ignore[assignment]
+    """Reads a session as a chat, oldest first."""
+    ReplaySession: _aio.UnaryUnaryMultiCallable[_sessions_pb2.ReplaySessionRequest, _sessions_pb2.ReplaySessionResponse]  # type: ignore[assignment]
+    """Reads the events that a session's runs streamed, oldest first. It runs nothing."""
+    ForkSession: _aio.UnaryUnaryMultiCallable[_sessions_pb2.ForkSessionRequest, _sessions_pb2.ForkSessionResponse]  # type: ignore[assignment]
+    """Makes a session whose history is this one's up to a point. It runs nothing: a turn that was
+    under way there is closed. A repeat makes another.
+    """
+    ArchiveSession: _aio.UnaryUnaryMultiCallable[_sessions_pb2.ArchiveSessionRequest, _sessions_pb2.ArchiveSessionResponse]  # type: ignore[assignment]
+    """Makes a session read-only for good, and forgets the memories that were derived from it. While
+    it has a run that has not ended this is RUN_CONFLICT, retryable. A repeat changes nothing.
+    """
+    DeleteSession: _aio.UnaryUnaryMultiCallable[_sessions_pb2.DeleteSessionRequest, _sessions_pb2.DeleteSessionResponse]  # type: ignore[assignment]
+    """Cancels a session's runs, and erases all of it that no fork has inherited."""
+    DeleteSessions: _aio.UnaryUnaryMultiCallable[_sessions_pb2.DeleteSessionsRequest, _sessions_pb2.DeleteSessionsResponse]  # type: ignore[assignment]
+    """Deletes those of some sessions that are the caller's."""
+    CreateCheckpoint: _aio.UnaryUnaryMultiCallable[_sessions_pb2.CreateCheckpointRequest, _sessions_pb2.CreateCheckpointResponse]  # type: ignore[assignment]
+    """Names a point. A repeat makes another."""
+    ListCheckpoints: _aio.UnaryUnaryMultiCallable[_sessions_pb2.ListCheckpointsRequest, _sessions_pb2.ListCheckpointsResponse]  # type: ignore[assignment]
+    """Lists a session's checkpoints, newest first. A fork inherits none."""
+    DeleteCheckpoint: _aio.UnaryUnaryMultiCallable[_sessions_pb2.DeleteCheckpointRequest, _sessions_pb2.DeleteCheckpointResponse]  # type: ignore[assignment]
+    """Erases a checkpoint."""
 
 class SessionServiceServicer(metaclass=_abc_1.ABCMeta):
     """A session holds history across runs, and has one active run at a time. Served by the agent
-    server, with the same credential as RunService.
+    server, with the same credential as RunService. A session is its owner's alone: to anyone else,
+    and once it is deleted, it is NOT_FOUND.
+
+    A point is the sequence of an event, a message or a checkpoint, and includes what it names. A log
+    with an event that a later version wrote cannot be read or forked: that is RELEASE_INCOMPATIBLE.
     """
 
     @_abc_1.abstractmethod
@@ -60,5 +124,97 @@ class SessionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_sessions_pb2.CreateSessionResponse, _abc.Awaitable[_sessions_pb2.CreateSessionResponse]]:
         """Makes an empty session that only the caller can use. A repeat makes another."""
+
+    @_abc_1.abstractmethod
+    def ListSessions(
+        self,
+        request: _sessions_pb2.ListSessionsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sessions_pb2.ListSessionsResponse, _abc.Awaitable[_sessions_pb2.ListSessionsResponse]]:
+        """Lists the caller's sessions, newest first."""
+
+    @_abc_1.abstractmethod
+    def GetSession(
+        self,
+        request: _sessions_pb2.GetSessionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sessions_pb2.GetSessionResponse, _abc.Awaitable[_sessions_pb2.GetSessionResponse]]:
+        """Reads a session's summary."""
+
+    @_abc_1.abstractmethod
+    def ListSessionMessages(
+        self,
+        request: _sessions_pb2.ListSessionMessagesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sessions_pb2.ListSessionMessagesResponse, _abc.Awaitable[_sessions_pb2.ListSessionMessagesResponse]]:
+        """Reads a session as a chat, oldest first."""
+
+    @_abc_1.abstractmethod
+    def ReplaySession(
+        self,
+        request: _sessions_pb2.ReplaySessionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sessions_pb2.ReplaySessionResponse, _abc.Awaitable[_sessions_pb2.ReplaySessionResponse]]:
+        """Reads the events that a session's runs streamed, oldest first. It runs nothing."""
+
+    @_abc_1.abstractmethod
+    def ForkSession(
+        self,
+        request: _sessions_pb2.ForkSessionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sessions_pb2.ForkSessionResponse, _abc.Awaitable[_sessions_pb2.ForkSessionResponse]]:
+        """Makes a session whose history is this one's up to a point. It runs nothing: a turn that was
+        under way there is closed. A repeat makes another.
+        """
+
+    @_abc_1.abstractmethod
+    def ArchiveSession(
+        self,
+        request: _sessions_pb2.ArchiveSessionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sessions_pb2.ArchiveSessionResponse, _abc.Awaitable[_sessions_pb2.ArchiveSessionResponse]]:
+        """Makes a session read-only for good, and forgets the memories that were derived from it. While
+        it has a run that has not ended this is RUN_CONFLICT, retryable. A repeat changes nothing.
+        """
+
+    @_abc_1.abstractmethod
+    def DeleteSession(
+        self,
+        request: _sessions_pb2.DeleteSessionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sessions_pb2.DeleteSessionResponse, _abc.Awaitable[_sessions_pb2.DeleteSessionResponse]]:
+        """Cancels a session's runs, and erases all of it that no fork has inherited."""
+
+    @_abc_1.abstractmethod
+    def DeleteSessions(
+        self,
+        request: _sessions_pb2.DeleteSessionsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sessions_pb2.DeleteSessionsResponse, _abc.Awaitable[_sessions_pb2.DeleteSessionsResponse]]:
+        """Deletes those of some sessions that are the caller's."""
+
+    @_abc_1.abstractmethod
+    def CreateCheckpoint(
+        self,
+        request: _sessions_pb2.CreateCheckpointRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sessions_pb2.CreateCheckpointResponse, _abc.Awaitable[_sessions_pb2.CreateCheckpointResponse]]:
+        """Names a point. A repeat makes another."""
+
+    @_abc_1.abstractmethod
+    def ListCheckpoints(
+        self,
+        request: _sessions_pb2.ListCheckpointsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sessions_pb2.ListCheckpointsResponse, _abc.Awaitable[_sessions_pb2.ListCheckpointsResponse]]:
+        """Lists a session's checkpoints, newest first. A fork inherits none."""
+
+    @_abc_1.abstractmethod
+    def DeleteCheckpoint(
+        self,
+        request: _sessions_pb2.DeleteCheckpointRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sessions_pb2.DeleteCheckpointResponse, _abc.Awaitable[_sessions_pb2.DeleteCheckpointResponse]]:
+        """Erases a checkpoint."""
 
 def add_SessionServiceServicer_to_server(servicer: SessionServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -28,41 +28,43 @@ from backstay.agent.v1 import work_items_pb2 as backstay_dot_agent_dot_v1_dot_wo
 from backstay.internal.store.v1 import log_pb2 as backstay_dot_internal_dot_store_dot_v1_dot_log__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n(backstay/internal/store/v1/changes.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a\x1e\x62\x61\x63kstay/agent/v1/events.proto\x1a\x1c\x62\x61\x63kstay/agent/v1/runs.proto\x1a\"backstay/agent/v1/work_items.proto\x1a$backstay/internal/store/v1/log.proto\"\x81\x06\n\x06\x43hange\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x1f\n\x12\x64irectory_revision\x18\x03 \x01(\x04H\x01\x88\x01\x01\x12\x13\n\x0btraceparent\x18\x0c \x01(\t\x12?\n\x0copen_session\x18\x04 \x01(\x0b\x32\'.backstay.internal.store.v1.OpenSessionH\x00\x12\x32\n\x05\x61\x64mit\x18\x05 \x01(\x0b\x32!.backstay.internal.store.v1.AdmitH\x00\x12\x32\n\x05\x63laim\x18\x06 \x01(\x0b\x32!.backstay.internal.store.v1.ClaimH\x00\x12\x34\n\x06\x61ppend\x18\x07 \x01(\x0b\x32\".backstay.internal.store.v1.AppendH\x00\x12\x34\n\x06\x63\x61ncel\x18\x08 \x01(\x0b\x32\".backstay.internal.store.v1.CancelH\x00\x12\x34\n\x06\x65xpire\x18\t \x01(\x0b\x32\".backstay.internal.store.v1.ExpireH\x00\x12\x41\n\rstart_command\x18\n \x01(\x0b\x32(.backstay.internal.store.v1.StartCommandH\x00\x12\x43\n\x0e\x66inish_command\x18\x0b \x01(\x0b\x32).backstay.internal.store.v1.FinishCommandH\x00\x12?\n\x0close_command\x18\r \x01(\x0b\x32\'.backstay.internal.store.v1.LoseCommandH\x00\x12\x34\n\x06\x64\x65\x63ide\x18\x0e \x01(\x0b\x32\".backstay.internal.store.v1.DecideH\x00\x12\x34\n\x06signal\x18x \x01(\x0b\x32\".backstay.internal.store.v1.SignalH\x00\x42\x06\n\x04kindB\x15\n\x13_directory_revision\"G\n\x0bOpenSession\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x02 \x01(\t\x12\x16\n\x0erelease_digest\x18\x03 \x01(\t\"\x99\x03\n\x05\x41\x64mit\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x02 \x01(\t\x12\x15\n\roperation_key\x18\x03 \x01(\t\x12\x16\n\x0erelease_digest\x18\x04 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x05 \x01(\t\x12\x16\n\x0erequest_digest\x18\x06 \x01(\x0c\x12\x13\n\x0bnew_session\x18\x07 \x01(\x08\x12*\n\x07if_busy\x18\x08 \x01(\x0e\x32\x19.backstay.agent.v1.IfBusy\x12\x17\n\x0ftimeout_seconds\x18\t \x01(\x01\x12\x37\n\x07started\x18\n \x01(\x0b\x32&.backstay.internal.store.v1.RunStarted\x12\x11\n\tworker_id\x18\x0b \x01(\t\x12\x0f\n\x07no_room\x18\x0c \x01(\t\x12)\n\x07refusal\x18\x14 \x01(\x0b\x32\x18.backstay.agent.v1.Error\x12\x17\n\x0esteered_run_id\x18\x8c\x01 \x01(\t\x12\x13\n\ninjectable\x18\x8d\x01 \x01(\x08\"\x1a\n\x05\x43laim\x12\x11\n\tworker_id\x18\x01 \x01(\t\"\x8f\x01\n\x06\x41ppend\x12\x13\n\x0blease_epoch\x18\x01 \x01(\r\x12\x18\n\x10\x65xpected_version\x18\x02 \x01(\r\x12\x31\n\x06\x65vents\x18\x03 \x03(\x0b\x32!.backstay.internal.store.v1.Event\x12\x0c\n\x04park\x18\x04 \x01(\x08\x12\x15\n\rheard_through\x18x \x01(\x04\"q\n\x06Signal\x12\x10\n\x08\x61\x63tor_id\x18\x01 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x02 \x01(\t\x12<\n\x08received\x18\x03 \x01(\x0b\x32*.backstay.internal.store.v1.SignalReceived\":\n\x06\x43\x61ncel\x12\x13\n\x06reason\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x08\x61\x63tor_id\x18\x02 \x01(\tB\t\n\x07_reason\"\x08\n\x06\x45xpire\"\x95\x01\n\x0cStartCommand\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x13\n\x0blease_epoch\x18\x02 \x01(\r\x12\x11\n\tworker_id\x18\x03 \x01(\t\x12\x35\n\x04\x63\x61ll\x18\x04 \x01(\x0b\x32\'.backstay.internal.store.v1.CommandCall\x12\x10\n\x08start_id\x18\x05 \x01(\t\"^\n\rFinishCommand\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x37\n\x07receipt\x18\x02 \x01(\x0b\x32&.backstay.internal.store.v1.ToolResult\"#\n\x0bLoseCommand\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\"\xb4\x01\n\x06\x44\x65\x63ide\x12\x14\n\x0cwork_item_id\x18\x01 \x01(\t\x12\x14\n\x0ctool_call_id\x18\x02 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x03 \x01(\t\x12\x33\n\x07outcome\x18\x04 \x01(\x0e\x32\".backstay.agent.v1.WorkItemOutcome\x12\x37\n\x07receipt\x18\x05 \x01(\x0b\x32&.backstay.internal.store.v1.ToolResult\"\x9d\x03\n\x07Outcome\x12\'\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x18.backstay.agent.v1.Error\x12 \n\x13retry_after_seconds\x18\n \x01(\x01H\x00\x88\x01\x01\x12#\n\x03run\x18\x02 \x01(\x0b\x32\x16.backstay.agent.v1.Run\x12\x30\n\x05lease\x18\x03 \x01(\x0b\x32!.backstay.internal.store.v1.Lease\x12\x15\n\rlast_sequence\x18\x04 \x01(\x04\x12;\n\x07verdict\x18\x05 \x01(\x0e\x32*.backstay.internal.store.v1.CommandVerdict\x12\x37\n\x07receipt\x18\x06 \x01(\x0b\x32&.backstay.internal.store.v1.ToolResult\x12.\n\twork_item\x18\x07 \x01(\x0b\x32\x1b.backstay.agent.v1.WorkItem\x12\r\n\x05grant\x18\x0c \x01(\x0c\x12\x0c\n\x04news\x18x \x01(\x04\x42\x16\n\x14_retry_after_seconds\"\xea\x01\n\x05Lease\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x12\n\nsession_id\x18\x02 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x03 \x01(\t\x12\x15\n\roperation_key\x18\x04 \x01(\t\x12\x16\n\x0erelease_digest\x18\x05 \x01(\t\x12\r\n\x05\x65poch\x18\x06 \x01(\r\x12\x0f\n\x07version\x18\x07 \x01(\r\x12\x17\n\x0fhistory_through\x18\x08 \x01(\x04\x12\x18\n\x10started_sequence\x18\t \x01(\x04\x12\x14\n\x0cseconds_left\x18\n \x01(\x01\x12\x13\n\x0btraceparent\x18\x0b \x01(\t*\xa4\x01\n\x0e\x43ommandVerdict\x12\x1f\n\x1b\x43OMMAND_VERDICT_UNSPECIFIED\x10\x00\x12\x19\n\x15\x43OMMAND_VERDICT_START\x10\x01\x12\x1c\n\x18\x43OMMAND_VERDICT_FINISHED\x10\x02\x12\x1b\n\x17\x43OMMAND_VERDICT_RUNNING\x10\x03\x12\x1b\n\x17\x43OMMAND_VERDICT_WAITING\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n(backstay/internal/store/v1/changes.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a\x1e\x62\x61\x63kstay/agent/v1/events.proto\x1a\x1c\x62\x61\x63kstay/agent/v1/runs.proto\x1a\"backstay/agent/v1/work_items.proto\x1a$backstay/internal/store/v1/log.proto\"\xc4\x06\n\x06\x43hange\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x1f\n\x12\x64irectory_revision\x18\x03 \x01(\x04H\x01\x88\x01\x01\x12\x13\n\x0btraceparent\x18\x0c \x01(\t\x12?\n\x0copen_session\x18\x04 \x01(\x0b\x32\'.backstay.internal.store.v1.OpenSessionH\x00\x12\x32\n\x05\x61\x64mit\x18\x05 \x01(\x0b\x32!.backstay.internal.store.v1.AdmitH\x00\x12\x32\n\x05\x63laim\x18\x06 \x01(\x0b\x32!.backstay.internal.store.v1.ClaimH\x00\x12\x34\n\x06\x61ppend\x18\x07 \x01(\x0b\x32\".backstay.internal.store.v1.AppendH\x00\x12\x34\n\x06\x63\x61ncel\x18\x08 \x01(\x0b\x32\".backstay.internal.store.v1.CancelH\x00\x12\x34\n\x06\x65xpire\x18\t \x01(\x0b\x32\".backstay.internal.store.v1.ExpireH\x00\x12\x41\n\rstart_command\x18\n \x01(\x0b\x32(.backstay.internal.store.v1.StartCommandH\x00\x12\x43\n\x0e\x66inish_command\x18\x0b \x01(\x0b\x32).backstay.internal.store.v1.FinishCommandH\x00\x12?\n\x0close_command\x18\r \x01(\x0b\x32\'.backstay.internal.store.v1.LoseCommandH\x00\x12\x34\n\x06\x64\x65\x63ide\x18\x0e \x01(\x0b\x32\".backstay.internal.store.v1.DecideH\x00\x12\x34\n\x06signal\x18x \x01(\x0b\x32\".backstay.internal.store.v1.SignalH\x00\x12\x41\n\rclose_session\x18\x32 \x01(\x0b\x32(.backstay.internal.store.v1.CloseSessionH\x00\x42\x06\n\x04kindB\x15\n\x13_directory_revision\"G\n\x0bOpenSession\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x02 \x01(\t\x12\x16\n\x0erelease_digest\x18\x03 \x01(\t\"0\n\x0c\x43loseSession\x12\x0e\n\x06\x64\x65lete\x18\x01 \x01(\x08\x12\x10\n\x08\x61\x63tor_id\x18\x02 \x01(\t\"\x99\x03\n\x05\x41\x64mit\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x02 \x01(\t\x12\x15\n\roperation_key\x18\x03 \x01(\t\x12\x16\n\x0erelease_digest\x18\x04 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x05 \x01(\t\x12\x16\n\x0erequest_digest\x18\x06 \x01(\x0c\x12\x13\n\x0bnew_session\x18\x07 \x01(\x08\x12*\n\x07if_busy\x18\x08 \x01(\x0e\x32\x19.backstay.agent.v1.IfBusy\x12\x17\n\x0ftimeout_seconds\x18\t \x01(\x01\x12\x37\n\x07started\x18\n \x01(\x0b\x32&.backstay.internal.store.v1.RunStarted\x12\x11\n\tworker_id\x18\x0b \x01(\t\x12\x0f\n\x07no_room\x18\x0c \x01(\t\x12)\n\x07refusal\x18\x14 \x01(\x0b\x32\x18.backstay.agent.v1.Error\x12\x17\n\x0esteered_run_id\x18\x8c\x01 \x01(\t\x12\x13\n\ninjectable\x18\x8d\x01 \x01(\x08\"\x1a\n\x05\x43laim\x12\x11\n\tworker_id\x18\x01 \x01(\t\"\x8f\x01\n\x06\x41ppend\x12\x13\n\x0blease_epoch\x18\x01 \x01(\r\x12\x18\n\x10\x65xpected_version\x18\x02 \x01(\r\x12\x31\n\x06\x65vents\x18\x03 \x03(\x0b\x32!.backstay.internal.store.v1.Event\x12\x0c\n\x04park\x18\x04 \x01(\x08\x12\x15\n\rheard_through\x18x \x01(\x04\"q\n\x06Signal\x12\x10\n\x08\x61\x63tor_id\x18\x01 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x02 \x01(\t\x12<\n\x08received\x18\x03 \x01(\x0b\x32*.backstay.internal.store.v1.SignalReceived\":\n\x06\x43\x61ncel\x12\x13\n\x06reason\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x08\x61\x63tor_id\x18\x02 \x01(\tB\t\n\x07_reason\"\x08\n\x06\x45xpire\"\x95\x01\n\x0cStartCommand\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x13\n\x0blease_epoch\x18\x02 \x01(\r\x12\x11\n\tworker_id\x18\x03 \x01(\t\x12\x35\n\x04\x63\x61ll\x18\x04 \x01(\x0b\x32\'.backstay.internal.store.v1.CommandCall\x12\x10\n\x08start_id\x18\x05 \x01(\t\"^\n\rFinishCommand\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x37\n\x07receipt\x18\x02 \x01(\x0b\x32&.backstay.internal.store.v1.ToolResult\"#\n\x0bLoseCommand\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\"\xb4\x01\n\x06\x44\x65\x63ide\x12\x14\n\x0cwork_item_id\x18\x01 \x01(\t\x12\x14\n\x0ctool_call_id\x18\x02 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x03 \x01(\t\x12\x33\n\x07outcome\x18\x04 \x01(\x0e\x32\".backstay.agent.v1.WorkItemOutcome\x12\x37\n\x07receipt\x18\x05 \x01(\x0b\x32&.backstay.internal.store.v1.ToolResult\"\x9d\x03\n\x07Outcome\x12\'\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x18.backstay.agent.v1.Error\x12 \n\x13retry_after_seconds\x18\n \x01(\x01H\x00\x88\x01\x01\x12#\n\x03run\x18\x02 \x01(\x0b\x32\x16.backstay.agent.v1.Run\x12\x30\n\x05lease\x18\x03 \x01(\x0b\x32!.backstay.internal.store.v1.Lease\x12\x15\n\rlast_sequence\x18\x04 \x01(\x04\x12;\n\x07verdict\x18\x05 \x01(\x0e\x32*.backstay.internal.store.v1.CommandVerdict\x12\x37\n\x07receipt\x18\x06 \x01(\x0b\x32&.backstay.internal.store.v1.ToolResult\x12.\n\twork_item\x18\x07 \x01(\x0b\x32\x1b.backstay.agent.v1.WorkItem\x12\r\n\x05grant\x18\x0c \x01(\x0c\x12\x0c\n\x04news\x18x \x01(\x04\x42\x16\n\x14_retry_after_seconds\"\xea\x01\n\x05Lease\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x12\n\nsession_id\x18\x02 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x03 \x01(\t\x12\x15\n\roperation_key\x18\x04 \x01(\t\x12\x16\n\x0erelease_digest\x18\x05 \x01(\t\x12\r\n\x05\x65poch\x18\x06 \x01(\r\x12\x0f\n\x07version\x18\x07 \x01(\r\x12\x17\n\x0fhistory_through\x18\x08 \x01(\x04\x12\x18\n\x10started_sequence\x18\t \x01(\x04\x12\x14\n\x0cseconds_left\x18\n \x01(\x01\x12\x13\n\x0btraceparent\x18\x0b \x01(\t*\xa4\x01\n\x0e\x43ommandVerdict\x12\x1f\n\x1b\x43OMMAND_VERDICT_UNSPECIFIED\x10\x00\x12\x19\n\x15\x43OMMAND_VERDICT_START\x10\x01\x12\x1c\n\x18\x43OMMAND_VERDICT_FINISHED\x10\x02\x12\x1b\n\x17\x43OMMAND_VERDICT_RUNNING\x10\x03\x12\x1b\n\x17\x43OMMAND_VERDICT_WAITING\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.internal.store.v1.changes_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_COMMANDVERDICT']._serialized_start=2946
-  _globals['_COMMANDVERDICT']._serialized_end=3110
+  _globals['_COMMANDVERDICT']._serialized_start=3063
+  _globals['_COMMANDVERDICT']._serialized_end=3227
   _globals['_CHANGE']._serialized_start=209
-  _globals['_CHANGE']._serialized_end=978
-  _globals['_OPENSESSION']._serialized_start=980
-  _globals['_OPENSESSION']._serialized_end=1051
-  _globals['_ADMIT']._serialized_start=1054
-  _globals['_ADMIT']._serialized_end=1463
-  _globals['_CLAIM']._serialized_start=1465
-  _globals['_CLAIM']._serialized_end=1491
-  _globals['_APPEND']._serialized_start=1494
-  _globals['_APPEND']._serialized_end=1637
-  _globals['_SIGNAL']._serialized_start=1639
-  _globals['_SIGNAL']._serialized_end=1752
-  _globals['_CANCEL']._serialized_start=1754
-  _globals['_CANCEL']._serialized_end=1812
-  _globals['_EXPIRE']._serialized_start=1814
-  _globals['_EXPIRE']._serialized_end=1822
-  _globals['_STARTCOMMAND']._serialized_start=1825
-  _globals['_STARTCOMMAND']._serialized_end=1974
-  _globals['_FINISHCOMMAND']._serialized_start=1976
-  _globals['_FINISHCOMMAND']._serialized_end=2070
-  _globals['_LOSECOMMAND']._serialized_start=2072
-  _globals['_LOSECOMMAND']._serialized_end=2107
-  _globals['_DECIDE']._serialized_start=2110
-  _globals['_DECIDE']._serialized_end=2290
-  _globals['_OUTCOME']._serialized_start=2293
-  _globals['_OUTCOME']._serialized_end=2706
-  _globals['_LEASE']._serialized_start=2709
-  _globals['_LEASE']._serialized_end=2943
+  _globals['_CHANGE']._serialized_end=1045
+  _globals['_OPENSESSION']._serialized_start=1047
+  _globals['_OPENSESSION']._serialized_end=1118
+  _globals['_CLOSESESSION']._serialized_start=1120
+  _globals['_CLOSESESSION']._serialized_end=1168
+  _globals['_ADMIT']._serialized_start=1171
+  _globals['_ADMIT']._serialized_end=1580
+  _globals['_CLAIM']._serialized_start=1582
+  _globals['_CLAIM']._serialized_end=1608
+  _globals['_APPEND']._serialized_start=1611
+  _globals['_APPEND']._serialized_end=1754
+  _globals['_SIGNAL']._serialized_start=1756
+  _globals['_SIGNAL']._serialized_end=1869
+  _globals['_CANCEL']._serialized_start=1871
+  _globals['_CANCEL']._serialized_end=1929
+  _globals['_EXPIRE']._serialized_start=1931
+  _globals['_EXPIRE']._serialized_end=1939
+  _globals['_STARTCOMMAND']._serialized_start=1942
+  _globals['_STARTCOMMAND']._serialized_end=2091
+  _globals['_FINISHCOMMAND']._serialized_start=2093
+  _globals['_FINISHCOMMAND']._serialized_end=2187
+  _globals['_LOSECOMMAND']._serialized_start=2189
+  _globals['_LOSECOMMAND']._serialized_end=2224
+  _globals['_DECIDE']._serialized_start=2227
+  _globals['_DECIDE']._serialized_end=2407
+  _globals['_OUTCOME']._serialized_start=2410
+  _globals['_OUTCOME']._serialized_end=2823
+  _globals['_LEASE']._serialized_start=2826
+  _globals['_LEASE']._serialized_end=3060
 # @@protoc_insertion_point(module_scope)

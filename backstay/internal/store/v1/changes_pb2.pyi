@@ -74,9 +74,10 @@ class Change(_message.Message):
     LOSE_COMMAND_FIELD_NUMBER: _builtins.int
     DECIDE_FIELD_NUMBER: _builtins.int
     SIGNAL_FIELD_NUMBER: _builtins.int
+    CLOSE_SESSION_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     run_id: _builtins.str
-    """The run that it concerns, for all but OpenSession."""
+    """The run that it concerns, for all but OpenSession and CloseSession."""
     directory_revision: _builtins.int
     """The directory revision that it was judged under, if it needs authority. It is refused with
     DIRECTORY_STALE when the actor, their tenant or the release has changed since.
@@ -105,6 +106,8 @@ class Change(_message.Message):
     def decide(self) -> Global___Decide: ...
     @_builtins.property
     def signal(self) -> Global___Signal: ...
+    @_builtins.property
+    def close_session(self) -> Global___CloseSession: ...
     def __init__(
         self,
         *,
@@ -123,14 +126,15 @@ class Change(_message.Message):
         lose_command: Global___LoseCommand | None = ...,
         decide: Global___Decide | None = ...,
         signal: Global___Signal | None = ...,
+        close_session: Global___CloseSession | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_directory_revision", b"_directory_revision", "admit", b"admit", "append", b"append", "cancel", b"cancel", "claim", b"claim", "decide", b"decide", "directory_revision", b"directory_revision", "expire", b"expire", "finish_command", b"finish_command", "kind", b"kind", "lose_command", b"lose_command", "open_session", b"open_session", "signal", b"signal", "start_command", b"start_command"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_directory_revision", b"_directory_revision", "admit", b"admit", "append", b"append", "cancel", b"cancel", "claim", b"claim", "close_session", b"close_session", "decide", b"decide", "directory_revision", b"directory_revision", "expire", b"expire", "finish_command", b"finish_command", "kind", b"kind", "lose_command", b"lose_command", "open_session", b"open_session", "signal", b"signal", "start_command", b"start_command"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_directory_revision", b"_directory_revision", "admit", b"admit", "append", b"append", "cancel", b"cancel", "claim", b"claim", "decide", b"decide", "directory_revision", b"directory_revision", "expire", b"expire", "finish_command", b"finish_command", "kind", b"kind", "lose_command", b"lose_command", "open_session", b"open_session", "run_id", b"run_id", "session_id", b"session_id", "signal", b"signal", "start_command", b"start_command", "traceparent", b"traceparent"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_directory_revision", b"_directory_revision", "admit", b"admit", "append", b"append", "cancel", b"cancel", "claim", b"claim", "close_session", b"close_session", "decide", b"decide", "directory_revision", b"directory_revision", "expire", b"expire", "finish_command", b"finish_command", "kind", b"kind", "lose_command", b"lose_command", "open_session", b"open_session", "run_id", b"run_id", "session_id", b"session_id", "signal", b"signal", "start_command", b"start_command", "traceparent", b"traceparent"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__directory_revision: _TypeAlias = _typing.Literal["directory_revision"]  # noqa: Y015
     _WhichOneofArgType__directory_revision: _TypeAlias = _typing.Literal["_directory_revision", b"_directory_revision"]  # noqa: Y015
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["open_session", "admit", "claim", "append", "cancel", "expire", "start_command", "finish_command", "lose_command", "decide", "signal"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["open_session", "admit", "claim", "append", "cancel", "expire", "start_command", "finish_command", "lose_command", "decide", "signal", "close_session"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__directory_revision) -> _WhichOneofReturnType__directory_revision | None: ...
@@ -164,6 +168,31 @@ class OpenSession(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___OpenSession: _TypeAlias = OpenSession  # noqa: Y015
+
+@_typing.final
+class CloseSession(_message.Message):
+    """Archive a session, or delete it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DELETE_FIELD_NUMBER: _builtins.int
+    ACTOR_ID_FIELD_NUMBER: _builtins.int
+    delete: _builtins.bool
+    actor_id: _builtins.str
+    """Who asks. Empty for Backstay itself."""
+    def __init__(
+        self,
+        *,
+        delete: _builtins.bool = ...,
+        actor_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "delete", b"delete"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CloseSession: _TypeAlias = CloseSession  # noqa: Y015
 
 @_typing.final
 class Admit(_message.Message):

@@ -1,0 +1,48 @@
+"""Archives and deletes sessions, through the ledger."""
+
+from backstay.internal.store.v1.changes_pb2 import Change, CloseSession
+from backstay.shared.limits import MAX_SESSIONS_PER_DELETE
+from backstay.shared.storage.database import Database
+from backstay.statuses import from_message
+from session_store.sessions.erasure import Eraser
+from session_store.tables import Codec
+from session_store.writer import Writer
+
+# After this the caller gets an answer, and the erasing goes on in the background.
+_PATIENCE_SECONDS = 2
+
+_LEFT_OF_ACTOR = f"""
+SELECT id::text FROM unnest(ARRAY['active', 'archived', 'deleted']) AS wanted, LATERAL (
+    SELECT id FROM session_store.sessions
+    WHERE actor_id = $1 AND state = wanted AND state <> 'erased'
+    ORDER BY id DESC LIMIT {MAX_SESSIONS_PER_DELETE}
+) AS found
+LIMIT {MAX_SESSIONS_PER_DELETE}
+"""
+
+
+class Closer:
+    def __init__(self, database: Database, codec: Codec, writer: Writer) -> None:
+        self.eraser = Eraser(database, codec)
+        self._database = database
+        self._writer = writer
+
+    async def archive(self, session_id: str, by: str) -> None:
+        await self._close([session_id], CloseSession(actor_id=by))
+
+    async def delete(self, session_ids: list[str], by: str) -> bool:
+        """Whether they have been erased too."""
+        await self._close(session_ids, CloseSession(delete=True, actor_id=by))
+        return await self.eraser.erase(session_ids, _PATIENCE_SECONDS)
+
+    async def delete_some_of(self, actor_id: str, by: str = "") -> bool:
+        """A step of some seconds at most. Repeat it until it says that nothing was left."""
+        if rows := await self._database.fetch(_LEFT_OF_ACTOR, actor_id):
+            await self.delete([row[0] for row in rows], by)
+        return not rows
+
+    async def _close(self, session_ids: list[str], how: CloseSession) -> None:
+        changes = [Change(session_id=each, close_session=how) for each in session_ids]
+        for outcome in await self._writer.commit(changes):
+            if outcome.HasField("error"):
+                raise from_message(outcome.error)
