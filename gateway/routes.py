@@ -152,6 +152,7 @@ ROUTES = [
         "Make a session with this one's history up to a point.",
         status=201,
         body_field="session",
+        repeatable=False,
     ),
     Route(
         "POST",

@@ -12,10 +12,12 @@ import asyncpg
 import msgspec
 
 from backstay.internal.store.v1.changes_pb2 import Change
+from backstay.shared.sources import SESSION
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from session_store.audit.chain import ChainWriter
 from session_store.forgetting import uses
+from session_store.forgetting.tombstones import tombstone_steps
 from session_store.ledger.state import TENANT_PREFIX, Ledger, Session, idempotency_digest
 from session_store.log import event_row
 from session_store.tables import (
@@ -121,9 +123,14 @@ FROM unnest(${}::uuid[], ${}::int8[]) AS ended (session_id, first_sequence)
 WHERE events.session_id = ended.session_id AND sequence > first_sequence AND kind = 'reasoning_kept'
 """
 
+_CLOSED = f"""
+SELECT tenant, '{SESSION}', id, '', '', reason
+FROM unnest(${{}}::text[], ${{}}::text[], ${{}}::text[]) AS closed (tenant, id, reason)
+"""
+
 
 @cache
-def _write_statement(tables: tuple[Table, ...], erases_reasoning: bool) -> str:
+def _write_statement(tables: tuple[Table, ...], erases_reasoning: bool, closes: bool) -> str:
     """PostgreSQL pays to open each table that a statement names, so it names only those needed."""
     parts, parameter = [], 1
     for table in tables:
@@ -131,10 +138,13 @@ def _write_statement(tables: tuple[Table, ...], erases_reasoning: bool) -> str:
         parameter += table.width
     if erases_reasoning:
         parts.append(_ERASE_REASONING.format(parameter, parameter + 1))
+        parameter += 2
     # The main query runs first. It locks the sessions in order, so batches cannot deadlock.
     sessions, *others = parts
-    steps = ", ".join(f"step_{number} AS ({part})" for number, part in enumerate(others))
-    return f"WITH {steps} {sessions}" if others else sessions
+    steps = [f"step_{number} AS ({part})" for number, part in enumerate(others)]
+    if closes:
+        steps.append(tombstone_steps(_CLOSED.format(*range(parameter, parameter + 3))))
+    return f"WITH {', '.join(steps)} {sessions}" if steps else sessions
 
 
 class Rows:
@@ -222,16 +232,16 @@ class Rows:
             for addition in additions
             if addition.run.ended_at and addition.run.open_work.has_reasoning
         ]
+        closed: list[Row] = [(each.tenant, each.id, each.state) for each in ledger.closed_sessions]
         tables = tuple(table for table in rows if rows[table])
         arrays = [
             column
-            for part in (*rows.values(), ended_with_reasoning)
+            for part in (*rows.values(), ended_with_reasoning, closed)
             for column in zip(*part, strict=True)
         ]
+        statement = _write_statement(tables, bool(ended_with_reasoning), bool(closed))
         try:
-            await self._audit.append(
-                ledger.audit, _write_statement(tables, bool(ended_with_reasoning)), arrays
-            )
+            await self._audit.append(ledger.audit, statement, arrays)
         except (
             asyncpg.NotNullViolationError,
             asyncpg.UniqueViolationError,

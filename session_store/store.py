@@ -141,13 +141,14 @@ class StoreServicer:
 
     def _on_commit(self, ledger: Ledger) -> None:
         self._feed.committed(ledger.additions.values())
-        self._feed.forget_sessions(ledger.deleted_sessions)
+        deleted = {session.id for session in ledger.closed_sessions if session.is_gone}
+        self._feed.forget_sessions(deleted)
         if ledger.has_news_for_workers:
             self._nudge_workers()
         self._notices.announce(
             ledger.additions,
             for_workers=ledger.has_news_for_workers,
-            deleted=ledger.deleted_sessions,
+            deleted=deleted,
         )
 
     def _on_removal(self, run_ids: list[str]) -> None:

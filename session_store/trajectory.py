@@ -1,6 +1,5 @@
 """A run's log as steps. Each field is copied by name, so a new payload cannot get in unasked."""
 
-
 from backstay.agent.v1 import trajectories_pb2 as messages
 from backstay.agent.v1.trajectories_pb2 import TrajectoryStep as Step
 from backstay.internal.store.v1.log_pb2 import Event

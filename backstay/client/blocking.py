@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, overloa
 import grpc
 from pydantic import BaseModel
 
-from backstay.client import artifacts, audit, calls, identities, usage, workflows
+from backstay.client import artifacts, audit, calls, identities, sessions, usage, workflows
 from backstay.client.base import BaseClient, BaseRun, named_after
 from backstay.client.calls import Call, Ending, Page
 from backstay.client.connection import Connection
@@ -126,6 +126,17 @@ class Client(BaseClient[grpc.Channel]):
     list_audit_totals = _paged(audit.list_audit_totals)
     verify_audit = _paged(audit.verify_audit)
     create_session = _unary(calls.create_session)
+    list_sessions = _paged(sessions.list_sessions)
+    get_session = _unary(sessions.get_session)
+    list_session_messages = _paged(sessions.list_session_messages)
+    replay_session = _paged(sessions.replay_session)
+    fork_session = _unary(sessions.fork_session)
+    archive_session = _unary(sessions.archive_session)
+    delete_session = _unary(sessions.delete_session)
+    delete_sessions = _unary(sessions.delete_sessions)
+    create_checkpoint = _unary(sessions.create_checkpoint)
+    list_checkpoints = _paged(sessions.list_checkpoints)
+    delete_checkpoint = _unary(sessions.delete_checkpoint)
     report_usage = _paged(usage.report_usage)
     list_attempts = _paged(usage.list_attempts)
     list_limits = _paged(usage.list_limits)

@@ -238,12 +238,20 @@ def _field(name: str) -> Callable[[Any], Any]:
     return lambda response: convert(getattr(response, name))
 
 
-def _listing(request_type: type[Message], items: str, **arguments: object) -> Call[Page[Any]]:
+def _listing(
+    request_type: type[Message],
+    items: str,
+    read_item: Callable[[Any], Any] = convert,
+    /,
+    **arguments: object,
+) -> Call[Page[Any]]:
+    """An item that is read as None is left out."""
+
     def page_at(cursor: str | None) -> Call[Page[Any]]:
         return Call(build(request_type, cursor=cursor, **arguments), read)
 
     def read(response: Any) -> Page[Any]:
         following = page_at(response.next_cursor) if response.next_cursor else None
-        return Page(list(map(convert, getattr(response, items))), following)
+        return Page(list(filter(None, map(read_item, getattr(response, items)))), following)
 
     return page_at(None)

@@ -25,8 +25,7 @@ def close_session(ledger: Ledger, change: Change) -> Outcome:
         cancel_run(ledger, run, DELETION, request.actor_id)
     session.state = State.DELETED if request.delete else State.ARCHIVED
     ledger.changed_sessions.add(session.id)
-    if request.delete:
-        ledger.deleted_sessions.add(session.id)
+    ledger.closed_sessions.append(session)
     name = "session.delete" if request.delete else "session.archive"
     ledger.audit.append(
         Action(tenant=session.tenant, actor_id=request.actor_id, name=name, target=session.id)

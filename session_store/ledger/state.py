@@ -226,7 +226,7 @@ class Ledger:
     actor_revisions: dict[str, int] = field(default_factory=dict)
 
     changed_sessions: set[str] = field(default_factory=set)
-    deleted_sessions: set[str] = field(default_factory=set)
+    closed_sessions: list[Session] = field(default_factory=list)  # Archived or deleted.
     changed_runs: set[str] = field(default_factory=set)
     changed_commands: set[str] = field(default_factory=set)
     changed_work_items: set[str] = field(default_factory=set)

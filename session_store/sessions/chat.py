@@ -20,6 +20,7 @@ from backstay.shared.storage.database import Database
 from session_store.ledger.events import ENDINGS
 from session_store.ledger.state import Session
 from session_store.log import Log
+from session_store.sessions.citations import Origins
 from session_store.sessions.lineage import lineage
 
 _PAGE_BYTES = MIB
@@ -95,9 +96,9 @@ async def read_chat(
     database: Database, log: Log, session: Session, request: ListSessionMessagesRequest
 ) -> ListSessionMessagesResponse:
     limit, cursor = checked_limit(request, default=50), checked_sequence_cursor(request)
-    page, size = ListSessionMessagesResponse(), 0
+    page, size, origins = ListSessionMessagesResponse(), 0, Origins()
     start = await log.start_of_turn(session.id, cursor)
-    async with aclosing(_messages(log, session, start)) as messages:
+    async with aclosing(_messages(log, session, start, origins)) as messages:
         async for message in messages:
             if message.sequence <= cursor:
                 continue
@@ -107,19 +108,23 @@ async def read_chat(
                 break
             page.messages.append(message)
 
+    await origins.drop_the_forgotten(database, session.id, start, page.messages)
     by_sequence = {message.sequence: message for message in page.messages}
     for sequence, created_at in await database.fetch(_TIMES, session.id, [*by_sequence]):
         by_sequence[sequence].created_at.FromDatetime(created_at)
     return page
 
 
-async def _messages(log: Log, session: Session, start: int) -> AsyncGenerator[ChatMessage]:
+async def _messages(
+    log: Log, session: Session, start: int, origins: Origins
+) -> AsyncGenerator[ChatMessage]:
     turn = None
     events = log.rebuild(
         session.id, after=start - 1, through=session.last_sequence, without=_UNUSED
     )
     async with aclosing(events):
         async for event in events:
+            origins.take(event)
             if event.HasField("run_started"):
                 turn = _Turn(event.run_id)
             # The others end runs that never left the queue.

@@ -60,22 +60,21 @@ _ADVANCE = """
 UPDATE session_store.sessions SET erased_through = greatest(erased_through, $2) WHERE id = $1
 """
 
-_ERASE_ROWS = f"""
-WITH events AS (
-    DELETE FROM session_store.events WHERE session_id = $1 AND sequence = ANY(ARRAY(
-        SELECT sequence FROM session_store.events WHERE session_id = $1 AND sequence > $2
-        ORDER BY sequence LIMIT {_ROWS_PER_STEP}
-    ))
-    RETURNING 1
-), checkpoints AS (
-    DELETE FROM session_store.checkpoints WHERE session_id = $1 AND id = ANY(ARRAY(
-        SELECT id FROM session_store.checkpoints WHERE session_id = $1
-        ORDER BY id LIMIT {_ROWS_PER_STEP}
-    ))
-    RETURNING 1
+
+def _erase_some(conditions: dict[str, str]) -> str:
+    """It says whether there were any rows, and not whether it got them: another eraser may have."""
+    steps, tests = [], []
+    for table, condition in conditions.items():
+        rows = f"SELECT ctid FROM session_store.{table} WHERE session_id = $1 AND {condition}"
+        some = f"ARRAY({rows} LIMIT {_ROWS_PER_STEP})"
+        steps.append(f"{table} AS (DELETE FROM session_store.{table} WHERE ctid = ANY({some}))")
+        tests.append(f"EXISTS ({rows})")
+    return f"WITH {', '.join(steps)} SELECT {' OR '.join(tests)}"
+
+
+_ERASE_ROWS = _erase_some(
+    dict.fromkeys(("events", "uses", "withholdings"), "sequence > $2") | {"checkpoints": "true"}
 )
-SELECT EXISTS (SELECT FROM events) OR EXISTS (SELECT FROM checkpoints)
-"""
 
 # The parent's version rises whatever its state, so that an eraser who has just counted its forks
 # counts again. The main query runs first, so the rows are locked in the order of their age.

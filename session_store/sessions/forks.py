@@ -2,7 +2,7 @@
 
 from backstay.agent.v1 import events_pb2
 from backstay.errors import Code
-from backstay.internal.store.v1.log_pb2 import Event, ToolCompleted, ToolResult
+from backstay.internal.store.v1.log_pb2 import Event, NodeEnded, ToolCompleted, ToolResult
 from backstay.shared.ids import new_id, not_found
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
@@ -48,6 +48,7 @@ class _CutTurn:
         self.unprepared = False
         self._calls: dict[str, str] = {}  # Tool keys by tool call id.
         self._approvals: dict[str, str] = {}  # Tool call ids by work item id.
+        self._nodes: dict[str, str] = {}  # Node ids by step id.
 
     def take(self, event: Event) -> None:
         kind = event.WhichOneof("kind")
@@ -69,6 +70,10 @@ class _CutTurn:
                 self._approvals[required.work_item_id] = required.tool_call_id
             case "approval_resolved":
                 self._approvals.pop(event.approval_resolved.work_item_id, None)
+            case "node_started":
+                self._nodes[event.node_started.step_id] = event.node_started.node_id
+            case "node_ended":
+                self._nodes.pop(event.node_ended.ending.step_id, None)
             case _ if kind in ENDINGS:
                 self.ended_at = event.sequence
 
@@ -86,6 +91,11 @@ class _CutTurn:
         for call_id, tool_key in self._calls.items():
             completed = ToolCompleted(tool_call_id=call_id, tool_key=tool_key, result=_LEFT_BEHIND)
             events.append(Event(tool_completed=completed))
+        for step_id, node_id in self._nodes.items():
+            ending = events_pb2.NodeEnded(
+                node_id=node_id, step_id=step_id, state=events_pb2.NODE_STATE_CANCELLED
+            )
+            events.append(Event(node_ended=NodeEnded(ending=ending)))
         events.append(Event(run_cancelled=events_pb2.RunCancelled(reason="forked")))
         for sequence, event in enumerate(events, after + 1):
             event.run_id, event.sequence = self.run_id, sequence

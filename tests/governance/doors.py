@@ -23,6 +23,7 @@ _PLAIN = {
     "by": "actor",
     "last": True,
     "Key.name": "A label, not an id.",
+    "Checkpoint.name": "A label, not an id.",
     "scopes": ["a-scope"],
 }
 _OPERATIONS = {each.described["operationId"]: each for each in GUARDED}

@@ -42,6 +42,9 @@ class Victim:
             self._harvest(run.created)
             with run.stream() as events:
                 self._harvest(next(each for each in events if each["type"] in _AT_REST))
+        checkpoints = f"/api/agent/sessions/{self.ids['sessionId'][0]}/checkpoints"
+        self._harvest(answer(self.owner.post(checkpoints, json={"name": said}), 201))
+        self.ids["sessionIds"] = [self.ids["sessionId"]]
         memory = {"kind": "user-preference", "text": f"tea {said}"}
         self._harvest(answer(self.owner.post("/api/agent/memories", json=memory), 201))
         self._harvest(answer(upload(self.owner, picture() + said.encode(), fileName=said), 201))
