@@ -6,6 +6,7 @@ from agent_server.api.actors import ActorServicer
 from agent_server.api.administration import Administration
 from agent_server.api.artifacts import ArtifactServicer
 from agent_server.api.audit import AuditServicer
+from agent_server.api.contexts import ContextServicer
 from agent_server.api.deployments import DeploymentServicer
 from agent_server.api.releases import ReleaseServicer
 from agent_server.api.runs import RunServicer
@@ -23,6 +24,7 @@ from agent_server.vision.images import Images
 from backstay.admin.v1 import actors_pb2, audit_pb2, deployments_pb2, releases_pb2, tenants_pb2
 from backstay.agent.v1 import (
     artifacts_pb2,
+    contexts_pb2,
     runs_pb2,
     sessions_pb2,
     trajectories_pb2,
@@ -67,6 +69,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
         servicers = {
             audit_pb2.DESCRIPTOR: audit,
             trajectories_pb2.DESCRIPTOR: audit,
+            contexts_pb2.DESCRIPTOR: ContextServicer(store, directory),
             runs_pb2.DESCRIPTOR: runs,
             sessions_pb2.DESCRIPTOR: SessionServicer(store, commits, directory),
             usage_pb2.DESCRIPTOR: UsageServicer(store, directory),

@@ -9,6 +9,7 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor, MethodDescri
 from backstay.admin.v1 import actors_pb2, audit_pb2, deployments_pb2, releases_pb2, tenants_pb2
 from backstay.agent.v1 import (
     artifacts_pb2,
+    contexts_pb2,
     runs_pb2,
     sessions_pb2,
     trajectories_pb2,
@@ -63,6 +64,7 @@ class Route:
 
 _RUNS = runs_pb2.DESCRIPTOR.services_by_name["RunService"].methods_by_name
 _TRAJECTORIES = trajectories_pb2.DESCRIPTOR.services_by_name["TrajectoryService"].methods_by_name
+_CONTEXTS = contexts_pb2.DESCRIPTOR.services_by_name["ContextService"].methods_by_name
 _AUDIT = audit_pb2.DESCRIPTOR.services_by_name["AuditService"].methods_by_name
 _SESSIONS = sessions_pb2.DESCRIPTOR.services_by_name["SessionService"].methods_by_name
 _USAGE = usage_pb2.DESCRIPTOR.services_by_name["UsageService"].methods_by_name
@@ -113,6 +115,18 @@ ROUTES = [
         "/api/agent/runs/{run_id}/trajectory",
         _TRAJECTORIES["GetTrajectory"],
         "Read a run's redacted steps.",
+    ),
+    Route(
+        "GET",
+        "/api/agent/runs/{run_id}/contexts",
+        _CONTEXTS["ListContexts"],
+        "List what each of a run's model attempts was shown, and why.",
+    ),
+    Route(
+        "GET",
+        "/api/agent/runs/{run_id}/contexts/{context_id}/messages",
+        _CONTEXTS["GetContextMessages"],
+        "Rebuild the messages of an attempt of your own run.",
     ),
     Route("GET", "/api/admin/audit", _AUDIT["ListAuditRecords"], "List audit records."),
     Route(

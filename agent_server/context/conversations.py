@@ -7,19 +7,18 @@ from cachetools import LRUCache
 
 from agent_server.context.history import History
 from agent_server.context.holdings import Holdings, Withheld
+from agent_server.context.replay import replay
 from agent_server.context.room import reach_of
-from agent_server.context.summaries import summary_of
 from agent_server.context.turn import Turn
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import context_pb2_grpc, store_pb2_grpc
-from backstay.internal.store.v1.context_pb2 import FindTailRequest
+from backstay.internal.store.v1.context_pb2 import FindTailRequest, ReadRangeRequest
 from backstay.internal.store.v1.log_pb2 import Event
 from backstay.internal.store.v1.store_pb2 import ReadSessionRequest, ReadSessionResponse
 from backstay.shared.limits import MIB
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.screening import USUAL_SCREEN, Screen
-from backstay.shared.store.unknown_events import unknown_event
 from backstay.shared.tasks import patiently
 
 _CACHE_BYTES = 32 * MIB
@@ -44,11 +43,9 @@ class Conversations:
         self._read_session = partial(
             store.call, store_pb2_grpc.StoreServiceStub(store.channel).ReadSession, repeatable=True
         )
-        self._find_tail = partial(
-            store.call,
-            context_pb2_grpc.ContextStoreServiceStub(store.channel).FindTail,
-            repeatable=True,
-        )
+        stub = context_pb2_grpc.ContextStoreServiceStub(store.channel)
+        self._find_tail = partial(store.call, stub.FindTail, repeatable=True)
+        self._read_range = partial(store.call, stub.ReadRange, repeatable=True)
         # A session has a history for each screen and reach that it is read with.
         self._histories: LRUCache[tuple[str, Screen, int], History] = LRUCache(
             _CACHE_BYTES, _weight
@@ -105,31 +102,16 @@ class Conversations:
     async def _find_summary(self, history: History, session_id: str, screen: Screen) -> None:
         """It is older than the turns that were read when no later one could be had."""
         if history.summary is None and 0 < (sequence := history.summary_shown) <= history.after:
-            request = ReadSessionRequest(session_id=session_id, after=sequence - 1)
-            page: ReadSessionResponse = await patiently(partial(self._read_session, request))
-            for event in history.holdings.shown(page.events[:1]):
-                history.summary = summary_of(event, screen)
+            request = ReadRangeRequest(session_id=session_id, after=sequence - 1, through=sequence)
+            page = await patiently(partial(self._read_range, request))
+            replay(page.events, history, None, screen)
 
     async def _catch_up(self, history: History, session_id: str, screen: Screen) -> Turn | None:
         turn = None
         request = ReadSessionRequest(session_id=session_id, after=history.through)
         while True:
             page: ReadSessionResponse = await patiently(partial(self._read_session, request))
-            for event in history.holdings.shown(page.events):
-                kind = event.WhichOneof("kind")
-                if kind is None:
-                    raise unknown_event(event.sequence)
-                if kind == "run_started":
-                    turn = Turn(event.run_id, event.sequence, screen)
-                if turn is None or event.run_id != turn.run_id:
-                    continue  # The ending of a run that never left the queue.
-                if kind == "history_summarized":
-                    history.summary = summary_of(event, screen) or history.summary
-                elif kind in ("run_completed", "run_failed", "run_cancelled"):
-                    history.add(turn, event.sequence, event.run_failed.error.code)
-                    turn = None
-                else:
-                    turn.apply(event)
+            turn = replay(page.events, history, turn, screen)
             if page.last:
                 return turn
             request.after = page.events[-1].sequence

@@ -2,6 +2,7 @@
 
 import hashlib
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Self
@@ -20,25 +21,10 @@ _WORTH_ABRIDGING_BYTES = 2500
 _OFFSET, _FIRST_SEQUENCE = attrgetter("offset"), attrgetter("first_sequence")
 
 
-@dataclass(frozen=True, slots=True)
-class Window:
-    """The summary and the newest turns that fit a request."""
-
-    turns: list[bytes]
-    first_sequence: int = 0
-    last_sequence: int = 0
-    turns_left_out: int = 0
-    redactions: int = 0
-    summary: Summary | None = None
-    # Some turns are neither in it nor in its summary.
-    loses_turns: bool = False
-    # Set when it had to be narrowed to this reach.
-    narrowed_to: int = 0
-
-
 @dataclass(slots=True)
 class EndedTurn:
     run_id: str
+    number: int  # Among all the session's turns, from 1.
     first_sequence: int
     last_sequence: int
     encoded: bytes
@@ -48,6 +34,28 @@ class EndedTurn:
     # Over the turns before it.
     offset: int = 0
     redactions_before: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """The summary and the newest turns that fit a request."""
+
+    turns: list[bytes]
+    first_sequence: int = 0
+    last_sequence: int = 0
+    turns_left_out: int = 0
+    turns_hidden: int = 0  # Those of them that are not older than its first.
+    redactions: int = 0
+    abridged: Sequence[EndedTurn] = ()
+    summary: Summary | None = None
+    # Some turns are neither in it nor in its summary.
+    loses_turns: bool = False
+    # Set when it had to be narrowed to this reach.
+    narrowed_to: int = 0
+
+    @property
+    def messages(self) -> list[bytes]:
+        return [self.summary.encoded, *self.turns] if self.summary else self.turns
 
 
 class History:
@@ -89,9 +97,8 @@ class History:
             if context.reach == self.reach:
                 self.cut, self.summary_shown = context.history_from, context.summary_sequence
         if encoded := turn.encode_ended(error_code):
-            redactions, ids = turn.findings.redactions, tuple(turn.provider_ids)
-            first = turn.first_sequence
-            self._keep(EndedTurn(turn.run_id, first, terminal_sequence, encoded, redactions, ids))
+            place = turn.run_id, self.count, turn.first_sequence, terminal_sequence
+            self._keep(EndedTurn(*place, encoded, turn.findings.redactions, (*turn.provider_ids,)))
         # The newest is extra, so that those which it pushes out can still be summarized.
         if self.size > self.reach:
             self._drop(self._first_from(self.turns[-1].offset - self.reach) - 1)
@@ -132,20 +139,34 @@ class History:
                 first = as_before
             elif roomy < len(self.turns):  # Free room must not cost the only turn that fits.
                 first = roomy
-        return self._window_from(first, summary, loses_turns)
+        return self._window_from(first, summary, loses_turns=loses_turns)
 
-    def last_before_newest(self, size: int) -> int:
-        """Where the turns end that come before the newest `size` bytes. 0 if there are none."""
+    def whole(self) -> Window:
+        return self._window_from(0, self.summary, loses_turns=False)
+
+    def last_before_newest(self, size: int) -> EndedTurn | None:
+        """The last of the turns that come before the newest `size` bytes."""
         first = self._first_from(self._end_offset - size)
-        return self.turns[first - 1].last_sequence if first else 0
+        return self.turns[first - 1] if first else None
 
-    def _window_from(self, first: int, summary: Summary | None, loses_turns: bool) -> Window:
-        turns = [turn.encoded for turn in self.turns[first:]]
-        redactions, sequences = summary.redactions if summary else 0, (0, 0)
-        if turns:
-            redactions += self._redactions - self.turns[first].redactions_before
-            sequences = self.turns[first].first_sequence, self.through
-        return Window(turns, *sequences, self.count - len(turns), redactions, summary, loses_turns)
+    def _window_from(self, first: int, summary: Summary | None, *, loses_turns: bool) -> Window:
+        turns, redactions = self.turns[first:], summary.redactions if summary else 0
+        left_out = self.count - len(turns)
+        if not turns:
+            hidden = 0 if loses_turns else max(left_out - (summary.turns if summary else 0), 0)
+            return Window([], 0, 0, left_out, hidden, redactions, (), summary, loses_turns)
+        older = turns[0].number - 1 if loses_turns else summary.turns if summary else 0
+        return Window(
+            [turn.encoded for turn in turns],
+            turns[0].first_sequence,
+            self.through,
+            left_out,
+            max(left_out - older, 0),
+            redactions + self._redactions - turns[0].redactions_before,
+            [turn for turn in turns if turn.abridged],
+            summary,
+            loses_turns,
+        )
 
     def _keep(self, turn: EndedTurn) -> None:
         # One turn must not take the place of all the others.

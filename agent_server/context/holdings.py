@@ -77,6 +77,12 @@ class Holdings:
                     self.scopes.update(held.scopes)
                 self.live[held] = min(since, self.live.get(held, since))
 
+    def withhold_from(self, sequence: int) -> None:
+        """For a reader that cannot record it."""
+        del self._bounds[bisect_right(self._bounds, sequence) :]
+        if not self.withholds(sequence):
+            self._bounds.append(sequence)
+
     def withholds(self, sequence: int) -> bool:
         return bisect_right(self._bounds, sequence) % 2 == 1
 

@@ -18,7 +18,7 @@ from agent_server.context.room import (
     prompt_tokens,
 )
 from agent_server.context.turn import Turn
-from agent_server.context.versions import Named, list_changes, named
+from agent_server.context.versions import SHED, Named, list_changes, named
 from agent_server.vision.images import ShownImage, require_showable
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import ContextVersion, Egress, ModelRequested
@@ -108,12 +108,13 @@ def build_request(
     moved = window.first_sequence != cut or not window.turns
     if may_summarize and operation.history == "summarize" and window.loses_turns and moved:
         raise SummaryDue(room)
-    earlier = [window.summary.encoded, *window.turns] if window.summary else window.turns
+    earlier = window.messages
     body = b"".join((head, b",".join([*earlier, said]), REQUEST_TAIL))
     history_bytes = len(body) - len(head) - len(said) - len(REQUEST_TAIL)
 
     context.request_digest = history.request_digest.of(head, earlier, said, REQUEST_TAIL)
-    sources += _record_window(history, window, context)
+    _record_window(window, context)
+    sources += name_window(history, window)
     list_changes(context, turn.named, dict.fromkeys([*sources, *turn.name_sources(context)]))
     if turn.context:
         context.extends = turn.context.request_digest
@@ -186,13 +187,19 @@ def _fit_turn(turn: Turn, deployment: str, room: int, context: ContextVersion) -
     context.shed_before = turn.shed_before(deployment, room)
 
 
-def _record_window(history: History, window: Window, context: ContextVersion) -> Iterator[Named]:
-    context.turns_left_out = window.turns_left_out
+def _record_window(window: Window, context: ContextVersion) -> None:
+    context.history_from, context.history_through = window.first_sequence, window.last_sequence
+    context.turns_left_out, context.turns_hidden = window.turns_left_out, window.turns_hidden
+    context.narrowed_to = window.narrowed_to
     if summary := window.summary:
-        context.summary_sequence = summary.sequence
+        context.summary_sequence, context.turns_summarized = summary.sequence, summary.turns
+
+
+def name_window(history: History, window: Window) -> Iterator[Named]:
+    if summary := window.summary:
         yield named("summary", str(summary.sequence), summary.encoded)
     if window.turns:
-        context.history_from, context.history_through = window.first_sequence, window.last_sequence
-        context.narrowed_to = window.narrowed_to
         span = f"{window.first_sequence}-{window.last_sequence}"
         yield Named("history", span, history.own_digest.of(b"", window.turns))
+    for turn in window.abridged:
+        yield named("turn", turn.run_id, turn.encoded, SHED)

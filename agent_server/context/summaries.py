@@ -24,7 +24,7 @@ _MOST_WORDS = 1000
 class Summary:
     sequence: int  # Of its event.
     through: int  # It stands for the turns up to here.
-    text: str
+    turns: int
     encoded: bytes
     redactions: int
 
@@ -36,7 +36,9 @@ def summary_of(event: Event, screen: Screen) -> Summary | None:
         return None
     text = screen.text("earlier_output", written.text, findings)
     encoded = b",".join((user_message(_OPENING + text), _ACKNOWLEDGED))
-    return Summary(event.sequence, written.history_through, text, encoded, findings.redactions)
+    return Summary(
+        event.sequence, written.history_through, written.turns, encoded, findings.redactions
+    )
 
 
 def most_summary_bytes(reach: int) -> int:

@@ -63,10 +63,10 @@ async def withhold_the_forgotten(run: ActiveRun, conversation: Conversation) -> 
     guard, actor_id = await _guard(run), run.lease.actor_id
     invalidated_at = _invalidated_at(guard, actor_id)
     gone = []
-    if _lapsed(holdings, guard, actor_id):
+    if lapsed(holdings, guard, actor_id):
         guard = await patiently(run.directory.refresh)  # A grant applies at once.
         guard.operation(actor_id, run.operation.key)  # To be disabled for a while costs no history.
-        gone += [held for held in holdings.live if _lapsed(held, guard, actor_id)]
+        gone += [held for held in holdings.live if lapsed(held, guard, actor_id)]
     doubted = holdings.unchecked if invalidated_at == holdings.checked_at else [*holdings.live]
     gone += await _invalid(run, guard, doubted)
     if not gone:
@@ -88,7 +88,7 @@ async def still_valid(run: ActiveRun, passages: Sequence[Passage]) -> list[Passa
     guard, actor_id = await _guard(run), run.lease.actor_id
     holds = [held_in(passage.use) for passage in passages]
     every = [held for each in holds for held in each]
-    gone = {held for held in every if _lapsed(held, guard, actor_id)}
+    gone = {held for held in every if lapsed(held, guard, actor_id)}
     gone.update(await _invalid(run, guard, every))
     return [passage for passage, held in zip(passages, holds, strict=True) if gone.isdisjoint(held)]
 
@@ -113,11 +113,11 @@ def _in_doubt(holdings: Holdings, guard: Guard, actor_id: str) -> bool:
     return (
         bool(holdings.unchecked)
         or _invalidated_at(guard, actor_id) != holdings.checked_at
-        or _lapsed(holdings, guard, actor_id)
+        or lapsed(holdings, guard, actor_id)
     )
 
 
-def _lapsed(terms: Held | Holdings, guard: Guard, actor_id: str) -> bool:
+def lapsed(terms: Held | Holdings, guard: Guard, actor_id: str) -> bool:
     return (
         terms.expires_at <= time.time()
         or not guard.actor(actor_id).scopes.issuperset(terms.scopes)

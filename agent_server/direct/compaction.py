@@ -1,6 +1,6 @@
 """Has the model summarize a session's older turns."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from msgspec import structs
@@ -14,13 +14,13 @@ from agent_server.context.summaries import (
 )
 from agent_server.direct.attempts import Step
 from backstay.errors import BackstayError
-from backstay.internal.store.v1.log_pb2 import Event, HistorySummarized
+from backstay.internal.store.v1.log_pb2 import Event, HistorySummarized, SourceUse
 from backstay.shared.logs import log
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.screening import Findings
 
-# Keeps a summary elsewhere too, once it has committed.
-Keeper = Callable[[ActiveRun, Event], Awaitable[None]]
+# Keeps a summary as a memory too, and gives that as a source.
+Keeper = Callable[[ActiveRun, str], Awaitable[Sequence[SourceUse]]]
 
 
 class Compactor:
@@ -37,8 +37,8 @@ class Compactor:
         """
         history, screen = conversation.history, conversation.screen
         floor = history.summary.through if history.summary else 0
-        through = history.last_before_newest(spared)
-        if through <= floor:
+        last = history.last_before_newest(spared)
+        if last is None or (through := last.last_sequence) <= floor:
             return False
         operation = structs.replace(
             run.operation,
@@ -50,7 +50,9 @@ class Compactor:
             max_output_bytes=None,
         )
         turn = asking_turn(run.lease.run_id, history.reach, screen)
-        asking = Conversation(history.part(floor + 1, through), turn, screen, summarizing=True)
+        older = history.part(floor + 1, through)
+        older.count = last.number
+        asking = Conversation(older, turn, screen, summarizing=True)
         try:
             answer = await self._new_step(replace(run, operation=operation), asking).answer()
         except BackstayError as failure:  # If it concerns the run too, its next request says so.
@@ -63,11 +65,16 @@ class Compactor:
         if answer.reply.calls or not text:
             return False
 
-        written = HistorySummarized(text=text, history_through=through, sensitive=screen.sensitive)
+        written = HistorySummarized(
+            text=text,
+            history_through=through,
+            turns=last.number,
+            sensitive=screen.sensitive,
+            uses=await self._keep(run, text) if self._keep else (),
+        )
         event = Event(history_summarized=written)
         await run.log.commit(event)
         event.sequence = run.log.last_sequence
+        conversation.turn.apply(event)
         history.summary = summary_of(event, screen)
-        if self._keep:
-            await self._keep(run, event)
         return True

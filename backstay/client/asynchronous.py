@@ -9,7 +9,16 @@ from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, overloa
 import grpc
 from pydantic import BaseModel
 
-from backstay.client import artifacts, audit, calls, identities, sessions, usage, workflows
+from backstay.client import (
+    artifacts,
+    audit,
+    calls,
+    contexts,
+    identities,
+    sessions,
+    usage,
+    workflows,
+)
 from backstay.client.base import BaseClient, BaseRun, named_after
 from backstay.client.calls import Call, Ending, Page
 from backstay.client.connection import Connection, client_closed
@@ -135,6 +144,8 @@ class AsyncClient(BaseClient[grpc.aio.Channel]):
     _api: ClassVar[Any] = grpc.aio
 
     get_trajectory = _paged(audit.get_trajectory)
+    list_contexts = _paged(contexts.list_contexts)
+    get_context_messages = _unary(contexts.get_context_messages)
     list_audit_records = _paged(audit.list_audit_records)
     export_audit_records = _paged(audit.export_audit_records)
     list_audit_totals = _paged(audit.list_audit_totals)

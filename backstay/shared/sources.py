@@ -21,6 +21,8 @@ def uses_in(event: Event) -> Sequence[SourceUse]:
             return event.tool_completed.result.uses
         case "run_prepared":
             return event.run_prepared.uses
+        case "history_summarized":
+            return event.history_summarized.uses
         case "context_gathered":
             return [each.use for each in event.context_gathered.passages if each.use.source.kind]
         case "model_requested":

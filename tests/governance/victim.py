@@ -45,6 +45,8 @@ class Victim:
         checkpoints = f"/api/agent/sessions/{self.ids['sessionId'][0]}/checkpoints"
         self._harvest(answer(self.owner.post(checkpoints, json={"name": said}), 201))
         self.ids["sessionIds"] = [self.ids["sessionId"]]
+        contexts = answer(self.owner.get(f"{run.path}/contexts"))["contexts"]
+        self.ids["contextId"] = [contexts[0]["contextId"]]
         memory = {"kind": "user-preference", "text": f"tea {said}"}
         self._harvest(answer(self.owner.post("/api/agent/memories", json=memory), 201))
         self._harvest(answer(upload(self.owner, picture() + said.encode(), fileName=said), 201))

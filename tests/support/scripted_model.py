@@ -150,6 +150,7 @@ class Script:
     replies: deque
     unknown_parameters: tuple = ()
     requests: list = field(default_factory=list)  # Decoded bodies, refused ones too.
+    bodies: list = field(default_factory=list)  # As they came.
     headers: list = field(default_factory=list)  # With lower-case names.
     client_ports: list = field(default_factory=list)  # Equal when a connection was reused.
     refusals: list = field(default_factory=list)
@@ -222,11 +223,13 @@ class _Handler(BaseHTTPRequestHandler):
             super().finish()
 
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["content-length"])).decode())
+        body = self.rfile.read(int(self.headers["content-length"]))
+        request = json.loads(body.decode())
         script = self.server.script_for(request)
         reply = self._choose_reply(script, request)
         script.headers.append({name.lower(): value for name, value in self.headers.items()})
         script.client_ports.append(self.client_address[1])
+        script.bodies.append(body)
         script.requests.append(request)
         script.requested.set()
         try:

@@ -22,23 +22,28 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from backstay.internal.store.v1 import log_pb2 as backstay_dot_internal_dot_store_dot_v1_dot_log__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n(backstay/internal/store/v1/context.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\"Y\n\x0f\x46indTailRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x04\x12\x0f\n\x07through\x18\x03 \x01(\x04\x12\x12\n\nsize_bytes\x18\x04 \x01(\x04\"!\n\x10\x46indTailResponse\x12\r\n\x05\x61\x66ter\x18\x01 \x01(\x04\"$\n\x11KeyDigestsRequest\x12\x0f\n\x07\x64igests\x18\x01 \x03(\x0c\"%\n\x12KeyDigestsResponse\x12\x0f\n\x07\x64igests\x18\x01 \x03(\x0c\x32\xe9\x01\n\x13\x43ontextStoreService\x12\x65\n\x08\x46indTail\x12+.backstay.internal.store.v1.FindTailRequest\x1a,.backstay.internal.store.v1.FindTailResponse\x12k\n\nKeyDigests\x12-.backstay.internal.store.v1.KeyDigestsRequest\x1a..backstay.internal.store.v1.KeyDigestsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n(backstay/internal/store/v1/context.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a$backstay/internal/store/v1/log.proto\"Y\n\x0f\x46indTailRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x04\x12\x0f\n\x07through\x18\x03 \x01(\x04\x12\x12\n\nsize_bytes\x18\x04 \x01(\x04\"!\n\x10\x46indTailResponse\x12\r\n\x05\x61\x66ter\x18\x01 \x01(\x04\"V\n\x10ReadRangeRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x12\n\nsession_id\x18\x02 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x03 \x01(\x04\x12\x0f\n\x07through\x18\x04 \x01(\x04\"T\n\x11ReadRangeResponse\x12\x31\n\x06\x65vents\x18\x01 \x03(\x0b\x32!.backstay.internal.store.v1.Event\x12\x0c\n\x04last\x18\x02 \x01(\x08\"$\n\x11KeyDigestsRequest\x12\x0f\n\x07\x64igests\x18\x01 \x03(\x0c\"%\n\x12KeyDigestsResponse\x12\x0f\n\x07\x64igests\x18\x01 \x03(\x0c\x32\xd3\x02\n\x13\x43ontextStoreService\x12\x65\n\x08\x46indTail\x12+.backstay.internal.store.v1.FindTailRequest\x1a,.backstay.internal.store.v1.FindTailResponse\x12h\n\tReadRange\x12,.backstay.internal.store.v1.ReadRangeRequest\x1a-.backstay.internal.store.v1.ReadRangeResponse\x12k\n\nKeyDigests\x12-.backstay.internal.store.v1.KeyDigestsRequest\x1a..backstay.internal.store.v1.KeyDigestsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.internal.store.v1.context_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_FINDTAILREQUEST']._serialized_start=72
-  _globals['_FINDTAILREQUEST']._serialized_end=161
-  _globals['_FINDTAILRESPONSE']._serialized_start=163
-  _globals['_FINDTAILRESPONSE']._serialized_end=196
-  _globals['_KEYDIGESTSREQUEST']._serialized_start=198
-  _globals['_KEYDIGESTSREQUEST']._serialized_end=234
-  _globals['_KEYDIGESTSRESPONSE']._serialized_start=236
-  _globals['_KEYDIGESTSRESPONSE']._serialized_end=273
-  _globals['_CONTEXTSTORESERVICE']._serialized_start=276
-  _globals['_CONTEXTSTORESERVICE']._serialized_end=509
+  _globals['_FINDTAILREQUEST']._serialized_start=110
+  _globals['_FINDTAILREQUEST']._serialized_end=199
+  _globals['_FINDTAILRESPONSE']._serialized_start=201
+  _globals['_FINDTAILRESPONSE']._serialized_end=234
+  _globals['_READRANGEREQUEST']._serialized_start=236
+  _globals['_READRANGEREQUEST']._serialized_end=322
+  _globals['_READRANGERESPONSE']._serialized_start=324
+  _globals['_READRANGERESPONSE']._serialized_end=408
+  _globals['_KEYDIGESTSREQUEST']._serialized_start=410
+  _globals['_KEYDIGESTSREQUEST']._serialized_end=446
+  _globals['_KEYDIGESTSRESPONSE']._serialized_start=448
+  _globals['_KEYDIGESTSRESPONSE']._serialized_end=485
+  _globals['_CONTEXTSTORESERVICE']._serialized_start=488
+  _globals['_CONTEXTSTORESERVICE']._serialized_end=827
 # @@protoc_insertion_point(module_scope)

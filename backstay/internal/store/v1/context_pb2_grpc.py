@@ -40,6 +40,11 @@ class ContextStoreServiceStub:
                 request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_context__pb2.FindTailRequest.SerializeToString,
                 response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_context__pb2.FindTailResponse.FromString,
                 _registered_method=True)
+        self.ReadRange = channel.unary_unary(
+                '/backstay.internal.store.v1.ContextStoreService/ReadRange',
+                request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_context__pb2.ReadRangeRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_context__pb2.ReadRangeResponse.FromString,
+                _registered_method=True)
         self.KeyDigests = channel.unary_unary(
                 '/backstay.internal.store.v1.ContextStoreService/KeyDigests',
                 request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_context__pb2.KeyDigestsRequest.SerializeToString,
@@ -53,6 +58,13 @@ class ContextStoreServiceServicer:
 
     def FindTail(self, request, context):
         """Finds where the newest turns of a session begin, without going through the older ones.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadRange(self, request, context):
+        """Reads a page of the events of a run, or of a part of a session, less the deltas and usage.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -72,6 +84,11 @@ def add_ContextStoreServiceServicer_to_server(servicer, server):
                     servicer.FindTail,
                     request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_context__pb2.FindTailRequest.FromString,
                     response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_context__pb2.FindTailResponse.SerializeToString,
+            ),
+            'ReadRange': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadRange,
+                    request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_context__pb2.ReadRangeRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_context__pb2.ReadRangeResponse.SerializeToString,
             ),
             'KeyDigests': grpc.unary_unary_rpc_method_handler(
                     servicer.KeyDigests,
@@ -107,6 +124,33 @@ class ContextStoreService:
             '/backstay.internal.store.v1.ContextStoreService/FindTail',
             backstay_dot_internal_dot_store_dot_v1_dot_context__pb2.FindTailRequest.SerializeToString,
             backstay_dot_internal_dot_store_dot_v1_dot_context__pb2.FindTailResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadRange(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.internal.store.v1.ContextStoreService/ReadRange',
+            backstay_dot_internal_dot_store_dot_v1_dot_context__pb2.ReadRangeRequest.SerializeToString,
+            backstay_dot_internal_dot_store_dot_v1_dot_context__pb2.ReadRangeResponse.FromString,
             options,
             channel_credentials,
             insecure,

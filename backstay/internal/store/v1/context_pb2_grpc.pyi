@@ -35,6 +35,8 @@ class ContextStoreServiceStub:
     def __new__(cls, channel: _aio.Channel) -> ContextStoreServiceAsyncStub: ...
     FindTail: _grpc.UnaryUnaryMultiCallable[_context_pb2.FindTailRequest, _context_pb2.FindTailResponse]
     """Finds where the newest turns of a session begin, without going through the older ones."""
+    ReadRange: _grpc.UnaryUnaryMultiCallable[_context_pb2.ReadRangeRequest, _context_pb2.ReadRangeResponse]
+    """Reads a page of the events of a run, or of a part of a session, less the deltas and usage."""
     KeyDigests: _grpc.UnaryUnaryMultiCallable[_context_pb2.KeyDigestsRequest, _context_pb2.KeyDigestsResponse]
     """Keys digests as the audit log does, so that they can be shown."""
 
@@ -45,6 +47,8 @@ class ContextStoreServiceAsyncStub(ContextStoreServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     FindTail: _aio.UnaryUnaryMultiCallable[_context_pb2.FindTailRequest, _context_pb2.FindTailResponse]  # type: ignore[assignment]
     """Finds where the newest turns of a session begin, without going through the older ones."""
+    ReadRange: _aio.UnaryUnaryMultiCallable[_context_pb2.ReadRangeRequest, _context_pb2.ReadRangeResponse]  # type: ignore[assignment]
+    """Reads a page of the events of a run, or of a part of a session, less the deltas and usage."""
     KeyDigests: _aio.UnaryUnaryMultiCallable[_context_pb2.KeyDigestsRequest, _context_pb2.KeyDigestsResponse]  # type: ignore[assignment]
     """Keys digests as the audit log does, so that they can be shown."""
 
@@ -58,6 +62,14 @@ class ContextStoreServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_context_pb2.FindTailResponse, _abc.Awaitable[_context_pb2.FindTailResponse]]:
         """Finds where the newest turns of a session begin, without going through the older ones."""
+
+    @_abc_1.abstractmethod
+    def ReadRange(
+        self,
+        request: _context_pb2.ReadRangeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_context_pb2.ReadRangeResponse, _abc.Awaitable[_context_pb2.ReadRangeResponse]]:
+        """Reads a page of the events of a run, or of a part of a session, less the deltas and usage."""
 
     @_abc_1.abstractmethod
     def KeyDigests(

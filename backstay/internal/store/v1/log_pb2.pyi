@@ -602,6 +602,8 @@ class ContextVersion(_message.Message):
     NARROWED_TO_FIELD_NUMBER: _builtins.int
     PASSAGES_LEFT_OUT_FIELD_NUMBER: _builtins.int
     SHED_BEFORE_FIELD_NUMBER: _builtins.int
+    TURNS_SUMMARIZED_FIELD_NUMBER: _builtins.int
+    TURNS_HIDDEN_FIELD_NUMBER: _builtins.int
     release_digest: _builtins.str
     history_from: _builtins.int
     """The first and last sequence of the earlier turns. Both are 0 when there were none."""
@@ -623,6 +625,11 @@ class ContextVersion(_message.Message):
     narrowed_to: _builtins.int
     shed_before: _builtins.int
     """This run's calls and results before this place among its messages were cut short."""
+    turns_summarized: _builtins.int
+    """Of the turns left out: those that the summary stands for, and those within the range that were
+    refused or are too sensitive.
+    """
+    turns_hidden: _builtins.int
     @_builtins.property
     def tool_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The tools on offer, unless they are those of the version that this one extends."""
@@ -656,10 +663,12 @@ class ContextVersion(_message.Message):
         narrowed_to: _builtins.int = ...,
         passages_left_out: _abc.Iterable[_builtins.int] | None = ...,
         shed_before: _builtins.int = ...,
+        turns_summarized: _builtins.int = ...,
+        turns_hidden: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["extends", b"extends", "history_from", b"history_from", "history_through", b"history_through", "image_ids", b"image_ids", "narrowed_to", b"narrowed_to", "passages_left_out", b"passages_left_out", "reach", b"reach", "release_digest", b"release_digest", "request_digest", b"request_digest", "shed_before", b"shed_before", "sources", b"sources", "summarizing", b"summarizing", "summary_sequence", b"summary_sequence", "tool_keys", b"tool_keys", "turns_before", b"turns_before", "turns_left_out", b"turns_left_out"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["extends", b"extends", "history_from", b"history_from", "history_through", b"history_through", "image_ids", b"image_ids", "narrowed_to", b"narrowed_to", "passages_left_out", b"passages_left_out", "reach", b"reach", "release_digest", b"release_digest", "request_digest", b"request_digest", "shed_before", b"shed_before", "sources", b"sources", "summarizing", b"summarizing", "summary_sequence", b"summary_sequence", "tool_keys", b"tool_keys", "turns_before", b"turns_before", "turns_hidden", b"turns_hidden", "turns_left_out", b"turns_left_out", "turns_summarized", b"turns_summarized"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -718,20 +727,30 @@ class HistorySummarized(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     HISTORY_THROUGH_FIELD_NUMBER: _builtins.int
     SENSITIVE_FIELD_NUMBER: _builtins.int
+    TURNS_FIELD_NUMBER: _builtins.int
+    USES_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     history_through: _builtins.int
     sensitive: _builtins.bool
     """Only sensitive operations may show it."""
+    turns: _builtins.int
+    """How many turns the session had up to there."""
+    @_builtins.property
+    def uses(self) -> _containers.RepeatedCompositeFieldContainer[Global___SourceUse]:
+        """The memory that it is also kept as."""
+
     def __init__(
         self,
         *,
         text: _builtins.str = ...,
         history_through: _builtins.int = ...,
         sensitive: _builtins.bool = ...,
+        turns: _builtins.int = ...,
+        uses: _abc.Iterable[Global___SourceUse] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["history_through", b"history_through", "sensitive", b"sensitive", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["history_through", b"history_through", "sensitive", b"sensitive", "text", b"text", "turns", b"turns", "uses", b"uses"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

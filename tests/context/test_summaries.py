@@ -1,0 +1,90 @@
+"""Keeping within the window by summary. Its request gets the script of the last turn in it."""
+
+from tests.context.support import (
+    Chat,
+    assert_rebuilds,
+    contexts_of,
+    parts,
+    restart_agent_server,
+    turns_left_out,
+)
+from tests.support.api import answer
+from tests.support.runs import outline
+from tests.support.scripted_model import fails, says
+
+KEY = f"ghp_{'a1B2' * 9}"
+
+
+def until_a_summary_is_asked_for(chat, reply, text="", operation=None):
+    """Gives that request, and the request that followed it."""
+    for script in chat.scripts:
+        script.replies.clear()
+        script.replies.append(reply)
+        del script.requests[1:]
+    for _ in range(12):
+        request = chat.turn(text + " x" * 500, says("Ok."), reply, operation=operation)
+        if asked := [each for script in chat.scripts for each in script.requests[1:]]:
+            return asked[0], request
+    raise AssertionError("The window never filled.")
+
+
+def test_a_summary_is_a_governed_attempt_that_callers_do_not_see_as_output(mesh, member, model):
+    chat = Chat(member, model, "desk.recap")
+
+    asked, request = until_a_summary_is_asked_for(chat, says(f"First summary. {KEY}"), KEY)
+
+    run = chat.runs[-1]
+    summarizing, answering = contexts_of(run)
+    step_id = summarizing["stepId"]
+    assert outline(run.events())[:3] == [
+        "run.started",
+        f"usage.reported {step_id}",
+        "output.delta step-1 Ok.",
+    ]
+    assert KEY not in str((asked, request))
+    assert "First summary." in request["messages"][1]["content"]
+    covered = parts(summarizing, "history")[0]["turns"]
+    tags = [script.tag for script in chat.scripts]
+    assert [tag for tag in tags if tag in str(asked)] == tags[:covered]
+    assert [tag for tag in tags if tag in str(request)] == tags[covered:]
+    assert turns_left_out(answering) == {"summarized": covered}
+    assert_rebuilds(run, summarizing, asked)
+    assert_rebuilds(run, answering, request)
+    records = answer(mesh.admin.get("/api/admin/audit", params={"runId": run.id}))["records"]
+    assert summarizing["requestDigest"] in [each.get("digest") for each in records]
+    metered = mesh.sql("SELECT step_id FROM session_store.attempts WHERE run_id = $1", run.id)
+    assert sorted(metered) == [("step-1",), (step_id,)]
+
+    chat.turn("Short.")
+    assert chat.scripts[-1].bodies[0].startswith(chat.scripts[-2].bodies[0][:-2])
+
+
+def test_a_summary_extends_the_last_and_outlives_failures_and_restarts(mesh, member, model):
+    chat = Chat(member, model, "desk.recap")
+    until_a_summary_is_asked_for(chat, says("First summary."))
+    asked, request = until_a_summary_is_asked_for(chat, says("Second summary."))
+    assert "First summary." in str(asked)
+    assert "First summary." not in str(request)
+
+    for _ in range(4):  # Until the summary is older than anything that a window could hold.
+        _, request = until_a_summary_is_asked_for(chat, fails(400))
+        assert "Second summary." in str(request)
+        assert len(chat.scripts[-1].bodies[0]) <= 9000
+    assert turns_left_out(contexts_of(chat.runs[-1])[-1]).keys() == {"window", "summarized"}
+    restart_agent_server(mesh)
+
+    asked, request = until_a_summary_is_asked_for(chat, says("Third summary."))
+
+    assert "Second summary." in str(asked)
+    assert "Third summary." in str(request)
+
+
+def test_a_summary_of_sensitive_turns_is_for_sensitive_operations_alone(member, model):
+    chat = Chat(member, model, "desk.private")
+    _, request = until_a_summary_is_asked_for(chat, says("The merger."), "merger")
+    assert "The merger." in str(request)
+
+    asked, request = until_a_summary_is_asked_for(chat, says("Plain."), operation="desk.recap")
+
+    assert "merger" not in str((asked, request))
+    assert "Plain." in str(request)
