@@ -1,9 +1,11 @@
 import signal
+from pathlib import Path
 
 from tests.support.api import answer
 from tests.support.scripted_model import says
 from tests.support.waiting import eventually
 
+PROJECT = Path(__file__).with_name("project")
 SERVICE_TOKEN = "the-service-token-of-this-test-mesh"
 
 
