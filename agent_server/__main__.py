@@ -17,6 +17,7 @@ from agent_server.api.work_items import WorkItemServicer
 from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversations
 from agent_server.context.gathering import Gatherer
+from agent_server.context.recall import Recall
 from agent_server.direct.loop import DirectEngine
 from agent_server.direct.tool_calls import ToolCaller
 from agent_server.readiness import Readiness
@@ -50,6 +51,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
         enter = stack.enter_async_context
         store = await enter(connect(settings.session_store_address, settings))
         tool_host = await enter(connect(settings.tool_host_address, settings))
+        memory = await enter(connect(settings.memory_service_address, settings))
         commits = await enter(CommitStream(store).running())
         feed = await enter(EventFeed(store, settings.stream_heartbeat_seconds).running())
         directory = Directory(RemoteDirectory(store))
@@ -58,7 +60,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
         images = Images(store)
         capacity = Capacity(lambda: runner.peers + 1)
         tools = ToolCaller(tool_host)
-        gatherers: list[Gatherer] = []
+        gatherers: list[Gatherer] = [Recall(memory)]
         direct = DirectEngine(models, tools, Conversations(store), capacity, images, gatherers)
         runner: Runner = Runner(
             store, commits, directory, {"direct": direct}, settings.max_active_runs

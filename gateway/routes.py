@@ -400,6 +400,13 @@ ROUTES = [
         required=("query",),
     ),
     Route(
+        "GET",
+        "/api/agent/memories/{memory_id}",
+        _MEMORIES["GetMemory"],
+        "Read a memory.",
+        body_field="memory",
+    ),
+    Route(
         "DELETE",
         "/api/agent/memories/{memory_id}",
         _MEMORIES["DeleteMemory"],

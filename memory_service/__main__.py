@@ -2,8 +2,6 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from backstay.internal.memory.v1 import run_memories_pb2
-from backstay.memory.v1 import memories_pb2
 from backstay.shared.directory import Directory, RemoteDirectory
 from backstay.shared.process import run_service
 from backstay.shared.rpc.channel import connect
@@ -11,8 +9,7 @@ from backstay.shared.rpc.server import serve_grpc
 from backstay.shared.settings import MemoryServiceSettings
 from backstay.shared.storage.setup import open_storage
 from memory_service.deliveries import delivering
-from memory_service.memories import MemoryServicer
-from memory_service.run_memories import RunMemoryServicer
+from memory_service.memories.assembly import open_memories
 from memory_service.search import open_index
 
 
@@ -24,7 +21,7 @@ async def serving(settings: MemoryServiceSettings) -> AsyncIterator[None]:
         AsyncExitStack() as parts,
     ):
         directory = Directory(RemoteDirectory(store))
-        index = await parts.enter_async_context(  # noqa: F841
+        index = await parts.enter_async_context(
             open_index(settings, database, keyring, directory, store)
         )
 
@@ -32,12 +29,13 @@ async def serving(settings: MemoryServiceSettings) -> AsyncIterator[None]:
             await directory.refresh()
             await database.fetch("SELECT")
 
-        memories = MemoryServicer(database, keyring)
+        memories = await parts.enter_async_context(
+            open_memories(settings, database, keyring, directory, store, index)
+        )
         servicers = {
-            memories_pb2.DESCRIPTOR: memories,
-            run_memories_pb2.DESCRIPTOR: RunMemoryServicer(directory, memories),
+            **memories.servicers,
         }
-        await parts.enter_async_context(delivering(store, erasers=[]))
+        await parts.enter_async_context(delivering(store, erasers=[memories.erase]))
         async with serve_grpc(
             settings, directory, servicers, grace_seconds=settings.drain_seconds, probe=probe
         ):

@@ -3,7 +3,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 
-from backstay.internal.tools.v1 import tools_pb2
+from backstay.internal.tools.v1 import adapters_pb2, tools_pb2
 from backstay.shared.directory import Directory, RemoteDirectory
 from backstay.shared.limits import MIB
 from backstay.shared.network.connections import Connections
@@ -13,6 +13,7 @@ from backstay.shared.rpc.server import serve_grpc
 from backstay.shared.settings import ToolHostSettings
 from backstay.shared.store.commits import CommitStream
 from backstay.shared.store.heartbeat import Heartbeat
+from tool_host.adapters import AdapterServicer
 from tool_host.commands import Commands
 from tool_host.compatibility import Compatibility
 from tool_host.reloading import LiveProject, ProjectFiles
@@ -39,7 +40,10 @@ async def serving(settings: ToolHostSettings, files: ProjectFiles) -> AsyncItera
         tools = ToolServicer(
             project.current, directory, commands, connections, compatibility, memory
         )
-        servicers = {tools_pb2.DESCRIPTOR: tools}
+        servicers = {
+            tools_pb2.DESCRIPTOR: tools,
+            adapters_pb2.DESCRIPTOR: AdapterServicer(project.current, directory),
+        }
         # A call that is cut off is asked again: a query reruns, and a command gives its receipt.
         async with serve_grpc(
             settings, directory, servicers, grace_seconds=2, max_message_bytes=16 * MIB

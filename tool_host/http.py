@@ -27,6 +27,11 @@ class CallClient:
         self._loop = asyncio.get_running_loop()
         self._client: httpx.Client | httpx.AsyncClient | None = None
 
+    @property
+    def blocking_loop(self) -> asyncio.AbstractEventLoop | None:
+        """The loop that does the waiting for a `def` tool. None for an `async def` one."""
+        return None if self._is_async else self._loop
+
     def __call__(self) -> httpx.Client | httpx.AsyncClient:
         if self._client is None or self._client.is_closed:
             policies = [Policy(allowed) for allowed in dict.fromkeys(self._allowlists)]

@@ -9,13 +9,14 @@ import msgspec
 from pydantic_core import to_jsonable_python
 
 from backstay.errors import BackstayError, Code
-from backstay.internal.store.v1.log_pb2 import RunPrepared
+from backstay.internal.store.v1.log_pb2 import RunPrepared, SourceUse
 from backstay.sdk import Prepared, ToolContext, ToolError
 from backstay.shared import tracing
 from backstay.shared.limits import MAX_PROMPT_BYTES
 from backstay.shared.logs import log
 from backstay.shared.project.prompts import Hook
 from backstay.shared.release import Operation, is_template
+from backstay.shared.sources import CASE, case_ref
 from tool_host.containment import contained
 from tool_host.execution import as_utf8
 from tool_host.sources import as_citations, listing
@@ -44,7 +45,12 @@ async def prepare(
         instructions=_within_limit(instructions),
         prompt=_within_limit(prompt),
         sources=as_citations(made.sources),
+        uses=_case_uses(operation, made.case_id),
     )
+
+
+def _case_uses(operation: Operation, case_id: str | None) -> list[SourceUse]:
+    return [SourceUse(source=case_ref(operation.key, case_id), reason=CASE)] if case_id else []
 
 
 async def _run_hook(operation: Operation, hook: Hook, value: Any, context: ToolContext) -> Prepared:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from agent_server.context.turn import Turn
 from backstay.internal.store.v1.forgetting_pb2 import ReadLiveSourcesResponse
 from backstay.internal.store.v1.log_pb2 import Event, SourceRef, SourceUse, ToolResult
-from backstay.shared.sources import ERASED_RESULT, refs_of
+from backstay.shared.sources import CASE, ERASED_RESULT, refs_of
 
 _NO_ANSWER = "(This answer is left out, since a source that it may repeat has been withdrawn.)"
 _NO_CORRECTION = "That answer did not fit the schema. Answer again, with only JSON that fits it."
@@ -46,6 +46,7 @@ class Holdings:
 
     def __init__(self, loaded: ReadLiveSourcesResponse | None = None) -> None:
         self.live: dict[Held, int] = {}  # Each with the start of the turn that first used it.
+        self.cases: list[Held] = []
         # The tenant's latest invalidation when the store last vouched for them, and those since.
         self.checked_at = 0
         self.unchecked: list[Held] = []
@@ -72,6 +73,8 @@ class Holdings:
             for held in held_in(use):
                 if held not in self.live:
                     self.unchecked.append(held)
+                    if held.kind == CASE:
+                        self.cases.append(held)
                     self.expires_at = min(self.expires_at, held.expires_at)
                     self.permissions.update(held.permissions)
                     self.scopes.update(held.scopes)

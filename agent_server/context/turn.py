@@ -29,7 +29,7 @@ from backstay.internal.store.v1.log_pb2 import (
 from backstay.shared.models import RequestedCall, assistant_message, tool_message, user_message
 from backstay.shared.models.images import with_images, without_images
 from backstay.shared.screening import USUAL_SCREEN, Field, Findings, Screen
-from backstay.shared.sources import uses_in
+from backstay.shared.sources import CASE, case_id_in, uses_in
 
 # Servers refuse a user message straight after another, or after a tool result.
 _NO_ANSWER = assistant_message("(That turn ended before I had answered.)")
@@ -62,6 +62,7 @@ class Turn:
         self.rejected_answers = 0
         self.waiting_steers: list[str] = []
         self.prepared: RunPrepared | None = None
+        self.case = ""  # The id of the source that stands for its case.
         self.passages: list[Quoted] | None = None  # None until they have been gathered.
         self.sources: list[Citation] = []
         self.uses: list[SourceUse] = []  # Until the holdings take them.
@@ -101,6 +102,10 @@ class Turn:
         """The user's message as the model gets it, before the data policy."""
         prepared = self.prepared
         return prepared.prompt if prepared and prepared.HasField("prompt") else self.message
+
+    @property
+    def case_id(self) -> str:
+        return case_id_in(self.case)
 
     @property
     def citable(self) -> list[Citation]:
@@ -251,6 +256,7 @@ class Turn:
     def _add_prepared(self, prepared: RunPrepared) -> None:
         self._origins[0] = ("prompt", "", prepared.uses)
         self.prepared = prepared
+        self.case = next((use.source.id for use in prepared.uses if use.source.kind == CASE), "")
         self.sources += prepared.sources
         if prepared.HasField("prompt"):
             if len(self._messages) == 1:  # The message that it replaces will not be sent.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from agent_server.capacity import Capacity
+from agent_server.context.cases import withhold_other_cases
 from agent_server.context.conversations import Conversation, Conversations
 from agent_server.context.gathering import Gatherer, gather
 from agent_server.context.holdings import Withheld
@@ -69,6 +70,7 @@ class DirectEngine:
 
         if run.operation.needs_preparing and turn.prepared is None:
             await self._tools.prepare(run, turn)
+        await withhold_other_cases(run, conversation)
         await gather(self._gatherers, run, turn)
 
         may_summarize = True

@@ -118,7 +118,9 @@ class ToolCaller:
         self, run: ActiveRun, turn: Turn, call: ToolCall, renewing: asyncio.Lock
     ) -> None:
         whole = call.HasField("arguments_json")
-        result = await self._call_with_grant(run, call, renewing) if whole else _NOT_AN_OBJECT
+        result: ToolResult | None = _NOT_AN_OBJECT
+        if whole:
+            result = await self._call_with_grant(run, call, renewing, turn.case_id)
         if result is None:  # It waits for a person, and stays open.
             return
         completed = log_pb2.ToolCompleted(
@@ -129,22 +131,22 @@ class ToolCaller:
         turn.apply(event)
 
     async def _call_with_grant(
-        self, run: ActiveRun, call: ToolCall, renewing: asyncio.Lock
+        self, run: ActiveRun, call: ToolCall, renewing: asyncio.Lock, case_id: str = ""
     ) -> ToolResult | None:
         """A grant runs out during a long wait for a tool host. Sibling calls share the next."""
         for _ in range(_MOST_RENEWALS):
             grant = run.log.grant
             try:
-                return await self._call(call, grant)
+                return await self._call(call, grant, case_id)
             except BackstayError as refusal:
                 if refusal.code != Code.GRANT_EXPIRED:
                     raise
             async with renewing:
                 if run.log.grant == grant:
                     await run.confirm_authority()
-        return await self._call(call, run.log.grant)
+        return await self._call(call, run.log.grant, case_id)
 
-    async def _call(self, call: ToolCall, grant: bytes) -> ToolResult | None:
+    async def _call(self, call: ToolCall, grant: bytes, case_id: str) -> ToolResult | None:
         """Asking again is safe: the store gives a command leave to start only once."""
         request = Call(
             grant=grant,
@@ -152,6 +154,7 @@ class ToolCaller:
             tool_key=call.tool_key,
             arguments_json=call.arguments_json,
             traceparent=tracing.traceparent(),
+            case_id=case_id,
         )
 
         async def ask() -> tools_pb2.Answer | None:

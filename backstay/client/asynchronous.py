@@ -15,6 +15,7 @@ from backstay.client import (
     calls,
     contexts,
     identities,
+    memories,
     sessions,
     usage,
     workflows,
@@ -199,10 +200,11 @@ class AsyncClient(BaseClient[grpc.aio.Channel]):
     list_entitlements = _paged(identities.list_entitlements)
     delete_entitlement = _unary(identities.delete_entitlement)
     list_deployments = _paged(calls.list_deployments)
-    create_memory = _unary(calls.create_memory)
-    list_memories = _paged(calls.list_memories)
-    search_memories = _unary(calls.search_memories)
-    delete_memory = _unary(calls.delete_memory)
+    create_memory = _unary(memories.create_memory)
+    get_memory = _unary(memories.get_memory)
+    list_memories = _paged(memories.list_memories)
+    search_memories = _unary(memories.search_memories)
+    delete_memory = _unary(memories.delete_memory)
 
     async def start(
         self,

@@ -24,18 +24,14 @@ from backstay.client.records import (
     Decision,
     Deployment,
     IfBusy,
-    Memory,
-    MemoryKind,
     NewActor,
     ProjectStatus,
     Release,
     RunInfo,
-    SearchResult,
     Steering,
     WorkItem,
 )
 from backstay.errors import BackstayError, Code
-from backstay.memory.v1 import memories_pb2
 from backstay.statuses import from_message
 
 T = TypeVar("T")
@@ -205,29 +201,6 @@ def update_actor(
 def list_deployments(*, page_size: int | None = None) -> Call[Page[Deployment]]:
     """Iterates over the model servers by name, with their readiness and load."""
     return _listing(deployments_pb2.ListDeploymentsRequest, "deployments", limit=page_size)
-
-
-def create_memory(text: str, *, kind: MemoryKind = "user-preference") -> Call[str]:
-    """Stores a memory, and gives its id. The same kind and text give the same id."""
-    request = build(memories_pb2.CreateMemoryRequest, kind=kind, text=text)
-    return Call(request, attrgetter("memory_id"))
-
-
-def list_memories(*, page_size: int | None = None) -> Call[Page[Memory]]:
-    """Iterates over the caller's memories, newest first, fetching a page at a time."""
-    return _listing(memories_pb2.ListMemoriesRequest, "memories", limit=page_size)
-
-
-def search_memories(query: str, *, limit: int | None = None) -> Call[list[SearchResult]]:
-    """Finds the caller's memories that share words with the query, best first."""
-    request = build(memories_pb2.SearchMemoriesRequest, query=query, limit=limit)
-    return Call(request, lambda response: list(map(convert, response.results)))
-
-
-def delete_memory(memory_id: str) -> Call[None]:
-    """Erases a memory."""
-    request = build(memories_pb2.DeleteMemoryRequest, memory_id=memory_id)
-    return Call(request, lambda _: None, already_done=Code.NOT_FOUND)
 
 
 def _key_or_new(idempotency_key: str | None) -> str:

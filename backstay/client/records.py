@@ -11,7 +11,6 @@ from typing import Any, Literal
 from backstay.admin.v1 import actors_pb2, deployments_pb2, releases_pb2
 from backstay.agent.v1 import artifacts_pb2, events_pb2, runs_pb2, work_items_pb2
 from backstay.client.mirrors import mirrors
-from backstay.memory.v1 import memories_pb2
 
 RunStatus = Literal[
     "accepted",
@@ -25,7 +24,6 @@ RunStatus = Literal[
 ]
 IfBusy = Literal["queue", "reject", "interrupt"]
 UsageSource = Literal["provider-reported", "estimated", "unknown"]
-MemoryKind = Literal["user-preference"]
 WorkItemKind = Literal["approval", "unknown-outcome", "question"]
 Decision = Literal["approved", "rejected", "happened", "retry", "fail", "answered"]
 NodeState = Literal[
@@ -208,20 +206,3 @@ class Deployment:
     max_concurrent_requests: int | None
     active_requests: int
     waiting_requests: int
-
-
-@mirrors(memories_pb2.Memory)
-class Memory:
-    memory_id: str
-    kind: MemoryKind | Literal["unknown"]
-    text: str
-    created_at: datetime
-
-
-@mirrors(memories_pb2.SearchResult)
-class SearchResult:
-    """A higher score is better. Scores compare only within one search."""
-
-    memory_id: str
-    text: str
-    score: float

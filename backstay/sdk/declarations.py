@@ -40,6 +40,7 @@ class DeclaredModule:
     origin: Origin
     name: str
     tools: list[DeclaredTool] = field(default_factory=list)
+    adapters: list[tuple[Any, Origin]] = field(default_factory=list)
     operations: list[DeclaredOperation] = field(default_factory=list)
 
 

@@ -120,6 +120,15 @@ class Module:
         fields = {"idempotent": idempotent, "approval": approval, "permission": permission}
         return self._tool(Origin.of_caller(), "command", function, {**fields, **access})
 
+    def adapter(self, function: F, /) -> F:
+        """Declare the function of `(ObjectRef, Reader)` that vouches for the module's objects.
+
+        It is asked at each read of a memory that rests on one. It returns True, or what the object
+        says now, and anything else leaves the memory out.
+        """
+        self.declared.adapters.append((function, Origin.of_caller()))
+        return function
+
     def operation(
         self,
         name: str,
@@ -138,6 +147,7 @@ class Module:
         prepare: Callable[..., Any] | None = None,
         prepare_network: Sequence[str] = (),
         prepare_timeout_seconds: float = 30,
+        recall: bool = False,
         max_images: int | None = None,
         max_input_bytes: int | None = None,
         max_output_bytes: int | None = None,
@@ -166,6 +176,7 @@ class Module:
             prepare: A function of `(input)` or `(input, context)` that returns `Prepared`.
             prepare_network: The hosts that its `context.http` may reach.
             prepare_timeout_seconds: How long the hook may take.
+            recall: Whether each run is shown the actor's memories that fit its message.
             max_images: Lets the input have `images`: up to this many `{"artifactId": ...}`.
             max_input_bytes: The most that the input's JSON may take, without its spacing.
             max_output_bytes: The most that one answer of the model may take.
@@ -192,6 +203,7 @@ class Module:
             "prepare": prepare,
             "prepare_network": prepare_network,
             "prepare_timeout_seconds": prepare_timeout_seconds,
+            "recall": recall,
             "max_images": max_images,
             "max_input_bytes": max_input_bytes,
             "max_output_bytes": max_output_bytes,

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from backstay.sdk.memory import checked_case_id
+
 _LONGEST = {"id": 100, "title": 500, "url": 2000, "locator": 500}
 _MOST_SOURCES = 100
 
@@ -55,16 +57,20 @@ class Prepared:
         prompt: Takes the place of the operation's, or of the user's message.
         variables: JSON values for the operation's templates, beside `input`.
         sources: What the model may cite.
+        case_id: The business case that the run is about. Without one it has no case memory.
     """
 
     instructions: str | None = None
     prompt: str | None = None
     variables: Mapping[str, Any] = field(default_factory=dict)
     sources: Sequence[Source] = ()
+    case_id: str | None = None
 
     def __post_init__(self) -> None:
         if not all(isinstance(text, str | None) for text in (self.instructions, self.prompt)):
             raise TypeError("`instructions` and `prompt` are text.")
+        if self.case_id is not None:
+            checked_case_id(self.case_id)
         if "input" in self.variables:
             raise ValueError("The variable `input` is the run's input. Choose another name.")
         object.__setattr__(self, "sources", _checked(self.sources))

@@ -150,12 +150,15 @@ class Guard:
         if licence and tenant.entitled_until.get(licence, 0) <= time.time():
             return Code.LICENSE_NOT_ALLOWED, f"The tenant has no current entitlement {licence}."
         feature = feature_of(declared)
-        if (
-            feature in tenant.features_off
-            or feature in self.roster.tenant(ALL_TENANTS).features_off
-        ):
+        if self.is_off(actor.tenant, feature):
             return Code.OPERATION_DISABLED, f"The feature {feature} is switched off."
         return None
+
+    def is_off(self, tenant: str, feature: str) -> bool:
+        return (
+            feature in self.roster.tenant(tenant).features_off
+            or feature in self.roster.tenant(ALL_TENANTS).features_off
+        )
 
     def _is_disabled(self, actor: Actor) -> bool:
         return actor.disabled or self.roster.tenant(actor.tenant).disabled

@@ -109,6 +109,7 @@ class Operation(Struct, frozen=True, kw_only=True):
     prepare: str | None = None  # The name of its hook.
     prepare_network: tuple[str, ...] = ()  # Where the HTTP client of its hook may go.
     prepare_timeout_seconds: float = 30
+    recall: bool = False  # Its runs are shown the actor's memories that fit their message.
     max_images: int = 0  # Above 0, the input may have `images`.
     max_input_bytes: int = MAX_REQUEST_BYTES
     max_output_bytes: int | None = None  # None is whatever a model may answer.

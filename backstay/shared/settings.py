@@ -107,6 +107,7 @@ class ToolHostSettings(StoreClientSettings):
 
 class MemoryServiceSettings(StoreClientSettings, StorageSettings):
     tool_host_address: str
+    max_memory_bytes_per_actor: PositiveInt = 256 * MIB
 
 
 class SessionStoreSettings(ServiceSettings, StorageSettings):

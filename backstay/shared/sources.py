@@ -9,6 +9,8 @@ MEMORY = "memory"
 DOCUMENT = "document"
 KNOWLEDGE_BASE = "knowledge-base"
 ARTIFACT = "artifact"
+# The business case that a run's `prepare` hook named.
+CASE = "case"
 # Never used by a run. Its deletion tells each service to erase all that is the actor's.
 ACTOR = "actor"
 
@@ -32,6 +34,15 @@ def uses_in(event: Event) -> Sequence[SourceUse]:
 
 def image_uses(artifact_ids: Sequence[str]) -> list[SourceUse]:
     return [SourceUse(source=SourceRef(kind=ARTIFACT, id=i), reason="image") for i in artifact_ids]
+
+
+def case_ref(operation_key: str, case_id: str) -> SourceRef:
+    """It holds the module's name, since two modules may number their cases alike."""
+    return SourceRef(kind=CASE, id=f"{operation_key.partition('.')[0]}:{case_id}")
+
+
+def case_id_in(case: str) -> str:
+    return case.partition(":")[2]
 
 
 def refs_of(use: SourceUse) -> list[SourceRef]:

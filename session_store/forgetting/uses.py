@@ -28,10 +28,10 @@ WITH RECURSIVE {lineage("$1")}, withheld AS MATERIALIZED (
     FROM lineage, LATERAL (SELECT * FROM session_store.withholdings {_INHERITED}) AS found
 )
 SELECT ARRAY(
-    SELECT (kind, source_id, version, permissions, scopes, expires_at, min(since))
+    SELECT (kind, source_id, version, reason, permissions, scopes, expires_at, min(since))
     FROM lineage, LATERAL (SELECT * FROM session_store.uses {_INHERITED}) AS found
     WHERE NOT sequence <@ sequences
-    GROUP BY kind, source_id, version, permissions, scopes, expires_at
+    GROUP BY kind, source_id, version, reason, permissions, scopes, expires_at
 ), ARRAY(SELECT unnest(ARRAY[lower(span), upper(span)]) FROM unnest(sequences) AS span)
 FROM withheld
 """
@@ -63,9 +63,10 @@ def use_rows(ledger: Ledger) -> dict[Table, list[Row]]:
 async def read_live(database: Database, session_id: str) -> ReadLiveSourcesResponse:
     ((rows, bounds),) = await database.fetch(_READ_LIVE, session_id)
     live = ReadLiveSourcesResponse(withheld_bounds=bounds)
-    for kind, source_id, version, permissions, scopes, expires_at, since in rows:
+    for kind, source_id, version, reason, permissions, scopes, expires_at, since in rows:
         use = SourceUse(
             source=SourceRef(kind=kind, id=source_id, version=version),
+            reason=reason,
             permissions=permissions.split(),
             scopes=scopes.split(),
             expires_at=expires_at.timestamp() if expires_at else 0,

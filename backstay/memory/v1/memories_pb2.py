@@ -25,35 +25,45 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!backstay/memory/v1/memories.proto\x12\x12\x62\x61\x63kstay.memory.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x87\x01\n\x06Memory\x12\x11\n\tmemory_id\x18\x01 \x01(\t\x12,\n\x04kind\x18\x02 \x01(\x0e\x32\x1e.backstay.memory.v1.MemoryKind\x12\x0c\n\x04text\x18\x03 \x01(\t\x12.\n\ncreated_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"Q\n\x13\x43reateMemoryRequest\x12,\n\x04kind\x18\x01 \x01(\x0e\x32\x1e.backstay.memory.v1.MemoryKind\x12\x0c\n\x04text\x18\x02 \x01(\t\")\n\x14\x43reateMemoryResponse\x12\x11\n\tmemory_id\x18\x01 \x01(\t\"S\n\x13ListMemoriesRequest\x12\x12\n\x05limit\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x13\n\x06\x63ursor\x18\x02 \x01(\tH\x01\x88\x01\x01\x42\x08\n\x06_limitB\t\n\x07_cursor\"n\n\x14ListMemoriesResponse\x12,\n\x08memories\x18\x01 \x03(\x0b\x32\x1a.backstay.memory.v1.Memory\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"D\n\x15SearchMemoriesRequest\x12\r\n\x05query\x18\x01 \x01(\t\x12\x12\n\x05limit\x18\x02 \x01(\rH\x00\x88\x01\x01\x42\x08\n\x06_limit\"K\n\x16SearchMemoriesResponse\x12\x31\n\x07results\x18\x01 \x03(\x0b\x32 .backstay.memory.v1.SearchResult\">\n\x0cSearchResult\x12\x11\n\tmemory_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\r\n\x05score\x18\x03 \x01(\x01\"(\n\x13\x44\x65leteMemoryRequest\x12\x11\n\tmemory_id\x18\x01 \x01(\t\"\x16\n\x14\x44\x65leteMemoryResponse*J\n\nMemoryKind\x12\x1b\n\x17MEMORY_KIND_UNSPECIFIED\x10\x00\x12\x1f\n\x1bMEMORY_KIND_USER_PREFERENCE\x10\x01\x32\xa1\x03\n\rMemoryService\x12\x61\n\x0c\x43reateMemory\x12\'.backstay.memory.v1.CreateMemoryRequest\x1a(.backstay.memory.v1.CreateMemoryResponse\x12\x61\n\x0cListMemories\x12\'.backstay.memory.v1.ListMemoriesRequest\x1a(.backstay.memory.v1.ListMemoriesResponse\x12g\n\x0eSearchMemories\x12).backstay.memory.v1.SearchMemoriesRequest\x1a*.backstay.memory.v1.SearchMemoriesResponse\x12\x61\n\x0c\x44\x65leteMemory\x12\'.backstay.memory.v1.DeleteMemoryRequest\x1a(.backstay.memory.v1.DeleteMemoryResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!backstay/memory/v1/memories.proto\x12\x12\x62\x61\x63kstay.memory.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"J\n\x0cMemorySource\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x14\n\x07version\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\n\n\x08_version\"\xf9\x03\n\x06Memory\x12\x11\n\tmemory_id\x18\x01 \x01(\t\x12,\n\x04kind\x18\x02 \x01(\x0e\x32\x1e.backstay.memory.v1.MemoryKind\x12\x0c\n\x04text\x18\x03 \x01(\t\x12.\n\ncreated_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\x05scope\x18Z \x01(\x0e\x32\x1f.backstay.memory.v1.MemoryScope\x12\x17\n\nsession_id\x18[ \x01(\tH\x00\x88\x01\x01\x12\x14\n\x07\x63\x61se_id\x18\\ \x01(\tH\x01\x88\x01\x01\x12\x11\n\tsensitive\x18] \x01(\x08\x12.\n\nexpires_at\x18^ \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x35\n\x06review\x18_ \x01(\x0e\x32 .backstay.memory.v1.MemoryReviewH\x02\x88\x01\x01\x12\x13\n\x06module\x18` \x01(\tH\x03\x88\x01\x01\x12\x13\n\x06run_id\x18\x61 \x01(\tH\x04\x88\x01\x01\x12\x31\n\x07sources\x18\x62 \x03(\x0b\x32 .backstay.memory.v1.MemorySourceB\r\n\x0b_session_idB\n\n\x08_case_idB\t\n\x07_reviewB\t\n\x07_moduleB\t\n\x07_run_id\"{\n\x13\x43reateMemoryRequest\x12,\n\x04kind\x18\x01 \x01(\x0e\x32\x1e.backstay.memory.v1.MemoryKind\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x18\n\x0bttl_seconds\x18Z \x01(\x01H\x00\x88\x01\x01\x42\x0e\n\x0c_ttl_seconds\")\n\x14\x43reateMemoryResponse\x12\x11\n\tmemory_id\x18\x01 \x01(\t\"%\n\x10GetMemoryRequest\x12\x11\n\tmemory_id\x18\x01 \x01(\t\"?\n\x11GetMemoryResponse\x12*\n\x06memory\x18\x01 \x01(\x0b\x32\x1a.backstay.memory.v1.Memory\"S\n\x13ListMemoriesRequest\x12\x12\n\x05limit\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x13\n\x06\x63ursor\x18\x02 \x01(\tH\x01\x88\x01\x01\x42\x08\n\x06_limitB\t\n\x07_cursor\"n\n\x14ListMemoriesResponse\x12,\n\x08memories\x18\x01 \x03(\x0b\x32\x1a.backstay.memory.v1.Memory\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"D\n\x15SearchMemoriesRequest\x12\r\n\x05query\x18\x01 \x01(\t\x12\x12\n\x05limit\x18\x02 \x01(\rH\x00\x88\x01\x01\x42\x08\n\x06_limit\"K\n\x16SearchMemoriesResponse\x12\x31\n\x07results\x18\x01 \x03(\x0b\x32 .backstay.memory.v1.SearchResult\">\n\x0cSearchResult\x12\x11\n\tmemory_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\r\n\x05score\x18\x03 \x01(\x01\"(\n\x13\x44\x65leteMemoryRequest\x12\x11\n\tmemory_id\x18\x01 \x01(\t\"\x16\n\x14\x44\x65leteMemoryResponse*\xcb\x01\n\nMemoryKind\x12\x1b\n\x17MEMORY_KIND_UNSPECIFIED\x10\x00\x12\x1f\n\x1bMEMORY_KIND_USER_PREFERENCE\x10\x01\x12\x1f\n\x1bMEMORY_KIND_WORKING_CONTEXT\x10\x02\x12\x1f\n\x1bMEMORY_KIND_SESSION_SUMMARY\x10\x03\x12\x1e\n\x1aMEMORY_KIND_CASE_CANDIDATE\x10\x04\x12\x1d\n\x19MEMORY_KIND_VERIFIED_FACT\x10\x05*t\n\x0bMemoryScope\x12\x1c\n\x18MEMORY_SCOPE_UNSPECIFIED\x10\x00\x12\x16\n\x12MEMORY_SCOPE_ACTOR\x10\x01\x12\x18\n\x14MEMORY_SCOPE_SESSION\x10\x02\x12\x15\n\x11MEMORY_SCOPE_CASE\x10\x03*d\n\x0cMemoryReview\x12\x1d\n\x19MEMORY_REVIEW_UNSPECIFIED\x10\x00\x12\x19\n\x15MEMORY_REVIEW_PENDING\x10\x01\x12\x1a\n\x16MEMORY_REVIEW_REJECTED\x10\x02\x32\xfb\x03\n\rMemoryService\x12\x61\n\x0c\x43reateMemory\x12\'.backstay.memory.v1.CreateMemoryRequest\x1a(.backstay.memory.v1.CreateMemoryResponse\x12X\n\tGetMemory\x12$.backstay.memory.v1.GetMemoryRequest\x1a%.backstay.memory.v1.GetMemoryResponse\x12\x61\n\x0cListMemories\x12\'.backstay.memory.v1.ListMemoriesRequest\x1a(.backstay.memory.v1.ListMemoriesResponse\x12g\n\x0eSearchMemories\x12).backstay.memory.v1.SearchMemoriesRequest\x1a*.backstay.memory.v1.SearchMemoriesResponse\x12\x61\n\x0c\x44\x65leteMemory\x12\'.backstay.memory.v1.DeleteMemoryRequest\x1a(.backstay.memory.v1.DeleteMemoryResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.memory.v1.memories_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_MEMORYKIND']._serialized_start=828
-  _globals['_MEMORYKIND']._serialized_end=902
-  _globals['_MEMORY']._serialized_start=91
-  _globals['_MEMORY']._serialized_end=226
-  _globals['_CREATEMEMORYREQUEST']._serialized_start=228
-  _globals['_CREATEMEMORYREQUEST']._serialized_end=309
-  _globals['_CREATEMEMORYRESPONSE']._serialized_start=311
-  _globals['_CREATEMEMORYRESPONSE']._serialized_end=352
-  _globals['_LISTMEMORIESREQUEST']._serialized_start=354
-  _globals['_LISTMEMORIESREQUEST']._serialized_end=437
-  _globals['_LISTMEMORIESRESPONSE']._serialized_start=439
-  _globals['_LISTMEMORIESRESPONSE']._serialized_end=549
-  _globals['_SEARCHMEMORIESREQUEST']._serialized_start=551
-  _globals['_SEARCHMEMORIESREQUEST']._serialized_end=619
-  _globals['_SEARCHMEMORIESRESPONSE']._serialized_start=621
-  _globals['_SEARCHMEMORIESRESPONSE']._serialized_end=696
-  _globals['_SEARCHRESULT']._serialized_start=698
-  _globals['_SEARCHRESULT']._serialized_end=760
-  _globals['_DELETEMEMORYREQUEST']._serialized_start=762
-  _globals['_DELETEMEMORYREQUEST']._serialized_end=802
-  _globals['_DELETEMEMORYRESPONSE']._serialized_start=804
-  _globals['_DELETEMEMORYRESPONSE']._serialized_end=826
-  _globals['_MEMORYSERVICE']._serialized_start=905
-  _globals['_MEMORYSERVICE']._serialized_end=1322
+  _globals['_MEMORYKIND']._serialized_start=1421
+  _globals['_MEMORYKIND']._serialized_end=1624
+  _globals['_MEMORYSCOPE']._serialized_start=1626
+  _globals['_MEMORYSCOPE']._serialized_end=1742
+  _globals['_MEMORYREVIEW']._serialized_start=1744
+  _globals['_MEMORYREVIEW']._serialized_end=1844
+  _globals['_MEMORYSOURCE']._serialized_start=90
+  _globals['_MEMORYSOURCE']._serialized_end=164
+  _globals['_MEMORY']._serialized_start=167
+  _globals['_MEMORY']._serialized_end=672
+  _globals['_CREATEMEMORYREQUEST']._serialized_start=674
+  _globals['_CREATEMEMORYREQUEST']._serialized_end=797
+  _globals['_CREATEMEMORYRESPONSE']._serialized_start=799
+  _globals['_CREATEMEMORYRESPONSE']._serialized_end=840
+  _globals['_GETMEMORYREQUEST']._serialized_start=842
+  _globals['_GETMEMORYREQUEST']._serialized_end=879
+  _globals['_GETMEMORYRESPONSE']._serialized_start=881
+  _globals['_GETMEMORYRESPONSE']._serialized_end=944
+  _globals['_LISTMEMORIESREQUEST']._serialized_start=946
+  _globals['_LISTMEMORIESREQUEST']._serialized_end=1029
+  _globals['_LISTMEMORIESRESPONSE']._serialized_start=1031
+  _globals['_LISTMEMORIESRESPONSE']._serialized_end=1141
+  _globals['_SEARCHMEMORIESREQUEST']._serialized_start=1143
+  _globals['_SEARCHMEMORIESREQUEST']._serialized_end=1211
+  _globals['_SEARCHMEMORIESRESPONSE']._serialized_start=1213
+  _globals['_SEARCHMEMORIESRESPONSE']._serialized_end=1288
+  _globals['_SEARCHRESULT']._serialized_start=1290
+  _globals['_SEARCHRESULT']._serialized_end=1352
+  _globals['_DELETEMEMORYREQUEST']._serialized_start=1354
+  _globals['_DELETEMEMORYREQUEST']._serialized_end=1394
+  _globals['_DELETEMEMORYRESPONSE']._serialized_start=1396
+  _globals['_DELETEMEMORYRESPONSE']._serialized_end=1418
+  _globals['_MEMORYSERVICE']._serialized_start=1847
+  _globals['_MEMORYSERVICE']._serialized_end=2354
 # @@protoc_insertion_point(module_scope)

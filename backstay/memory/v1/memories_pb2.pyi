@@ -29,14 +29,98 @@ class _MemoryKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_MemoryKind
     MEMORY_KIND_UNSPECIFIED: _MemoryKind.ValueType  # 0
     MEMORY_KIND_USER_PREFERENCE: _MemoryKind.ValueType  # 1
     """How the actor likes things done."""
+    MEMORY_KIND_WORKING_CONTEXT: _MemoryKind.ValueType  # 2
+    """Material for one session, kept for 24 hours at most."""
+    MEMORY_KIND_SESSION_SUMMARY: _MemoryKind.ValueType  # 3
+    """What stands in for a session's older turns."""
+    MEMORY_KIND_CASE_CANDIDATE: _MemoryKind.ValueType  # 4
+    """A claim about a case, which nobody has verified."""
+    MEMORY_KIND_VERIFIED_FACT: _MemoryKind.ValueType  # 5
+    """A reference to a module's object, for which the module vouches at each read."""
 
 class MemoryKind(_MemoryKind, metaclass=_MemoryKindEnumTypeWrapper):
-    """What a memory is about."""
+    """What a memory is. It never changes."""
 
 MEMORY_KIND_UNSPECIFIED: MemoryKind.ValueType  # 0
 MEMORY_KIND_USER_PREFERENCE: MemoryKind.ValueType  # 1
 """How the actor likes things done."""
+MEMORY_KIND_WORKING_CONTEXT: MemoryKind.ValueType  # 2
+"""Material for one session, kept for 24 hours at most."""
+MEMORY_KIND_SESSION_SUMMARY: MemoryKind.ValueType  # 3
+"""What stands in for a session's older turns."""
+MEMORY_KIND_CASE_CANDIDATE: MemoryKind.ValueType  # 4
+"""A claim about a case, which nobody has verified."""
+MEMORY_KIND_VERIFIED_FACT: MemoryKind.ValueType  # 5
+"""A reference to a module's object, for which the module vouches at each read."""
 Global___MemoryKind: _TypeAlias = MemoryKind  # noqa: Y015
+
+class _MemoryScope:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _MemoryScopeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_MemoryScope.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    MEMORY_SCOPE_UNSPECIFIED: _MemoryScope.ValueType  # 0
+    MEMORY_SCOPE_ACTOR: _MemoryScope.ValueType  # 1
+    MEMORY_SCOPE_SESSION: _MemoryScope.ValueType  # 2
+    MEMORY_SCOPE_CASE: _MemoryScope.ValueType  # 3
+
+class MemoryScope(_MemoryScope, metaclass=_MemoryScopeEnumTypeWrapper):
+    """Which of its actor's runs may be shown a memory."""
+
+MEMORY_SCOPE_UNSPECIFIED: MemoryScope.ValueType  # 0
+MEMORY_SCOPE_ACTOR: MemoryScope.ValueType  # 1
+MEMORY_SCOPE_SESSION: MemoryScope.ValueType  # 2
+MEMORY_SCOPE_CASE: MemoryScope.ValueType  # 3
+Global___MemoryScope: _TypeAlias = MemoryScope  # noqa: Y015
+
+class _MemoryReview:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _MemoryReviewEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_MemoryReview.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    MEMORY_REVIEW_UNSPECIFIED: _MemoryReview.ValueType  # 0
+    MEMORY_REVIEW_PENDING: _MemoryReview.ValueType  # 1
+    MEMORY_REVIEW_REJECTED: _MemoryReview.ValueType  # 2
+    """No run is shown it."""
+
+class MemoryReview(_MemoryReview, metaclass=_MemoryReviewEnumTypeWrapper):
+    """Where a candidate stands. Verifying it makes another memory."""
+
+MEMORY_REVIEW_UNSPECIFIED: MemoryReview.ValueType  # 0
+MEMORY_REVIEW_PENDING: MemoryReview.ValueType  # 1
+MEMORY_REVIEW_REJECTED: MemoryReview.ValueType  # 2
+"""No run is shown it."""
+Global___MemoryReview: _TypeAlias = MemoryReview  # noqa: Y015
+
+@_typing.final
+class MemorySource(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    kind: _builtins.str
+    """`session`, `memory`, `document`, `knowledge-base`, `artifact`, or a module's `<module>.<name>`."""
+    id: _builtins.str
+    version: _builtins.str
+    def __init__(
+        self,
+        *,
+        kind: _builtins.str = ...,
+        id: _builtins.str = ...,
+        version: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_version", b"_version", "version", b"version"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_version", b"_version", "id", b"id", "kind", b"kind", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__version: _TypeAlias = _typing.Literal["version"]  # noqa: Y015
+    _WhichOneofArgType__version: _TypeAlias = _typing.Literal["_version", b"_version"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__version) -> _WhichOneofReturnType__version | None: ...
+
+Global___MemorySource: _TypeAlias = MemorySource  # noqa: Y015
 
 @_typing.final
 class Memory(_message.Message):
@@ -46,11 +130,39 @@ class Memory(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
     CREATED_AT_FIELD_NUMBER: _builtins.int
+    SCOPE_FIELD_NUMBER: _builtins.int
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    CASE_ID_FIELD_NUMBER: _builtins.int
+    SENSITIVE_FIELD_NUMBER: _builtins.int
+    EXPIRES_AT_FIELD_NUMBER: _builtins.int
+    REVIEW_FIELD_NUMBER: _builtins.int
+    MODULE_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    SOURCES_FIELD_NUMBER: _builtins.int
     memory_id: _builtins.str
     kind: Global___MemoryKind.ValueType
     text: _builtins.str
+    scope: Global___MemoryScope.ValueType
+    session_id: _builtins.str
+    case_id: _builtins.str
+    sensitive: _builtins.bool
+    """It comes from a sensitive run, so only sensitive operations are shown it."""
+    review: Global___MemoryReview.ValueType
+    """Only a candidate has one."""
+    module: _builtins.str
+    """The module that wrote it, if one did."""
+    run_id: _builtins.str
+    """The run that saved it, if one did."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def expires_at(self) -> _timestamp_pb2.Timestamp:
+        """Absent for never."""
+
+    @_builtins.property
+    def sources(self) -> _containers.RepeatedCompositeFieldContainer[Global___MemorySource]:
+        """All that it was made from. To forget any of them is to forget it."""
+
     def __init__(
         self,
         *,
@@ -58,12 +170,40 @@ class Memory(_message.Message):
         kind: Global___MemoryKind.ValueType = ...,
         text: _builtins.str = ...,
         created_at: _timestamp_pb2.Timestamp | None = ...,
+        scope: Global___MemoryScope.ValueType = ...,
+        session_id: _builtins.str | None = ...,
+        case_id: _builtins.str | None = ...,
+        sensitive: _builtins.bool = ...,
+        expires_at: _timestamp_pb2.Timestamp | None = ...,
+        review: Global___MemoryReview.ValueType | None = ...,
+        module: _builtins.str | None = ...,
+        run_id: _builtins.str | None = ...,
+        sources: _abc.Iterable[Global___MemorySource] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_case_id", b"_case_id", "_module", b"_module", "_review", b"_review", "_run_id", b"_run_id", "_session_id", b"_session_id", "case_id", b"case_id", "created_at", b"created_at", "expires_at", b"expires_at", "module", b"module", "review", b"review", "run_id", b"run_id", "session_id", b"session_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["created_at", b"created_at", "kind", b"kind", "memory_id", b"memory_id", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_case_id", b"_case_id", "_module", b"_module", "_review", b"_review", "_run_id", b"_run_id", "_session_id", b"_session_id", "case_id", b"case_id", "created_at", b"created_at", "expires_at", b"expires_at", "kind", b"kind", "memory_id", b"memory_id", "module", b"module", "review", b"review", "run_id", b"run_id", "scope", b"scope", "sensitive", b"sensitive", "session_id", b"session_id", "sources", b"sources", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__case_id: _TypeAlias = _typing.Literal["case_id"]  # noqa: Y015
+    _WhichOneofArgType__case_id: _TypeAlias = _typing.Literal["_case_id", b"_case_id"]  # noqa: Y015
+    _WhichOneofReturnType__module: _TypeAlias = _typing.Literal["module"]  # noqa: Y015
+    _WhichOneofArgType__module: _TypeAlias = _typing.Literal["_module", b"_module"]  # noqa: Y015
+    _WhichOneofReturnType__review: _TypeAlias = _typing.Literal["review"]  # noqa: Y015
+    _WhichOneofArgType__review: _TypeAlias = _typing.Literal["_review", b"_review"]  # noqa: Y015
+    _WhichOneofReturnType__run_id: _TypeAlias = _typing.Literal["run_id"]  # noqa: Y015
+    _WhichOneofArgType__run_id: _TypeAlias = _typing.Literal["_run_id", b"_run_id"]  # noqa: Y015
+    _WhichOneofReturnType__session_id: _TypeAlias = _typing.Literal["session_id"]  # noqa: Y015
+    _WhichOneofArgType__session_id: _TypeAlias = _typing.Literal["_session_id", b"_session_id"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__case_id) -> _WhichOneofReturnType__case_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__module) -> _WhichOneofReturnType__module | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__review) -> _WhichOneofReturnType__review | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__run_id) -> _WhichOneofReturnType__run_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__session_id) -> _WhichOneofReturnType__session_id | None: ...
 
 Global___Memory: _TypeAlias = Memory  # noqa: Y015
 
@@ -73,21 +213,27 @@ class CreateMemoryRequest(_message.Message):
 
     KIND_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
+    TTL_SECONDS_FIELD_NUMBER: _builtins.int
     kind: Global___MemoryKind.ValueType
-    """Required."""
+    """Required, and USER_PREFERENCE."""
     text: _builtins.str
     """Not blank, and at most 16 KiB of UTF-8."""
+    ttl_seconds: _builtins.float
+    """Above 0, and at most ten years. The default is to keep it until it is deleted."""
     def __init__(
         self,
         *,
         kind: Global___MemoryKind.ValueType = ...,
         text: _builtins.str = ...,
+        ttl_seconds: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds", "ttl_seconds", b"ttl_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds", "kind", b"kind", "text", b"text", "ttl_seconds", b"ttl_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__ttl_seconds: _TypeAlias = _typing.Literal["ttl_seconds"]  # noqa: Y015
+    _WhichOneofArgType__ttl_seconds: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ttl_seconds) -> _WhichOneofReturnType__ttl_seconds | None: ...
 
 Global___CreateMemoryRequest: _TypeAlias = CreateMemoryRequest  # noqa: Y015
 
@@ -109,6 +255,45 @@ class CreateMemoryResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CreateMemoryResponse: _TypeAlias = CreateMemoryResponse  # noqa: Y015
+
+@_typing.final
+class GetMemoryRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEMORY_ID_FIELD_NUMBER: _builtins.int
+    memory_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        memory_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["memory_id", b"memory_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetMemoryRequest: _TypeAlias = GetMemoryRequest  # noqa: Y015
+
+@_typing.final
+class GetMemoryResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEMORY_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def memory(self) -> Global___Memory: ...
+    def __init__(
+        self,
+        *,
+        memory: Global___Memory | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["memory", b"memory"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["memory", b"memory"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetMemoryResponse: _TypeAlias = GetMemoryResponse  # noqa: Y015
 
 @_typing.final
 class ListMemoriesRequest(_message.Message):

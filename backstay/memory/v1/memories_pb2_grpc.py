@@ -43,6 +43,11 @@ class MemoryServiceStub:
                 request_serializer=backstay_dot_memory_dot_v1_dot_memories__pb2.CreateMemoryRequest.SerializeToString,
                 response_deserializer=backstay_dot_memory_dot_v1_dot_memories__pb2.CreateMemoryResponse.FromString,
                 _registered_method=True)
+        self.GetMemory = channel.unary_unary(
+                '/backstay.memory.v1.MemoryService/GetMemory',
+                request_serializer=backstay_dot_memory_dot_v1_dot_memories__pb2.GetMemoryRequest.SerializeToString,
+                response_deserializer=backstay_dot_memory_dot_v1_dot_memories__pb2.GetMemoryResponse.FromString,
+                _registered_method=True)
         self.ListMemories = channel.unary_unary(
                 '/backstay.memory.v1.MemoryService/ListMemories',
                 request_serializer=backstay_dot_memory_dot_v1_dot_memories__pb2.ListMemoriesRequest.SerializeToString,
@@ -68,29 +73,37 @@ class MemoryServiceServicer:
     """
 
     def CreateMemory(self, request, context):
-        """Stores a memory. A repeat of the same kind and text returns the first one's id.
+        """Stores a preference. A repeat, whatever its case, spacing and punctuation, returns the first
+        one's id and sets its expiry anew.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetMemory(self, request, context):
+        """Reads a memory.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListMemories(self, request, context):
-        """Lists the caller's memories, newest first.
+        """Lists the caller's memories, newest first. A page that is not the last may be short.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def SearchMemories(self, request, context):
-        """Finds the caller's memories that share words with a query, best first. It sees every write
-        that has returned.
+        """Finds the caller's memories that fit a query, best first. It sees every write that has
+        returned.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DeleteMemory(self, request, context):
-        """Erases a memory and its search terms. A repeat is NOT_FOUND.
+        """Forgets a memory, and all that was derived from it. A repeat is NOT_FOUND.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -103,6 +116,11 @@ def add_MemoryServiceServicer_to_server(servicer, server):
                     servicer.CreateMemory,
                     request_deserializer=backstay_dot_memory_dot_v1_dot_memories__pb2.CreateMemoryRequest.FromString,
                     response_serializer=backstay_dot_memory_dot_v1_dot_memories__pb2.CreateMemoryResponse.SerializeToString,
+            ),
+            'GetMemory': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetMemory,
+                    request_deserializer=backstay_dot_memory_dot_v1_dot_memories__pb2.GetMemoryRequest.FromString,
+                    response_serializer=backstay_dot_memory_dot_v1_dot_memories__pb2.GetMemoryResponse.SerializeToString,
             ),
             'ListMemories': grpc.unary_unary_rpc_method_handler(
                     servicer.ListMemories,
@@ -151,6 +169,33 @@ class MemoryService:
             '/backstay.memory.v1.MemoryService/CreateMemory',
             backstay_dot_memory_dot_v1_dot_memories__pb2.CreateMemoryRequest.SerializeToString,
             backstay_dot_memory_dot_v1_dot_memories__pb2.CreateMemoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetMemory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.memory.v1.MemoryService/GetMemory',
+            backstay_dot_memory_dot_v1_dot_memories__pb2.GetMemoryRequest.SerializeToString,
+            backstay_dot_memory_dot_v1_dot_memories__pb2.GetMemoryResponse.FromString,
             options,
             channel_credentials,
             insecure,

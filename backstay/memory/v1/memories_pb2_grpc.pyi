@@ -38,15 +38,19 @@ class MemoryServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> MemoryServiceAsyncStub: ...
     CreateMemory: _grpc.UnaryUnaryMultiCallable[_memories_pb2.CreateMemoryRequest, _memories_pb2.CreateMemoryResponse]
-    """Stores a memory. A repeat of the same kind and text returns the first one's id."""
+    """Stores a preference. A repeat, whatever its case, spacing and punctuation, returns the first
+    one's id and sets its expiry anew.
+    """
+    GetMemory: _grpc.UnaryUnaryMultiCallable[_memories_pb2.GetMemoryRequest, _memories_pb2.GetMemoryResponse]
+    """Reads a memory."""
     ListMemories: _grpc.UnaryUnaryMultiCallable[_memories_pb2.ListMemoriesRequest, _memories_pb2.ListMemoriesResponse]
-    """Lists the caller's memories, newest first."""
+    """Lists the caller's memories, newest first. A page that is not the last may be short."""
     SearchMemories: _grpc.UnaryUnaryMultiCallable[_memories_pb2.SearchMemoriesRequest, _memories_pb2.SearchMemoriesResponse]
-    """Finds the caller's memories that share words with a query, best first. It sees every write
-    that has returned.
+    """Finds the caller's memories that fit a query, best first. It sees every write that has
+    returned.
     """
     DeleteMemory: _grpc.UnaryUnaryMultiCallable[_memories_pb2.DeleteMemoryRequest, _memories_pb2.DeleteMemoryResponse]
-    """Erases a memory and its search terms. A repeat is NOT_FOUND."""
+    """Forgets a memory, and all that was derived from it. A repeat is NOT_FOUND."""
 
 @_typing.type_check_only
 class MemoryServiceAsyncStub(MemoryServiceStub):
@@ -58,15 +62,19 @@ class MemoryServiceAsyncStub(MemoryServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateMemory: _aio.UnaryUnaryMultiCallable[_memories_pb2.CreateMemoryRequest, _memories_pb2.CreateMemoryResponse]  # type: ignore[assignment]
-    """Stores a memory. A repeat of the same kind and text returns the first one's id."""
+    """Stores a preference. A repeat, whatever its case, spacing and punctuation, returns the first
+    one's id and sets its expiry anew.
+    """
+    GetMemory: _aio.UnaryUnaryMultiCallable[_memories_pb2.GetMemoryRequest, _memories_pb2.GetMemoryResponse]  # type: ignore[assignment]
+    """Reads a memory."""
     ListMemories: _aio.UnaryUnaryMultiCallable[_memories_pb2.ListMemoriesRequest, _memories_pb2.ListMemoriesResponse]  # type: ignore[assignment]
-    """Lists the caller's memories, newest first."""
+    """Lists the caller's memories, newest first. A page that is not the last may be short."""
     SearchMemories: _aio.UnaryUnaryMultiCallable[_memories_pb2.SearchMemoriesRequest, _memories_pb2.SearchMemoriesResponse]  # type: ignore[assignment]
-    """Finds the caller's memories that share words with a query, best first. It sees every write
-    that has returned.
+    """Finds the caller's memories that fit a query, best first. It sees every write that has
+    returned.
     """
     DeleteMemory: _aio.UnaryUnaryMultiCallable[_memories_pb2.DeleteMemoryRequest, _memories_pb2.DeleteMemoryResponse]  # type: ignore[assignment]
-    """Erases a memory and its search terms. A repeat is NOT_FOUND."""
+    """Forgets a memory, and all that was derived from it. A repeat is NOT_FOUND."""
 
 class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keeps each actor's own memories. Served by the memory service.
@@ -81,7 +89,17 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _memories_pb2.CreateMemoryRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_memories_pb2.CreateMemoryResponse, _abc.Awaitable[_memories_pb2.CreateMemoryResponse]]:
-        """Stores a memory. A repeat of the same kind and text returns the first one's id."""
+        """Stores a preference. A repeat, whatever its case, spacing and punctuation, returns the first
+        one's id and sets its expiry anew.
+        """
+
+    @_abc_1.abstractmethod
+    def GetMemory(
+        self,
+        request: _memories_pb2.GetMemoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memories_pb2.GetMemoryResponse, _abc.Awaitable[_memories_pb2.GetMemoryResponse]]:
+        """Reads a memory."""
 
     @_abc_1.abstractmethod
     def ListMemories(
@@ -89,7 +107,7 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _memories_pb2.ListMemoriesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_memories_pb2.ListMemoriesResponse, _abc.Awaitable[_memories_pb2.ListMemoriesResponse]]:
-        """Lists the caller's memories, newest first."""
+        """Lists the caller's memories, newest first. A page that is not the last may be short."""
 
     @_abc_1.abstractmethod
     def SearchMemories(
@@ -97,8 +115,8 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _memories_pb2.SearchMemoriesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_memories_pb2.SearchMemoriesResponse, _abc.Awaitable[_memories_pb2.SearchMemoriesResponse]]:
-        """Finds the caller's memories that share words with a query, best first. It sees every write
-        that has returned.
+        """Finds the caller's memories that fit a query, best first. It sees every write that has
+        returned.
         """
 
     @_abc_1.abstractmethod
@@ -107,6 +125,6 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _memories_pb2.DeleteMemoryRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_memories_pb2.DeleteMemoryResponse, _abc.Awaitable[_memories_pb2.DeleteMemoryResponse]]:
-        """Erases a memory and its search terms. A repeat is NOT_FOUND."""
+        """Forgets a memory, and all that was derived from it. A repeat is NOT_FOUND."""
 
 def add_MemoryServiceServicer_to_server(servicer: MemoryServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -10,7 +10,10 @@ from importlib import import_module
 from backstay.sdk.declarations import DeclaredTool
 
 # The file that declares each, by its key.
-BUILT_IN_TOOLS: dict[str, str] = {}
+BUILT_IN_TOOLS: dict[str, str] = {
+    "system.save_memory": "backstay.shared.built_in.memories",
+    "system.search_memories": "backstay.shared.built_in.memories",
+}
 
 
 def declaration_of(key: str) -> DeclaredTool:

@@ -1,6 +1,6 @@
 """Finds the project's modules, and gives those in Python and those in YAML one form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ class FoundModule:
     place: Place
     tools: list[tuple[DeclaredTool, Place]]
     operations: list[tuple[Any, Any, Place]]  # The name, and the fields.
+    adapters: list[tuple[Any, Place]] = field(default_factory=list, kw_only=True)
 
 
 def find_modules(directory: Path, problems: Problems) -> tuple[list[FoundModule], bool]:
@@ -64,6 +65,7 @@ def _from_python(module: DeclaredModule, problems: Problems) -> FoundModule:
             (each.name, each.fields, problems.place(*each.origin).called(f"`{each.name}`"))
             for each in module.operations
         ],
+        adapters=[(function, problems.place(*origin)) for function, origin in module.adapters],
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from backstay.sdk import ToolContext
+from backstay.sdk import Reader, ToolContext
 from backstay.shared.pointers import overlap
 from backstay.shared.project.handlers import callable_form
 from backstay.shared.project.problems import Place
@@ -22,14 +22,14 @@ class Hook:
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> "Hook":
-        return cls(*callable_form(function), _takes(function, 2))
+        return cls(*callable_form(function), takes(function, 2))
 
-    def bind(self, value: Any, context: ToolContext) -> Callable[[], Any]:
+    def bind(self, value: Any, context: ToolContext | Reader) -> Callable[[], Any]:
         return partial(self._function, value, *([context] if self._takes_context else []))
 
 
 def hook_name(value: Any, place: Place) -> str | None:
-    if callable(value) and (_takes(value, 1) or _takes(value, 2)):
+    if callable(value) and (takes(value, 1) or takes(value, 2)):
         return str(getattr(value, "__name__", type(value).__name__))
     place.report(
         "`prepare` is not a function of the input. "
@@ -69,7 +69,7 @@ def _check(source: str, operation: Operation, place: Place) -> None:
             pointer_into(operation.input)(pointer, place)
 
 
-def _takes(function: Callable[..., Any], count: int) -> bool:
+def takes(function: Callable[..., Any], count: int) -> bool:
     try:
         inspect.signature(function).bind(*[None] * count)
     except (TypeError, ValueError):

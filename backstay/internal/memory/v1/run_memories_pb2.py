@@ -24,19 +24,32 @@ _sym_db = _symbol_database.Default()
 
 from backstay.internal.memory.v1 import askers_pb2 as backstay_dot_internal_dot_memory_dot_v1_dot_askers__pb2
 from backstay.internal.store.v1 import log_pb2 as backstay_dot_internal_dot_store_dot_v1_dot_log__pb2
+from backstay.memory.v1 import memories_pb2 as backstay_dot_memory_dot_v1_dot_memories__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n.backstay/internal/memory/v1/run_memories.proto\x12\x1b\x62\x61\x63kstay.internal.memory.v1\x1a(backstay/internal/memory/v1/askers.proto\x1a$backstay/internal/store/v1/log.proto\"\x8a\x01\n\x12KeepSummaryRequest\x12\x31\n\x05\x61sker\x18\x01 \x01(\x0b\x32\".backstay.internal.memory.v1.Asker\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x33\n\x04uses\x18\x03 \x03(\x0b\x32%.backstay.internal.store.v1.SourceUse\"I\n\x13KeepSummaryResponse\x12\x32\n\x03use\x18\x01 \x01(\x0b\x32%.backstay.internal.store.v1.SourceUse2\x84\x01\n\x10RunMemoryService\x12p\n\x0bKeepSummary\x12/.backstay.internal.memory.v1.KeepSummaryRequest\x1a\x30.backstay.internal.memory.v1.KeepSummaryResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n.backstay/internal/memory/v1/run_memories.proto\x12\x1b\x62\x61\x63kstay.internal.memory.v1\x1a(backstay/internal/memory/v1/askers.proto\x1a$backstay/internal/store/v1/log.proto\x1a!backstay/memory/v1/memories.proto\"j\n\x15RecallMemoriesRequest\x12\x31\n\x05\x61sker\x18\x01 \x01(\x0b\x32\".backstay.internal.memory.v1.Asker\x12\r\n\x05query\x18\x02 \x01(\t\x12\x0f\n\x07\x62y_tool\x18\x03 \x01(\x08\"O\n\x16RecallMemoriesResponse\x12\x35\n\x08passages\x18\x01 \x03(\x0b\x32#.backstay.internal.store.v1.Passage\"\x85\x02\n\x11SaveMemoryRequest\x12\x31\n\x05\x61sker\x18\x01 \x01(\x0b\x32\".backstay.internal.memory.v1.Asker\x12,\n\x04kind\x18\x02 \x01(\x0e\x32\x1e.backstay.memory.v1.MemoryKind\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x18\n\x0bttl_seconds\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x0e\n\x06module\x18\x05 \x01(\t\x12\x0f\n\x07\x62y_hook\x18\x06 \x01(\x08\x12\x36\n\x07objects\x18\x07 \x03(\x0b\x32%.backstay.internal.store.v1.SourceRefB\x0e\n\x0c_ttl_seconds\"X\n\x12SaveMemoryResponse\x12\x32\n\x03use\x18\x01 \x01(\x0b\x32%.backstay.internal.store.v1.SourceUse\x12\x0e\n\x06repeat\x18\x02 \x01(\x08\"n\n\x16RejectCandidateRequest\x12\x31\n\x05\x61sker\x18\x01 \x01(\x0b\x32\".backstay.internal.memory.v1.Asker\x12\x0e\n\x06module\x18\x02 \x01(\t\x12\x11\n\tmemory_id\x18\x03 \x01(\t\"\x19\n\x17RejectCandidateResponse\"U\n\x12KeepSummaryRequest\x12\x31\n\x05\x61sker\x18\x01 \x01(\x0b\x32\".backstay.internal.memory.v1.Asker\x12\x0c\n\x04text\x18\x02 \x01(\t\"I\n\x13KeepSummaryResponse\x12\x32\n\x03use\x18\x01 \x01(\x0b\x32%.backstay.internal.store.v1.SourceUse2\xec\x03\n\x10RunMemoryService\x12y\n\x0eRecallMemories\x12\x32.backstay.internal.memory.v1.RecallMemoriesRequest\x1a\x33.backstay.internal.memory.v1.RecallMemoriesResponse\x12m\n\nSaveMemory\x12..backstay.internal.memory.v1.SaveMemoryRequest\x1a/.backstay.internal.memory.v1.SaveMemoryResponse\x12|\n\x0fRejectCandidate\x12\x33.backstay.internal.memory.v1.RejectCandidateRequest\x1a\x34.backstay.internal.memory.v1.RejectCandidateResponse\x12p\n\x0bKeepSummary\x12/.backstay.internal.memory.v1.KeepSummaryRequest\x1a\x30.backstay.internal.memory.v1.KeepSummaryResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.internal.memory.v1.run_memories_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_KEEPSUMMARYREQUEST']._serialized_start=160
-  _globals['_KEEPSUMMARYREQUEST']._serialized_end=298
-  _globals['_KEEPSUMMARYRESPONSE']._serialized_start=300
-  _globals['_KEEPSUMMARYRESPONSE']._serialized_end=373
-  _globals['_RUNMEMORYSERVICE']._serialized_start=376
-  _globals['_RUNMEMORYSERVICE']._serialized_end=508
+  _globals['_RECALLMEMORIESREQUEST']._serialized_start=194
+  _globals['_RECALLMEMORIESREQUEST']._serialized_end=300
+  _globals['_RECALLMEMORIESRESPONSE']._serialized_start=302
+  _globals['_RECALLMEMORIESRESPONSE']._serialized_end=381
+  _globals['_SAVEMEMORYREQUEST']._serialized_start=384
+  _globals['_SAVEMEMORYREQUEST']._serialized_end=645
+  _globals['_SAVEMEMORYRESPONSE']._serialized_start=647
+  _globals['_SAVEMEMORYRESPONSE']._serialized_end=735
+  _globals['_REJECTCANDIDATEREQUEST']._serialized_start=737
+  _globals['_REJECTCANDIDATEREQUEST']._serialized_end=847
+  _globals['_REJECTCANDIDATERESPONSE']._serialized_start=849
+  _globals['_REJECTCANDIDATERESPONSE']._serialized_end=874
+  _globals['_KEEPSUMMARYREQUEST']._serialized_start=876
+  _globals['_KEEPSUMMARYREQUEST']._serialized_end=961
+  _globals['_KEEPSUMMARYRESPONSE']._serialized_start=963
+  _globals['_KEEPSUMMARYRESPONSE']._serialized_end=1036
+  _globals['_RUNMEMORYSERVICE']._serialized_start=1039
+  _globals['_RUNMEMORYSERVICE']._serialized_end=1531
 # @@protoc_insertion_point(module_scope)

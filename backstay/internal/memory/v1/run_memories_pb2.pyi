@@ -5,6 +5,7 @@ isort:skip_file
 
 from backstay.internal.memory.v1 import askers_pb2 as _askers_pb2
 from backstay.internal.store.v1 import log_pb2 as _log_pb2
+from backstay.memory.v1 import memories_pb2 as _memories_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -21,30 +22,185 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
-class KeepSummaryRequest(_message.Message):
+class RecallMemoriesRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ASKER_FIELD_NUMBER: _builtins.int
+    QUERY_FIELD_NUMBER: _builtins.int
+    BY_TOOL_FIELD_NUMBER: _builtins.int
+    query: _builtins.str
+    """At most 16 KiB of it counts."""
+    by_tool: _builtins.bool
+    """The model asked, and not the gather step."""
+    @_builtins.property
+    def asker(self) -> _askers_pb2.Asker: ...
+    def __init__(
+        self,
+        *,
+        asker: _askers_pb2.Asker | None = ...,
+        query: _builtins.str = ...,
+        by_tool: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["asker", b"asker"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asker", b"asker", "by_tool", b"by_tool", "query", b"query"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecallMemoriesRequest: _TypeAlias = RecallMemoriesRequest  # noqa: Y015
+
+@_typing.final
+class RecallMemoriesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PASSAGES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def passages(self) -> _containers.RepeatedCompositeFieldContainer[_log_pb2.Passage]:
+        """Best first."""
+
+    def __init__(
+        self,
+        *,
+        passages: _abc.Iterable[_log_pb2.Passage] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["passages", b"passages"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecallMemoriesResponse: _TypeAlias = RecallMemoriesResponse  # noqa: Y015
+
+@_typing.final
+class SaveMemoryRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ASKER_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
-    USES_FIELD_NUMBER: _builtins.int
+    TTL_SECONDS_FIELD_NUMBER: _builtins.int
+    MODULE_FIELD_NUMBER: _builtins.int
+    BY_HOOK_FIELD_NUMBER: _builtins.int
+    OBJECTS_FIELD_NUMBER: _builtins.int
+    kind: _memories_pb2.MemoryKind.ValueType
+    """Any but a summary."""
     text: _builtins.str
-    """At most 16 KiB of it is kept."""
+    ttl_seconds: _builtins.float
+    module: _builtins.str
+    """Whose code is writing. Empty for the model."""
+    by_hook: _builtins.bool
+    """It comes from a `prepare` hook, which has seen nothing of the conversation."""
     @_builtins.property
     def asker(self) -> _askers_pb2.Asker: ...
     @_builtins.property
-    def uses(self) -> _containers.RepeatedCompositeFieldContainer[_log_pb2.SourceUse]:
-        """The sources in what was summarised. To forget any of them is to forget the summary."""
+    def objects(self) -> _containers.RepeatedCompositeFieldContainer[_log_pb2.SourceRef]:
+        """The module's own, for a candidate or a verified fact."""
 
     def __init__(
         self,
         *,
         asker: _askers_pb2.Asker | None = ...,
+        kind: _memories_pb2.MemoryKind.ValueType = ...,
         text: _builtins.str = ...,
-        uses: _abc.Iterable[_log_pb2.SourceUse] | None = ...,
+        ttl_seconds: _builtins.float | None = ...,
+        module: _builtins.str = ...,
+        by_hook: _builtins.bool = ...,
+        objects: _abc.Iterable[_log_pb2.SourceRef] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds", "asker", b"asker", "ttl_seconds", b"ttl_seconds"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds", "asker", b"asker", "by_hook", b"by_hook", "kind", b"kind", "module", b"module", "objects", b"objects", "text", b"text", "ttl_seconds", b"ttl_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__ttl_seconds: _TypeAlias = _typing.Literal["ttl_seconds"]  # noqa: Y015
+    _WhichOneofArgType__ttl_seconds: _TypeAlias = _typing.Literal["_ttl_seconds", b"_ttl_seconds"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ttl_seconds) -> _WhichOneofReturnType__ttl_seconds | None: ...
+
+Global___SaveMemoryRequest: _TypeAlias = SaveMemoryRequest  # noqa: Y015
+
+@_typing.final
+class SaveMemoryResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    USE_FIELD_NUMBER: _builtins.int
+    REPEAT_FIELD_NUMBER: _builtins.int
+    repeat: _builtins.bool
+    """Nothing new was stored, and the use is of the memory that already said it."""
+    @_builtins.property
+    def use(self) -> _log_pb2.SourceUse: ...
+    def __init__(
+        self,
+        *,
+        use: _log_pb2.SourceUse | None = ...,
+        repeat: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["use", b"use"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["repeat", b"repeat", "use", b"use"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SaveMemoryResponse: _TypeAlias = SaveMemoryResponse  # noqa: Y015
+
+@_typing.final
+class RejectCandidateRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ASKER_FIELD_NUMBER: _builtins.int
+    MODULE_FIELD_NUMBER: _builtins.int
+    MEMORY_ID_FIELD_NUMBER: _builtins.int
+    module: _builtins.str
+    memory_id: _builtins.str
+    @_builtins.property
+    def asker(self) -> _askers_pb2.Asker: ...
+    def __init__(
+        self,
+        *,
+        asker: _askers_pb2.Asker | None = ...,
+        module: _builtins.str = ...,
+        memory_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["asker", b"asker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asker", b"asker", "text", b"text", "uses", b"uses"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asker", b"asker", "memory_id", b"memory_id", "module", b"module"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RejectCandidateRequest: _TypeAlias = RejectCandidateRequest  # noqa: Y015
+
+@_typing.final
+class RejectCandidateResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RejectCandidateResponse: _TypeAlias = RejectCandidateResponse  # noqa: Y015
+
+@_typing.final
+class KeepSummaryRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ASKER_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """At most 16 KiB of it is kept."""
+    @_builtins.property
+    def asker(self) -> _askers_pb2.Asker: ...
+    def __init__(
+        self,
+        *,
+        asker: _askers_pb2.Asker | None = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["asker", b"asker"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asker", b"asker", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

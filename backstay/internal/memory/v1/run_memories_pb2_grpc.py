@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class RunMemoryServiceStub:
-    """Memory, as runs use it. Served by the memory service, and takes only the service token.
+    """Memory, as runs use it. Served by the memory service, and takes only the service token. Every
+    call may be repeated.
     """
 
     def __init__(self, channel):
@@ -35,6 +36,21 @@ class RunMemoryServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.RecallMemories = channel.unary_unary(
+                '/backstay.internal.memory.v1.RunMemoryService/RecallMemories',
+                request_serializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.RecallMemoriesRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.RecallMemoriesResponse.FromString,
+                _registered_method=True)
+        self.SaveMemory = channel.unary_unary(
+                '/backstay.internal.memory.v1.RunMemoryService/SaveMemory',
+                request_serializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.SaveMemoryRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.SaveMemoryResponse.FromString,
+                _registered_method=True)
+        self.RejectCandidate = channel.unary_unary(
+                '/backstay.internal.memory.v1.RunMemoryService/RejectCandidate',
+                request_serializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.RejectCandidateRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.RejectCandidateResponse.FromString,
+                _registered_method=True)
         self.KeepSummary = channel.unary_unary(
                 '/backstay.internal.memory.v1.RunMemoryService/KeepSummary',
                 request_serializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.KeepSummaryRequest.SerializeToString,
@@ -43,12 +59,35 @@ class RunMemoryServiceStub:
 
 
 class RunMemoryServiceServicer:
-    """Memory, as runs use it. Served by the memory service, and takes only the service token.
+    """Memory, as runs use it. Served by the memory service, and takes only the service token. Every
+    call may be repeated.
     """
+
+    def RecallMemories(self, request, context):
+        """Finds the best of the memories that the run may be shown.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SaveMemory(self, request, context):
+        """Stores a memory, derived from the session and from the sources that the store lists for it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RejectCandidate(self, request, context):
+        """Rejects one of a module's candidates in the run's case.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
     def KeepSummary(self, request, context):
         """Keeps a session's summary where its actor can see and delete it. A session has one, whose text
-        each call replaces, and whose id stays until it is forgotten.
+        each call replaces, and whose id stays until it is forgotten. It derives from all of the
+        session's sources.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -57,6 +96,21 @@ class RunMemoryServiceServicer:
 
 def add_RunMemoryServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'RecallMemories': grpc.unary_unary_rpc_method_handler(
+                    servicer.RecallMemories,
+                    request_deserializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.RecallMemoriesRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.RecallMemoriesResponse.SerializeToString,
+            ),
+            'SaveMemory': grpc.unary_unary_rpc_method_handler(
+                    servicer.SaveMemory,
+                    request_deserializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.SaveMemoryRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.SaveMemoryResponse.SerializeToString,
+            ),
+            'RejectCandidate': grpc.unary_unary_rpc_method_handler(
+                    servicer.RejectCandidate,
+                    request_deserializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.RejectCandidateRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.RejectCandidateResponse.SerializeToString,
+            ),
             'KeepSummary': grpc.unary_unary_rpc_method_handler(
                     servicer.KeepSummary,
                     request_deserializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.KeepSummaryRequest.FromString,
@@ -71,8 +125,90 @@ def add_RunMemoryServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class RunMemoryService:
-    """Memory, as runs use it. Served by the memory service, and takes only the service token.
+    """Memory, as runs use it. Served by the memory service, and takes only the service token. Every
+    call may be repeated.
     """
+
+    @staticmethod
+    def RecallMemories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.internal.memory.v1.RunMemoryService/RecallMemories',
+            backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.RecallMemoriesRequest.SerializeToString,
+            backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.RecallMemoriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SaveMemory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.internal.memory.v1.RunMemoryService/SaveMemory',
+            backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.SaveMemoryRequest.SerializeToString,
+            backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.SaveMemoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RejectCandidate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.internal.memory.v1.RunMemoryService/RejectCandidate',
+            backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.RejectCandidateRequest.SerializeToString,
+            backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.RejectCandidateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def KeepSummary(request,

@@ -27,29 +27,73 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class RunMemoryServiceStub:
-    """Memory, as runs use it. Served by the memory service, and takes only the service token."""
+    """Memory, as runs use it. Served by the memory service, and takes only the service token. Every
+    call may be repeated.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> RunMemoryServiceAsyncStub: ...
+    RecallMemories: _grpc.UnaryUnaryMultiCallable[_run_memories_pb2.RecallMemoriesRequest, _run_memories_pb2.RecallMemoriesResponse]
+    """Finds the best of the memories that the run may be shown."""
+    SaveMemory: _grpc.UnaryUnaryMultiCallable[_run_memories_pb2.SaveMemoryRequest, _run_memories_pb2.SaveMemoryResponse]
+    """Stores a memory, derived from the session and from the sources that the store lists for it."""
+    RejectCandidate: _grpc.UnaryUnaryMultiCallable[_run_memories_pb2.RejectCandidateRequest, _run_memories_pb2.RejectCandidateResponse]
+    """Rejects one of a module's candidates in the run's case."""
     KeepSummary: _grpc.UnaryUnaryMultiCallable[_run_memories_pb2.KeepSummaryRequest, _run_memories_pb2.KeepSummaryResponse]
     """Keeps a session's summary where its actor can see and delete it. A session has one, whose text
-    each call replaces, and whose id stays until it is forgotten.
+    each call replaces, and whose id stays until it is forgotten. It derives from all of the
+    session's sources.
     """
 
 @_typing.type_check_only
 class RunMemoryServiceAsyncStub(RunMemoryServiceStub):
-    """Memory, as runs use it. Served by the memory service, and takes only the service token."""
+    """Memory, as runs use it. Served by the memory service, and takes only the service token. Every
+    call may be repeated.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
+    RecallMemories: _aio.UnaryUnaryMultiCallable[_run_memories_pb2.RecallMemoriesRequest, _run_memories_pb2.RecallMemoriesResponse]  # type: ignore[assignment]
+    """Finds the best of the memories that the run may be shown."""
+    SaveMemory: _aio.UnaryUnaryMultiCallable[_run_memories_pb2.SaveMemoryRequest, _run_memories_pb2.SaveMemoryResponse]  # type: ignore[assignment]
+    """Stores a memory, derived from the session and from the sources that the store lists for it."""
+    RejectCandidate: _aio.UnaryUnaryMultiCallable[_run_memories_pb2.RejectCandidateRequest, _run_memories_pb2.RejectCandidateResponse]  # type: ignore[assignment]
+    """Rejects one of a module's candidates in the run's case."""
     KeepSummary: _aio.UnaryUnaryMultiCallable[_run_memories_pb2.KeepSummaryRequest, _run_memories_pb2.KeepSummaryResponse]  # type: ignore[assignment]
     """Keeps a session's summary where its actor can see and delete it. A session has one, whose text
-    each call replaces, and whose id stays until it is forgotten.
+    each call replaces, and whose id stays until it is forgotten. It derives from all of the
+    session's sources.
     """
 
 class RunMemoryServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Memory, as runs use it. Served by the memory service, and takes only the service token."""
+    """Memory, as runs use it. Served by the memory service, and takes only the service token. Every
+    call may be repeated.
+    """
+
+    @_abc_1.abstractmethod
+    def RecallMemories(
+        self,
+        request: _run_memories_pb2.RecallMemoriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_memories_pb2.RecallMemoriesResponse, _abc.Awaitable[_run_memories_pb2.RecallMemoriesResponse]]:
+        """Finds the best of the memories that the run may be shown."""
+
+    @_abc_1.abstractmethod
+    def SaveMemory(
+        self,
+        request: _run_memories_pb2.SaveMemoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_memories_pb2.SaveMemoryResponse, _abc.Awaitable[_run_memories_pb2.SaveMemoryResponse]]:
+        """Stores a memory, derived from the session and from the sources that the store lists for it."""
+
+    @_abc_1.abstractmethod
+    def RejectCandidate(
+        self,
+        request: _run_memories_pb2.RejectCandidateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_memories_pb2.RejectCandidateResponse, _abc.Awaitable[_run_memories_pb2.RejectCandidateResponse]]:
+        """Rejects one of a module's candidates in the run's case."""
 
     @_abc_1.abstractmethod
     def KeepSummary(
@@ -58,7 +102,8 @@ class RunMemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_run_memories_pb2.KeepSummaryResponse, _abc.Awaitable[_run_memories_pb2.KeepSummaryResponse]]:
         """Keeps a session's summary where its actor can see and delete it. A session has one, whose text
-        each call replaces, and whose id stays until it is forgotten.
+        each call replaces, and whose id stays until it is forgotten. It derives from all of the
+        session's sources.
         """
 
 def add_RunMemoryServiceServicer_to_server(servicer: RunMemoryServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -238,7 +238,7 @@ class LiveSource(_message.Message):
     """The first sequence of the turn that first used it."""
     @_builtins.property
     def use(self) -> _log_pb2.SourceUse:
-        """Without digest or reason. Each thing that it was derived from is listed as a source of its own."""
+        """Without its digest. Each thing that it was derived from is listed as a source of its own."""
 
     def __init__(
         self,

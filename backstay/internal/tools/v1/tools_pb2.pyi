@@ -76,6 +76,7 @@ class Call(_message.Message):
     ARGUMENTS_JSON_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
     TRACEPARENT_FIELD_NUMBER: _builtins.int
+    CASE_ID_FIELD_NUMBER: _builtins.int
     grant: _builtins.bytes
     """From the store: a SignedGrant. One that has run out is GRANT_EXPIRED, and another commit gives
     a fresh one.
@@ -86,6 +87,8 @@ class Call(_message.Message):
     number: _builtins.int
     """Unique on the stream."""
     traceparent: _builtins.str
+    case_id: _builtins.str
+    """What the run's `prepare` hook gave, if anything."""
     def __init__(
         self,
         *,
@@ -95,10 +98,11 @@ class Call(_message.Message):
         arguments_json: _builtins.bytes = ...,
         number: _builtins.int = ...,
         traceparent: _builtins.str = ...,
+        case_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments_json", b"arguments_json", "grant", b"grant", "number", b"number", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key", "traceparent", b"traceparent"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments_json", b"arguments_json", "case_id", b"case_id", "grant", b"grant", "number", b"number", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key", "traceparent", b"traceparent"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,1 @@
+"""Each actor's memories: how they are written, who may read them, and how they are forgotten."""

@@ -1,0 +1,75 @@
+"""How memories go. The tombstone comes first, so the outbox finishes whatever a crash leaves."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from backstay.agent.v1.sources_pb2 import (
+    INVALIDATION_REASON_DELETED,
+    INVALIDATION_REASON_EXPIRED,
+    INVALIDATION_REASON_SUPERSEDED,
+    Invalidation,
+    InvalidationReason,
+)
+from backstay.internal.store.v1.audit_pb2 import Action
+from backstay.internal.store.v1.log_pb2 import SourceRef
+from backstay.shared.ids import is_id
+from backstay.shared.sources import ACTOR, MEMORY
+from backstay.shared.store.forgetting import Forgetting
+from memory_service.memories.records import PENDING, Memory, Ref
+from memory_service.memories.rows import Rows
+
+
+class Eraser:
+    def __init__(self, rows: Rows, forgetting: Forgetting) -> None:
+        self._rows = rows
+        self._forgetting = forgetting
+
+    async def forget(
+        self,
+        tenant: str,
+        ids: Sequence[str],
+        reason: InvalidationReason.ValueType = INVALIDATION_REASON_DELETED,
+        *,
+        caused_by: str = "",
+        action: Action | None = None,
+    ) -> None:
+        sources = [SourceRef(kind=MEMORY, id=each) for each in ids]
+        await self._forgetting.invalidate(
+            tenant, sources, reason, caused_by=caused_by, action=action
+        )
+        await self._rows.remove(ids)
+
+    async def reject(self, candidate: Memory, action: Action) -> None:
+        """It leaves every context, and its row stays so that it is not proposed again."""
+        pending = SourceRef(kind=MEMORY, id=candidate.id, version=PENDING)
+        await self._forgetting.invalidate(
+            candidate.tenant, [pending], INVALIDATION_REASON_SUPERSEDED, action=action
+        )
+        await self._rows.rewrite(replace(candidate, rejected=True))
+
+    async def sweep(self) -> None:
+        while due := await self._rows.expired():
+            for tenant, ids in due.items():
+                await self.forget(tenant, ids, INVALIDATION_REASON_EXPIRED)
+
+    async def deliver(self, invalidation: Invalidation) -> None:
+        tenant, actor_id = invalidation.tenant, invalidation.actor_id
+        source = Ref(invalidation.kind, invalidation.source_id, invalidation.version)
+        if source.kind == ACTOR:  # Only the actor's own runs have used them, and those go too.
+            await self._rows.remove_all_of(tenant, source.id)
+            return
+        if source.kind == MEMORY and is_id(source.id):
+            await self._finish(tenant, source, actor_id)
+        while ids := await self._rows.derived_from(tenant, source, actor_id):
+            await self.forget(tenant, ids, caused_by=invalidation.invalidation_id)
+
+    async def _finish(self, tenant: str, source: Ref, actor_id: str) -> None:
+        owner = await self._rows.owner_of(tenant, source.id)
+        if owner is None or actor_id not in ("", owner):
+            return
+        if not source.version:
+            await self._rows.remove([source.id])
+        for memory in await self._rows.read(owner, [source.id]):
+            if memory.ref == source:
+                await self._rows.rewrite(replace(memory, rejected=True))
