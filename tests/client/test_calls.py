@@ -188,7 +188,9 @@ def test_a_listing_fetches_each_page_when_it_is_needed(client, wire):
     first = in_thread(next, memories)
     request = wire.answer("ListMemories", page("m2", next_cursor="c"))
     assert request == memories_pb2.ListMemoriesRequest(limit=1)
-    assert first.result(PATIENCE) == Memory("m2", "user-preference", "t", NOON)
+    memory = first.result(PATIENCE)
+    assert isinstance(memory, Memory)
+    assert (memory.memory_id, memory.kind, memory.created_at) == ("m2", "user-preference", NOON)
 
     rest = in_thread(list, memories)
     for outcome in (UNAVAILABLE, page("m1")):

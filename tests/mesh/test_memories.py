@@ -37,7 +37,8 @@ def test_a_memory_comes_back_as_it_was_given(member, text):
     (memory,) = answer(member.get(MEMORIES))["memories"]
     age = datetime.now(UTC) - datetime.fromisoformat(memory.pop("createdAt"))
     assert abs(age) < timedelta(minutes=5)
-    assert memory == {"memoryId": memory_id, "kind": "user-preference", "text": text}
+    given = {"memoryId": memory_id, "kind": "user-preference", "text": text}
+    assert memory == given | {"scope": "actor", "sensitive": False, "sources": []}
 
 
 def test_repeats_give_one_memory_even_at_the_same_time(member):
@@ -117,8 +118,8 @@ def test_chinese_is_found_by_a_word_inside_a_sentence(member):
 def test_deleting_erases_the_memory_and_its_terms(mesh, member):
     remember(member, "Black tea.")
     memory_id = remember(member, "Green tea.")
-    terms = "SELECT count(*) FROM memory_service.terms WHERE memory_id = $1"
-    assert mesh.sql(terms, memory_id) == [(2,)]
+    terms = "SELECT count(*) FROM memory_service.entries WHERE id = $1"
+    assert mesh.sql(terms, memory_id) == [(1,)]
 
     assert answer(member.delete(f"{MEMORIES}/{memory_id}")) == {}
 

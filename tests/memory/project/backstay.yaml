@@ -1,0 +1,10 @@
+deployments:
+  scripted:
+    endpoint: ${MODEL_URL}
+    model: scripted
+
+routes:
+  agent.fast: [scripted]
+
+roles:
+  member: ["desk.*", "annex.*"]
