@@ -12,6 +12,7 @@ from starlette.routing import Route
 from backstay.errors import BackstayError
 from backstay.shared import metrics, tracing
 from backstay.shared.rpc.channel import Peer
+from backstay.shared.rpc.relay import Relay
 from backstay.shared.store.artifacts import CONTENT_PATH
 from gateway import health, openapi
 from gateway.responses import error_response, json_response
@@ -29,10 +30,11 @@ def build_app(services: Mapping[str, Peer], streams: EventStreams) -> Starlette:
     async def describe(_: Request) -> Response:
         return json_response(document)
 
+    agents, memory = Relay(services["agent-server"]), Relay(services["memory-service"])
     routes = [Route(EVENTS_PATH, streams, methods=["GET"])]
     for route in ROUTES:
         is_memory = route.rpc.full_name.startswith("backstay.memory.")
-        service = services["memory-service" if is_memory else "agent-server"]
+        service = memory if is_memory else agents
         measured = _measured(f"{route.verb} {route.path}", endpoint(route, service))
         routes.append(Route(route.path, measured, methods=[route.verb]))
     transfers = Transfers(services["agent-server"], services["session-store"])

@@ -4,9 +4,11 @@ import asyncio
 import codecs
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
+from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -14,8 +16,9 @@ from starlette.responses import Response
 from backstay.errors import BackstayError, Code
 from backstay.shared.json_input import too_deep
 from backstay.shared.limits import MAX_REQUEST_BYTES
-from backstay.shared.rpc.channel import Peer, bearer
+from backstay.shared.rpc.channel import CALL_SECONDS, Metadata, bearer
 from backstay.shared.rpc.handlers import bearer_token
+from backstay.shared.rpc.relay import Relay, ReplicaLost
 from gateway.responses import json_response
 from gateway.routes import UPDATE_MASK, Route
 from gateway.shapes import proto_fields, struct_for, to_json
@@ -29,15 +32,10 @@ def request_struct(route: Route) -> type[msgspec.Struct]:
     return struct_for(route.rpc.input_type.name, route.given_fields, route.required, strict=True)
 
 
-def endpoint(route: Route, service: Peer) -> Callable[[Request], Awaitable[Response]]:
+def endpoint(route: Route, service: Relay) -> Callable[[Request], Awaitable[Response]]:
     rpc, shape = route.rpc, request_struct(route)
     request_class = GetMessageClass(rpc.input_type)
     masked = UPDATE_MASK in rpc.input_type.fields_by_name
-    method: Any = service.channel.unary_unary(
-        f"/{rpc.containing_service.full_name}/{rpc.name}",
-        request_class.SerializeToString,
-        GetMessageClass(rpc.output_type).FromString,
-    )
 
     async def translate(request: Request) -> Response:
         token = bearer_token(request.headers.get("authorization", ""))
@@ -51,15 +49,27 @@ def endpoint(route: Route, service: Peer) -> Callable[[Request], Awaitable[Respo
                 raise BackstayError(Code.INVALID_INPUT, f"The {header} header is required.")
             fields[name] = request.headers[header]
 
-        answer = await service.call(
-            method, request_class(**fields), metadata=bearer(token), repeatable=route.repeatable
-        )
+        answer = await _call(service, route, request_class(**fields), bearer(token))
         body = to_json(getattr(answer, route.body_field) if route.body_field else answer)
         for name, link in route.links.items():
             body[name] = link(body)
         return json_response(body, route.status)
 
     return translate
+
+
+async def _call(service: Relay, route: Route, request: Message, credential: Metadata) -> Any:
+    """Within a deadline, waiting out a restart."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(CALL_SECONDS):
+            while True:
+                try:
+                    return await service.call(route.rpc, request, credential)
+                except ReplicaLost:
+                    if not route.repeatable:
+                        raise
+                await asyncio.sleep(0.02)
+    raise ReplicaLost
 
 
 def query(request: Request, shape: type[msgspec.Struct]) -> msgspec.Struct:

@@ -2,29 +2,28 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from typing import Any
 
-import grpc
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import Message
 
 from agent_server.context.conversations import Conversation
 from agent_server.context.history import own_call_id
 from agent_server.context.turn import Turn
 from agent_server.direct.attempts import Answer
-from agent_server.direct.tool_streams import ToolStreams
 from backstay.agent.v1.events_pb2 import ToolRequested
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import log_pb2
 from backstay.internal.store.v1.log_pb2 import Event, PrepareRequested, ToolCall, ToolResult
-from backstay.internal.tools.v1 import tools_pb2, tools_pb2_grpc
-from backstay.internal.tools.v1.tools_pb2 import Call, PrepareRequest
-from backstay.shared import tracing
+from backstay.internal.tools.v1 import tools_pb2
+from backstay.internal.tools.v1.tools_pb2 import Call, CallToolRequest, PrepareRequest
 from backstay.shared.grants import PREPARE, prepare_call_id
 from backstay.shared.limits import MAX_PARALLEL_TOOL_CALLS
 from backstay.shared.models import tool_alias
-from backstay.shared.rpc.channel import Peer, RequestT, ResponseT, lost_connection
+from backstay.shared.rpc.channel import Peer
+from backstay.shared.rpc.relay import Relay, ReplicaLost
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.tasks import backoff
-from backstay.statuses import from_message, from_rpc_error
 
 # A tool that takes its host down each time must not do so for ever.
 _MOST_LOST_HOSTS = 5
@@ -33,6 +32,7 @@ _MOST_RENEWALS = 5
 # A channel finds new replicas when a connection ends, which each does within about a minute.
 _ROLLOUT_SECONDS = 90
 
+_METHODS = tools_pb2.DESCRIPTOR.services_by_name["ToolService"].methods_by_name
 _NOT_AN_OBJECT = ToolResult(
     error_code=Code.TOOL_ARGUMENTS_INVALID,
     text="The arguments were not one whole JSON object, so the tool did not run. Call it again.",
@@ -75,9 +75,7 @@ def request_events(run: ActiveRun, conversation: Conversation, answer: Answer) -
 
 class ToolCaller:
     def __init__(self, tool_host: Peer) -> None:
-        self._tool_host = tool_host
-        self._stub = tools_pb2_grpc.ToolServiceStub(tool_host.channel)
-        self._streams = ToolStreams(tool_host)
+        self._relay = Relay(tool_host)
 
     async def prepare(self, run: ActiveRun, turn: Turn) -> None:
         """The result commits with the first request's record, or before it."""
@@ -89,7 +87,7 @@ class ToolCaller:
             call = Call(grant=run.log.grant, tool_call_id=call_id, tool_key=PREPARE)
             request = PrepareRequest(call=call, message=turn.message)
             try:
-                response = await self._ask(run, self._stub.Prepare, request, "the prepare hook")
+                response = await self._ask(_METHODS["Prepare"], request, "the prepare hook")
                 break
             except BackstayError as refusal:
                 if refusal.code != Code.GRANT_EXPIRED or not renewals_left:
@@ -153,59 +151,26 @@ class ToolCaller:
             tool_call_id=call.tool_call_id,
             tool_key=call.tool_key,
             arguments_json=call.arguments_json,
-            traceparent=tracing.traceparent(),
             case_id=case_id,
         )
+        response = await self._ask(
+            _METHODS["CallTool"], CallToolRequest(call=request), call.tool_key
+        )
+        return response.result if response.HasField("result") else None
 
-        async def ask() -> tools_pb2.Answer | None:
-            answer = await self._streams.call(request)
-            if answer is not None and answer.HasField("error"):
-                raise from_message(answer.error)
-            return answer
-
-        answer = await _from_any_host(ask, call.tool_key)
-        return answer.result if answer.HasField("result") else None
-
-    async def _ask(
-        self,
-        run: ActiveRun,
-        method: "grpc.aio.UnaryUnaryMultiCallable[RequestT, ResponseT]",
-        request: RequestT,
-        subject: str,
-    ) -> ResponseT:
-        async def ask() -> ResponseT | None:
+    async def _ask(self, method: MethodDescriptor, request: Message, subject: str) -> Any:
+        """Each attempt goes to the next tool host, which in a rollout may have other code."""
+        lost, pauses, give_up_at = 0, backoff(0.01, 0.5), time.monotonic() + _ROLLOUT_SECONDS
+        while lost < _MOST_LOST_HOSTS:
             try:
-                return await method(
-                    request,
-                    metadata=self._tool_host.credential,
-                    # The store ends the run first, with RUN_TIMEOUT.
-                    timeout=run.seconds_left + 5,
-                    wait_for_ready=True,
-                )
-            except grpc.RpcError as failure:
-                if lost_connection(failure):
-                    return None
-                raise from_rpc_error(failure) from None
-
-        return await _from_any_host(ask, subject)
-
-
-async def _from_any_host(ask: Callable[[], Awaitable[ResponseT | None]], subject: str) -> ResponseT:
-    """Each attempt goes to the next tool host, which in a rollout may have other code.
-
-    `ask` gives None when its host is lost.
-    """
-    lost, pauses, give_up_at = 0, backoff(0.01, 0.5), time.monotonic() + _ROLLOUT_SECONDS
-    while lost < _MOST_LOST_HOSTS:
-        try:
-            if (response := await ask()) is not None:
-                return response
-            lost, pause = lost + 1, 0.05
-        except BackstayError as error:
-            fits_elsewhere = error.code == Code.RELEASE_INCOMPATIBLE and error.retryable
-            if not fits_elsewhere or time.monotonic() >= give_up_at:
-                raise
-            pause = next(pauses)
-        await asyncio.sleep(pause)
-    message = f"The tool host was lost {_MOST_LOST_HOSTS} times during a call of {subject}."
-    raise BackstayError(Code.RUNTIME_UNAVAILABLE, message)
+                return await self._relay.call(method, request)
+            except ReplicaLost:
+                lost, pause = lost + 1, 0.05
+            except BackstayError as error:
+                fits_elsewhere = error.code == Code.RELEASE_INCOMPATIBLE and error.retryable
+                if not fits_elsewhere or time.monotonic() >= give_up_at:
+                    raise
+                pause = next(pauses)
+            await asyncio.sleep(pause)
+        message = f"The tool host was lost {_MOST_LOST_HOSTS} times during a call of {subject}."
+        raise BackstayError(Code.RUNTIME_UNAVAILABLE, message)

@@ -13,7 +13,7 @@ from backstay.errors import BackstayError, Code
 _ENDPOINT_VARIABLES = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 # These belong to no one request. A stream carries a traceparent in each of its items instead.
 _UNTRACED_RPCS = (
-    "CallTools",
+    "Relay",
     "Commit",
     "Follow",
     "Heartbeat",

@@ -15,6 +15,7 @@ _HOMES = {
     "backstay.agent": "agent-server",
     "backstay.memory": "memory-service",
     "backstay.internal.memory": "memory-service",
+    "backstay.internal.relay": "agent-server",
     "backstay.internal.store": "session-store",
     "backstay.internal.tools": "tool-host",
 }

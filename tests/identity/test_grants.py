@@ -5,18 +5,15 @@ import signal
 import time
 import uuid
 from hashlib import sha256
-from queue import SimpleQueue
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from backstay.internal.store.v1.store_pb2 import WORKER_STATE_HOLDING
-from backstay.internal.tools.v1.tools_pb2 import CallToolsRequest, Grant, SignedGrant
-from backstay.internal.tools.v1.tools_pb2_grpc import ToolServiceStub
+from backstay.internal.tools.v1.tools_pb2 import Grant, SignedGrant
 from backstay.shared.grants import sign
 from backstay.shared.ids import new_id
-from backstay.shared.rpc.channel import bearer
-from tests.gateway.rpcs import call, channel_to, service_token
+from tests.gateway.rpcs import call, rpc_refusal, service_token
 from tests.support.api import next_of
 from tests.support.runs import tool_results
 from tests.support.scripted_model import calls, says
@@ -66,20 +63,9 @@ def held(mesh, member):
 @pytest.fixture
 def code(mesh):
     """That of the tool host's refusal, or None."""
-
-    def ask(request):
-        sent = CallToolsRequest(calls=[request])
-        stream = SimpleQueue()  # It stays open, since leaving would drop the call.
-        stream.put(sent)
-        with channel_to(mesh.address("tool-host")) as channel:
-            responses = ToolServiceStub(channel).CallTools(
-                iter(stream.get, None), metadata=bearer(service_token(mesh)), timeout=20
-            )
-            (answer,) = next(responses).answers
-            stream.put(None)
-        return answer.error.code or None
-
-    return ask
+    return lambda request: (
+        rpc_refusal(mesh, service_token(mesh), "CallTool", call=request) or [None]
+    )[-1]
 
 
 def claims(request):

@@ -64,8 +64,8 @@ def test_one_trace_spans_the_mesh_and_outlasts_a_wait(observed):
             found.add((service.removeprefix("backstay-"), *names))
         return found
 
-    admission = ("POST /api/agent/runs", "RunService/CreateRun", "RunService/CreateRun")
-    call = (*admission, "run", "tool call")
+    admission = ("POST /api/agent/runs", "RunService/CreateRun")
+    call = (*admission, "run", "ToolService/CallTool")
     wanted = {
         ("gateway", "POST /api/agent/runs"),
         ("session-store", *admission, "commit admit"),

@@ -10,12 +10,14 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from backstay.errors import BackstayError
+from backstay.internal.relay.v1 import relay_pb2
 from backstay.shared import tracing
 from backstay.shared.directory import Directory
 from backstay.shared.limits import MIB
 from backstay.shared.monitor import Probe, serve_monitor
 from backstay.shared.rpc.channel import KEEPALIVE_MS
-from backstay.shared.rpc.handlers import Credentials, OnRefusal, handlers_for
+from backstay.shared.rpc.handlers import Credentials, Method, OnRefusal
+from backstay.shared.rpc.relay_servicer import RelayServicer
 from backstay.shared.rpc.tls import load_tls
 from backstay.shared.settings import CannotStart, ServiceSettings
 
@@ -76,9 +78,12 @@ async def serve_grpc(
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
 
     names = [health.SERVICE_NAME, reflection.SERVICE_NAME]
-    for file, servicer in servicers.items():
+    relay = RelayServicer()
+    for file, servicer in {**servicers, relay_pb2.DESCRIPTOR: relay}.items():
         for service in file.services_by_name.values():
-            handlers = handlers_for(service, servicer, credentials, on_refusal)
+            methods = [Method(each, servicer, credentials, on_refusal) for each in service.methods]
+            relay.offer(methods)
+            handlers = {each.descriptor.name: each.handler() for each in methods}
             server.add_generic_rpc_handlers(
                 [grpc.method_handlers_generic_handler(service.full_name, handlers)]
             )

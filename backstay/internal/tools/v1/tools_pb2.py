@@ -22,11 +22,10 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
-from backstay.agent.v1 import events_pb2 as backstay_dot_agent_dot_v1_dot_events__pb2
 from backstay.internal.store.v1 import log_pb2 as backstay_dot_internal_dot_store_dot_v1_dot_log__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&backstay/internal/tools/v1/tools.proto\x12\x1a\x62\x61\x63kstay.internal.tools.v1\x1a\x1e\x62\x61\x63kstay/agent/v1/events.proto\x1a$backstay/internal/store/v1/log.proto\"\\\n\x10\x43\x61llToolsRequest\x12/\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32 .backstay.internal.tools.v1.Call\x12\x17\n\x0f\x64ropped_numbers\x18\x02 \x03(\r\"H\n\x11\x43\x61llToolsResponse\x12\x33\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\".backstay.internal.tools.v1.Answer\"\x8b\x01\n\x04\x43\x61ll\x12\r\n\x05grant\x18\x01 \x01(\x0c\x12\x14\n\x0ctool_call_id\x18\x02 \x01(\t\x12\x10\n\x08tool_key\x18\x03 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x04 \x01(\x0c\x12\x0e\n\x06number\x18\x05 \x01(\r\x12\x13\n\x0btraceparent\x18\x06 \x01(\t\x12\x0f\n\x07\x63\x61se_id\x18Z \x01(\t\"A\n\x0bSignedGrant\x12\x0e\n\x06\x63laims\x18\x01 \x01(\x0c\x12\x0f\n\x07\x64igests\x18\x02 \x01(\x0c\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"\x9c\x02\n\x05Grant\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x12\n\nsession_id\x18\x02 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x03 \x01(\t\x12\x15\n\roperation_key\x18\x04 \x01(\t\x12\x13\n\x0blease_epoch\x18\x05 \x01(\r\x12\x1a\n\x12\x64irectory_revision\x18\x06 \x01(\x04\x12\x16\n\x0erelease_digest\x18\x07 \x01(\t\x12;\n\x05\x63\x61lls\x18\x08 \x03(\x0b\x32,.backstay.internal.tools.v1.Grant.CallsEntry\x12\x12\n\nexpires_at\x18\t \x01(\x01\x1a,\n\nCallsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"y\n\x06\x41nswer\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x36\n\x06result\x18\x02 \x01(\x0b\x32&.backstay.internal.store.v1.ToolResult\x12\'\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x18.backstay.agent.v1.Error\"Q\n\x0ePrepareRequest\x12.\n\x04\x63\x61ll\x18\x01 \x01(\x0b\x32 .backstay.internal.tools.v1.Call\x12\x0f\n\x07message\x18\x02 \x01(\t\"L\n\x0fPrepareResponse\x12\x39\n\x08prepared\x18\x01 \x01(\x0b\x32\'.backstay.internal.store.v1.RunPrepared2\xdf\x01\n\x0bToolService\x12l\n\tCallTools\x12,.backstay.internal.tools.v1.CallToolsRequest\x1a-.backstay.internal.tools.v1.CallToolsResponse(\x01\x30\x01\x12\x62\n\x07Prepare\x12*.backstay.internal.tools.v1.PrepareRequest\x1a+.backstay.internal.tools.v1.PrepareResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&backstay/internal/tools/v1/tools.proto\x12\x1a\x62\x61\x63kstay.internal.tools.v1\x1a$backstay/internal/store/v1/log.proto\"A\n\x0f\x43\x61llToolRequest\x12.\n\x04\x63\x61ll\x18\x01 \x01(\x0b\x32 .backstay.internal.tools.v1.Call\"f\n\x04\x43\x61ll\x12\r\n\x05grant\x18\x01 \x01(\x0c\x12\x14\n\x0ctool_call_id\x18\x02 \x01(\t\x12\x10\n\x08tool_key\x18\x03 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x04 \x01(\x0c\x12\x0f\n\x07\x63\x61se_id\x18Z \x01(\t\"A\n\x0bSignedGrant\x12\x0e\n\x06\x63laims\x18\x01 \x01(\x0c\x12\x0f\n\x07\x64igests\x18\x02 \x01(\x0c\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"\x9c\x02\n\x05Grant\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x12\n\nsession_id\x18\x02 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x03 \x01(\t\x12\x15\n\roperation_key\x18\x04 \x01(\t\x12\x13\n\x0blease_epoch\x18\x05 \x01(\r\x12\x1a\n\x12\x64irectory_revision\x18\x06 \x01(\x04\x12\x16\n\x0erelease_digest\x18\x07 \x01(\t\x12;\n\x05\x63\x61lls\x18\x08 \x03(\x0b\x32,.backstay.internal.tools.v1.Grant.CallsEntry\x12\x12\n\nexpires_at\x18\t \x01(\x01\x1a,\n\nCallsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"J\n\x10\x43\x61llToolResponse\x12\x36\n\x06result\x18\x01 \x01(\x0b\x32&.backstay.internal.store.v1.ToolResult\"Q\n\x0ePrepareRequest\x12.\n\x04\x63\x61ll\x18\x01 \x01(\x0b\x32 .backstay.internal.tools.v1.Call\x12\x0f\n\x07message\x18\x02 \x01(\t\"L\n\x0fPrepareResponse\x12\x39\n\x08prepared\x18\x01 \x01(\x0b\x32\'.backstay.internal.store.v1.RunPrepared2\xd8\x01\n\x0bToolService\x12\x65\n\x08\x43\x61llTool\x12+.backstay.internal.tools.v1.CallToolRequest\x1a,.backstay.internal.tools.v1.CallToolResponse\x12\x62\n\x07Prepare\x12*.backstay.internal.tools.v1.PrepareRequest\x1a+.backstay.internal.tools.v1.PrepareResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,24 +34,22 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_GRANT_CALLSENTRY']._loaded_options = None
   _globals['_GRANT_CALLSENTRY']._serialized_options = b'8\001'
-  _globals['_CALLTOOLSREQUEST']._serialized_start=140
-  _globals['_CALLTOOLSREQUEST']._serialized_end=232
-  _globals['_CALLTOOLSRESPONSE']._serialized_start=234
-  _globals['_CALLTOOLSRESPONSE']._serialized_end=306
-  _globals['_CALL']._serialized_start=309
-  _globals['_CALL']._serialized_end=448
-  _globals['_SIGNEDGRANT']._serialized_start=450
-  _globals['_SIGNEDGRANT']._serialized_end=515
-  _globals['_GRANT']._serialized_start=518
-  _globals['_GRANT']._serialized_end=802
-  _globals['_GRANT_CALLSENTRY']._serialized_start=758
-  _globals['_GRANT_CALLSENTRY']._serialized_end=802
-  _globals['_ANSWER']._serialized_start=804
-  _globals['_ANSWER']._serialized_end=925
-  _globals['_PREPAREREQUEST']._serialized_start=927
-  _globals['_PREPAREREQUEST']._serialized_end=1008
-  _globals['_PREPARERESPONSE']._serialized_start=1010
-  _globals['_PREPARERESPONSE']._serialized_end=1086
-  _globals['_TOOLSERVICE']._serialized_start=1089
-  _globals['_TOOLSERVICE']._serialized_end=1312
+  _globals['_CALLTOOLREQUEST']._serialized_start=108
+  _globals['_CALLTOOLREQUEST']._serialized_end=173
+  _globals['_CALL']._serialized_start=175
+  _globals['_CALL']._serialized_end=277
+  _globals['_SIGNEDGRANT']._serialized_start=279
+  _globals['_SIGNEDGRANT']._serialized_end=344
+  _globals['_GRANT']._serialized_start=347
+  _globals['_GRANT']._serialized_end=631
+  _globals['_GRANT_CALLSENTRY']._serialized_start=587
+  _globals['_GRANT_CALLSENTRY']._serialized_end=631
+  _globals['_CALLTOOLRESPONSE']._serialized_start=633
+  _globals['_CALLTOOLRESPONSE']._serialized_end=707
+  _globals['_PREPAREREQUEST']._serialized_start=709
+  _globals['_PREPAREREQUEST']._serialized_end=790
+  _globals['_PREPARERESPONSE']._serialized_start=792
+  _globals['_PREPARERESPONSE']._serialized_end=868
+  _globals['_TOOLSERVICE']._serialized_start=871
+  _globals['_TOOLSERVICE']._serialized_end=1087
 # @@protoc_insertion_point(module_scope)

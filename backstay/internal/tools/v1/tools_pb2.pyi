@@ -3,7 +3,6 @@
 isort:skip_file
 """
 
-from backstay.agent.v1 import events_pb2 as _events_pb2
 from backstay.internal.store.v1 import log_pb2 as _log_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
@@ -21,50 +20,24 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
-class CallToolsRequest(_message.Message):
+class CallToolRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    CALLS_FIELD_NUMBER: _builtins.int
-    DROPPED_NUMBERS_FIELD_NUMBER: _builtins.int
+    CALL_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___Call]: ...
-    @_builtins.property
-    def dropped_numbers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """Calls that nobody waits for any more."""
-
+    def call(self) -> Global___Call: ...
     def __init__(
         self,
         *,
-        calls: _abc.Iterable[Global___Call] | None = ...,
-        dropped_numbers: _abc.Iterable[_builtins.int] | None = ...,
+        call: Global___Call | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["call", b"call"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls", "dropped_numbers", b"dropped_numbers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call", b"call"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___CallToolsRequest: _TypeAlias = CallToolsRequest  # noqa: Y015
-
-@_typing.final
-class CallToolsResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    ANSWERS_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def answers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Answer]: ...
-    def __init__(
-        self,
-        *,
-        answers: _abc.Iterable[Global___Answer] | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answers", b"answers"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___CallToolsResponse: _TypeAlias = CallToolsResponse  # noqa: Y015
+Global___CallToolRequest: _TypeAlias = CallToolRequest  # noqa: Y015
 
 @_typing.final
 class Call(_message.Message):
@@ -74,8 +47,6 @@ class Call(_message.Message):
     TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
     TOOL_KEY_FIELD_NUMBER: _builtins.int
     ARGUMENTS_JSON_FIELD_NUMBER: _builtins.int
-    NUMBER_FIELD_NUMBER: _builtins.int
-    TRACEPARENT_FIELD_NUMBER: _builtins.int
     CASE_ID_FIELD_NUMBER: _builtins.int
     grant: _builtins.bytes
     """From the store: a SignedGrant. One that has run out is GRANT_EXPIRED, and another commit gives
@@ -84,9 +55,6 @@ class Call(_message.Message):
     tool_call_id: _builtins.str
     tool_key: _builtins.str
     arguments_json: _builtins.bytes
-    number: _builtins.int
-    """Unique on the stream."""
-    traceparent: _builtins.str
     case_id: _builtins.str
     """What the run's `prepare` hook gave, if anything."""
     def __init__(
@@ -96,13 +64,11 @@ class Call(_message.Message):
         tool_call_id: _builtins.str = ...,
         tool_key: _builtins.str = ...,
         arguments_json: _builtins.bytes = ...,
-        number: _builtins.int = ...,
-        traceparent: _builtins.str = ...,
         case_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments_json", b"arguments_json", "case_id", b"case_id", "grant", b"grant", "number", b"number", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key", "traceparent", b"traceparent"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments_json", b"arguments_json", "case_id", b"case_id", "grant", b"grant", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -210,37 +176,26 @@ class Grant(_message.Message):
 Global___Grant: _TypeAlias = Grant  # noqa: Y015
 
 @_typing.final
-class Answer(_message.Message):
+class CallToolResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    NUMBER_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
-    ERROR_FIELD_NUMBER: _builtins.int
-    number: _builtins.int
     @_builtins.property
     def result(self) -> _log_pb2.ToolResult:
-        """What the model should hear of, a refusal or a failure included. Absent while the call waits
-        for a person: ask again once the run has been woken.
-        """
-
-    @_builtins.property
-    def error(self) -> _events_pb2.Error:
-        """In place of a result. It ends the run."""
+        """Absent while the call waits for a person. Ask again once the run has been woken."""
 
     def __init__(
         self,
         *,
-        number: _builtins.int = ...,
         result: _log_pb2.ToolResult | None = ...,
-        error: _events_pb2.Error | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "result", b"result"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "number", b"number", "result", b"result"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Answer: _TypeAlias = Answer  # noqa: Y015
+Global___CallToolResponse: _TypeAlias = CallToolResponse  # noqa: Y015
 
 @_typing.final
 class PrepareRequest(_message.Message):

@@ -35,10 +35,10 @@ class ToolServiceStub:
         Args:
             channel: A grpc.Channel.
         """
-        self.CallTools = channel.stream_stream(
-                '/backstay.internal.tools.v1.ToolService/CallTools',
-                request_serializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.CallToolsRequest.SerializeToString,
-                response_deserializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.CallToolsResponse.FromString,
+        self.CallTool = channel.unary_unary(
+                '/backstay.internal.tools.v1.ToolService/CallTool',
+                request_serializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.CallToolRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.CallToolResponse.FromString,
                 _registered_method=True)
         self.Prepare = channel.unary_unary(
                 '/backstay.internal.tools.v1.ToolService/Prepare',
@@ -51,9 +51,10 @@ class ToolServiceServicer:
     """Runs the project's tools. Served by the tool host, and takes only the service token.
     """
 
-    def CallTools(self, request_iterator, context):
-        """Judges, validates and runs each call, side by side. Dropping one, or leaving, stops a query
-        but never a command. A repeat runs a query again, and gets a command's receipt.
+    def CallTool(self, request, context):
+        """Judges, validates and runs one call. Leaving stops a query but never a command. A repeat runs
+        a query again, and gets a command's receipt. What the model should hear of, a refusal or a
+        failure included, is a result. An error ends the run.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -69,10 +70,10 @@ class ToolServiceServicer:
 
 def add_ToolServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
-            'CallTools': grpc.stream_stream_rpc_method_handler(
-                    servicer.CallTools,
-                    request_deserializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.CallToolsRequest.FromString,
-                    response_serializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.CallToolsResponse.SerializeToString,
+            'CallTool': grpc.unary_unary_rpc_method_handler(
+                    servicer.CallTool,
+                    request_deserializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.CallToolRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.CallToolResponse.SerializeToString,
             ),
             'Prepare': grpc.unary_unary_rpc_method_handler(
                     servicer.Prepare,
@@ -92,7 +93,7 @@ class ToolService:
     """
 
     @staticmethod
-    def CallTools(request_iterator,
+    def CallTool(request,
             target,
             options=(),
             channel_credentials=None,
@@ -102,12 +103,12 @@ class ToolService:
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.stream_stream(
-            request_iterator,
+        return grpc.experimental.unary_unary(
+            request,
             target,
-            '/backstay.internal.tools.v1.ToolService/CallTools',
-            backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.CallToolsRequest.SerializeToString,
-            backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.CallToolsResponse.FromString,
+            '/backstay.internal.tools.v1.ToolService/CallTool',
+            backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.CallToolRequest.SerializeToString,
+            backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.CallToolResponse.FromString,
             options,
             channel_credentials,
             insecure,

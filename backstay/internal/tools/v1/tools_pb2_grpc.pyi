@@ -33,9 +33,10 @@ class ToolServiceStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ToolServiceAsyncStub: ...
-    CallTools: _grpc.StreamStreamMultiCallable[_tools_pb2.CallToolsRequest, _tools_pb2.CallToolsResponse]
-    """Judges, validates and runs each call, side by side. Dropping one, or leaving, stops a query
-    but never a command. A repeat runs a query again, and gets a command's receipt.
+    CallTool: _grpc.UnaryUnaryMultiCallable[_tools_pb2.CallToolRequest, _tools_pb2.CallToolResponse]
+    """Judges, validates and runs one call. Leaving stops a query but never a command. A repeat runs
+    a query again, and gets a command's receipt. What the model should hear of, a refusal or a
+    failure included, is a result. An error ends the run.
     """
     Prepare: _grpc.UnaryUnaryMultiCallable[_tools_pb2.PrepareRequest, _tools_pb2.PrepareResponse]
     """Judges, then runs the operation's hook and renders its templates. A repeat does it all again."""
@@ -45,9 +46,10 @@ class ToolServiceAsyncStub(ToolServiceStub):
     """Runs the project's tools. Served by the tool host, and takes only the service token."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
-    CallTools: _aio.StreamStreamMultiCallable[_tools_pb2.CallToolsRequest, _tools_pb2.CallToolsResponse]  # type: ignore[assignment]
-    """Judges, validates and runs each call, side by side. Dropping one, or leaving, stops a query
-    but never a command. A repeat runs a query again, and gets a command's receipt.
+    CallTool: _aio.UnaryUnaryMultiCallable[_tools_pb2.CallToolRequest, _tools_pb2.CallToolResponse]  # type: ignore[assignment]
+    """Judges, validates and runs one call. Leaving stops a query but never a command. A repeat runs
+    a query again, and gets a command's receipt. What the model should hear of, a refusal or a
+    failure included, is a result. An error ends the run.
     """
     Prepare: _aio.UnaryUnaryMultiCallable[_tools_pb2.PrepareRequest, _tools_pb2.PrepareResponse]  # type: ignore[assignment]
     """Judges, then runs the operation's hook and renders its templates. A repeat does it all again."""
@@ -56,13 +58,14 @@ class ToolServiceServicer(metaclass=_abc_1.ABCMeta):
     """Runs the project's tools. Served by the tool host, and takes only the service token."""
 
     @_abc_1.abstractmethod
-    def CallTools(
+    def CallTool(
         self,
-        request_iterator: _MaybeAsyncIterator[_tools_pb2.CallToolsRequest],
+        request: _tools_pb2.CallToolRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_abc.Iterator[_tools_pb2.CallToolsResponse], _abc.AsyncIterator[_tools_pb2.CallToolsResponse]]:
-        """Judges, validates and runs each call, side by side. Dropping one, or leaving, stops a query
-        but never a command. A repeat runs a query again, and gets a command's receipt.
+    ) -> _typing.Union[_tools_pb2.CallToolResponse, _abc.Awaitable[_tools_pb2.CallToolResponse]]:
+        """Judges, validates and runs one call. Leaving stops a query but never a command. A repeat runs
+        a query again, and gets a command's receipt. What the model should hear of, a refusal or a
+        failure included, is a result. An error ends the run.
         """
 
     @_abc_1.abstractmethod
