@@ -14,6 +14,7 @@ from agent_server.api.sessions import SessionServicer
 from agent_server.api.tenants import TenantServicer
 from agent_server.api.usage import UsageServicer
 from agent_server.api.work_items import WorkItemServicer
+from agent_server.api.workflows import WorkflowServicer
 from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversations
 from agent_server.context.gathering import Gatherer
@@ -22,6 +23,7 @@ from agent_server.direct.loop import DirectEngine
 from agent_server.direct.tool_calls import ToolCaller
 from agent_server.readiness import Readiness
 from agent_server.vision.images import Images
+from agent_server.workflows.engine import WorkflowEngine
 from backstay.admin.v1 import actors_pb2, audit_pb2, deployments_pb2, releases_pb2, tenants_pb2
 from backstay.agent.v1 import (
     artifacts_pb2,
@@ -31,6 +33,7 @@ from backstay.agent.v1 import (
     trajectories_pb2,
     usage_pb2,
     work_items_pb2,
+    workflows_pb2,
 )
 from backstay.shared.directory import Directory, RemoteDirectory
 from backstay.shared.guard import Guard
@@ -62,8 +65,13 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
         tools = ToolCaller(tool_host)
         gatherers: list[Gatherer] = [Recall(memory)]
         direct = DirectEngine(models, tools, Conversations(store), capacity, images, gatherers)
+        workflow = WorkflowEngine(store, direct, tools, settings.max_artifact_bytes)
         runner: Runner = Runner(
-            store, commits, directory, {"direct": direct}, settings.max_active_runs
+            store,
+            commits,
+            directory,
+            {"direct": direct, "workflow": workflow},
+            settings.max_active_runs,
         )
         runs = RunServicer(store, commits, feed, directory, runner, capacity, images)
         administration = Administration(store, directory)
@@ -81,6 +89,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
                 store, directory, settings.max_artifact_bytes
             ),
             work_items_pb2.DESCRIPTOR: WorkItemServicer(store, commits, directory),
+            workflows_pb2.DESCRIPTOR: WorkflowServicer(store, commits, directory, runs),
             actors_pb2.DESCRIPTOR: ActorServicer(administration),
             tenants_pb2.DESCRIPTOR: TenantServicer(administration),
         }

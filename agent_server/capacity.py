@@ -16,7 +16,7 @@ class Capacity:
 
     def no_room(self, release: Release, operation: Operation, active: Mapping[str, int]) -> str:
         """Why another run would queue too deep, given the active runs of each operation."""
-        route = release.routes[operation.route]
+        route = release.routes.get(operation.route, ())  # A workflow may have none.
         deployments = [release.deployments[name] for name in route]
         limits = [
             each.max_concurrent_requests and each.max_concurrent_requests + each.max_queued_runs
@@ -29,7 +29,7 @@ class Capacity:
             runs
             for key, runs in active.items()
             if (other := release.operations.get(key))
-            and set(route) & set(release.routes[other.route])
+            and set(route) & set(release.routes.get(other.route, ()))
         )
         if competing < sum(self._share(limit) for limit in limits if limit):
             return ""

@@ -73,7 +73,10 @@ def _operation(route: Route, schemas: _Schemas) -> Json:
     operation: Json = {
         "operationId": route.rpc.name,
         "summary": route.summary,
-        "parameters": [_parameter(name, "header", _TEXT, True) for name in route.headers.values()],
+        "parameters": [
+            _parameter(header, "header", _TEXT, route.requires(name))
+            for name, header in route.headers.items()
+        ],
         "responses": {str(route.status): _answer("Done.", answer)},
     }
     given = request_struct(route)

@@ -15,6 +15,7 @@ from backstay.agent.v1 import (
     trajectories_pb2,
     usage_pb2,
     work_items_pb2,
+    workflows_pb2,
 )
 from backstay.memory.v1 import memories_pb2
 
@@ -47,6 +48,9 @@ class Route:
     def has_body(self) -> bool:
         return self.verb in ("POST", "PUT", "PATCH")
 
+    def requires(self, header_field: str) -> bool:
+        return not self.rpc.input_type.fields_by_name[header_field].has_presence
+
     @property
     def given_fields(self) -> list[FieldDescriptor]:
         return [
@@ -71,6 +75,7 @@ _USAGE = usage_pb2.DESCRIPTOR.services_by_name["UsageService"].methods_by_name
 _RELEASES = releases_pb2.DESCRIPTOR.services_by_name["ReleaseService"].methods_by_name
 _ARTIFACTS = artifacts_pb2.DESCRIPTOR.services_by_name["ArtifactService"].methods_by_name
 _WORK_ITEMS = work_items_pb2.DESCRIPTOR.services_by_name["WorkItemService"].methods_by_name
+_WORKFLOWS = workflows_pb2.DESCRIPTOR.services_by_name["WorkflowService"].methods_by_name
 _ACTORS = actors_pb2.DESCRIPTOR.services_by_name["ActorService"].methods_by_name
 _TENANTS = tenants_pb2.DESCRIPTOR.services_by_name["TenantService"].methods_by_name
 _DEPLOYMENTS = deployments_pb2.DESCRIPTOR.services_by_name["DeploymentService"].methods_by_name
@@ -127,6 +132,20 @@ ROUTES = [
         "/api/agent/runs/{run_id}/contexts/{context_id}/messages",
         _CONTEXTS["GetContextMessages"],
         "Rebuild the messages of an attempt of your own run.",
+    ),
+    Route(
+        "GET",
+        "/api/agent/runs/{run_id}/graph",
+        _WORKFLOWS["GetRunGraph"],
+        "Read the graph of a workflow's run, with the state of each node.",
+    ),
+    Route(
+        "POST",
+        "/api/agent/runs/{run_id}/signals/{name}",
+        _WORKFLOWS["SignalRun"],
+        "Send a signal to a workflow's run. A repeat counts once.",
+        headers={"idempotency_key": "Idempotency-Key"},
+        body_field="run",
     ),
     Route("GET", "/api/admin/audit", _AUDIT["ListAuditRecords"], "List audit records."),
     Route(

@@ -45,9 +45,9 @@ def endpoint(route: Route, service: Relay) -> Callable[[Request], Awaitable[Resp
             fields[UPDATE_MASK] = {"paths": [name for name in fields if fields[name] is not None]}
         fields |= request.path_params
         for name, header in route.headers.items():
-            if header not in request.headers:
+            if header not in request.headers and route.requires(name):
                 raise BackstayError(Code.INVALID_INPUT, f"The {header} header is required.")
-            fields[name] = request.headers[header]
+            fields[name] = request.headers.get(header)
 
         answer = await _call(service, route, request_class(**fields), bearer(token))
         body = to_json(getattr(answer, route.body_field) if route.body_field else answer)

@@ -62,17 +62,23 @@ def _as_result(tool: Tool, value: Any) -> ToolResult:
     if isinstance(value, ToolResult):  # From a built-in tool.
         return value
     value, sources = (value.value, value.sources) if isinstance(value, Sourced) else (value, ())
+    is_json, listed = not isinstance(value, str), listing(sources)
     try:
-        if not isinstance(value, str):
+        if is_json:
             value = json.dumps(to_jsonable_python(value), ensure_ascii=False, separators=(",", ":"))
     except Exception as error:
         log.error("a tool's result is not JSON", extra={"tool": tool.key}, exc_info=error)
         return failed(Code.TOOL_FAILED, "The tool ran, but its result cannot be written as JSON.")
-    text = as_utf8(value + listing(sources))
+    text = as_utf8(value + listed)
     if len(text) > MAX_TOOL_RESULT_BYTES:
         problem = f"The tool ran, but its result is over {MAX_TOOL_RESULT_BYTES:,} bytes."
         return failed(Code.TOOL_FAILED, problem)
-    return ToolResult(text=text.decode(), sources=as_citations(sources))
+    return ToolResult(
+        text=text.decode(),
+        is_json=is_json,
+        listing_characters=len(as_utf8(listed).decode()) if listed else 0,
+        sources=as_citations(sources),
+    )
 
 
 def as_utf8(text: str) -> bytes:

@@ -31,6 +31,12 @@ from backstay.shared.store.feed import EventFeed
 _IDEMPOTENCY_KEY = re.compile(r"[ -~]{1,255}")
 
 
+def require_idempotency_key(key: str) -> None:
+    if not _IDEMPOTENCY_KEY.fullmatch(key):
+        message = "An idempotency key of 1 to 255 printable ASCII characters is required."
+        raise BackstayError(Code.INVALID_INPUT, message)
+
+
 class RunServicer:
     def __init__(
         self,
@@ -60,7 +66,7 @@ class RunServicer:
     async def steer_run(
         self, request: runs_pb2.SteerRunRequest, caller: Actor
     ) -> runs_pb2.SteerRunResponse:
-        found = await self._read(request.run_id, caller, READ_RUNS)
+        found = await self.read(request.run_id, caller, READ_RUNS)
         if found.actor_id != caller.id:
             raise BackstayError(Code.FORBIDDEN, "Only a run's owner may steer it.")
         otherwise = runs_pb2.CreateRunRequest(
@@ -77,9 +83,7 @@ class RunServicer:
     async def _create(
         self, request: runs_pb2.CreateRunRequest, caller: Actor, steered_run_id: str = ""
     ) -> runs_pb2.Run:
-        if not _IDEMPOTENCY_KEY.fullmatch(request.idempotency_key):
-            message = "An idempotency key of 1 to 255 printable ASCII characters is required."
-            raise BackstayError(Code.INVALID_INPUT, message)
+        require_idempotency_key(request.idempotency_key)
         if request.if_busy not in runs_pb2.IfBusy.values():
             raise BackstayError(Code.INVALID_INPUT, "ifBusy must be queue, reject or interrupt.")
         if_busy = request.if_busy or runs_pb2.IF_BUSY_QUEUE
@@ -143,7 +147,7 @@ class RunServicer:
     async def get_run(
         self, request: runs_pb2.GetRunRequest, caller: Actor
     ) -> runs_pb2.GetRunResponse:
-        found = await self._read(request.run_id, caller, READ_RUNS)
+        found = await self.read(request.run_id, caller, READ_RUNS)
         return runs_pb2.GetRunResponse(run=found.run)
 
     async def watch_run(
@@ -158,7 +162,7 @@ class RunServicer:
     async def get_run_result(
         self, request: runs_pb2.GetRunResultRequest, caller: Actor
     ) -> runs_pb2.GetRunResultResponse:
-        found = await self._read(request.run_id, caller, READ_RUNS, with_result=True)
+        found = await self.read(request.run_id, caller, READ_RUNS, with_result=True)
         if not found.HasField("result"):
             raise BackstayError(Code.RUN_CONFLICT, "The run has not ended yet.", retryable=True)
         return found.result
@@ -170,14 +174,14 @@ class RunServicer:
             message = f"The reason is over {MAX_REASON_CHARACTERS:,} characters."
             raise BackstayError(Code.INVALID_INPUT, message)
         await self._directory.refresh()  # It is a write, so a revocation binds it at once.
-        run = (await self._read(request.run_id, caller, CANCEL_RUNS)).run
+        run = (await self.read(request.run_id, caller, CANCEL_RUNS)).run
         cancel = Cancel(reason=request.reason, actor_id=caller.id)
         outcome = await self._commits.commit(
             Change(session_id=run.session_id, run_id=run.run_id, cancel=cancel)
         )
         return runs_pb2.CancelRunResponse(run=outcome.run)
 
-    async def _read(
+    async def read(
         self, run_id: str, caller: Actor, permission: str, *, with_result: bool = False
     ) -> ReadRunResponse:
         request = ReadRunRequest(run_id=checked_id(run_id, "run"), with_result=with_result)

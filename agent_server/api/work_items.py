@@ -124,7 +124,7 @@ def _what_the_model_is_told(
     if choice == "happened":
         result = parse_json(request.result_json, "The result")
         text = result if isinstance(result, str) else msgspec.json.encode(result).decode()
-        return ToolResult(text=text)
+        return ToolResult(text=text, is_json=not isinstance(result, str))
     if choice == "answered":
         value = parse_json(request.value_json, "The value")
         if mismatch := compiled(msgspec.json.decode(item.schema_json)).mismatch(value):

@@ -58,7 +58,7 @@ class Step:
         self._images = images
         self._run = run
         self._conversation = conversation
-        self._id = f"step-{conversation.turn.steps + 1}"
+        self._id = run.step_id(conversation.turn.steps + 1)
         if conversation.summarizing:
             self._id = f"summary-{conversation.history.through}"
         self._may_summarize = False
@@ -217,4 +217,4 @@ class Step:
 
     def _report(self, usage: Usage, attempt: AttemptFacts) -> None:
         reported = UsageReported(step_id=self._id, usage=usage)
-        self._run.log.add(Event(usage_reported=reported, attempt=attempt))
+        self._run.log.add(Event(usage_reported=reported, attempt=attempt), hurry=False)

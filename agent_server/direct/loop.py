@@ -73,7 +73,13 @@ class DirectEngine:
         await withhold_other_cases(run, conversation)
         await gather(self._gatherers, run, turn)
 
-        may_summarize = True
+        await self.converse(run, conversation)
+        if not turn.open_calls:
+            self._conversations.remember(run, conversation)
+
+    async def converse(self, run: ActiveRun, conversation: Conversation) -> None:
+        """Until the run is completed or parked. A workflow's model nodes come here too."""
+        turn, may_summarize = conversation.turn, True
         while not run.released:
             await self._tools.finish_open_calls(run, turn)
             if turn.open_calls:
@@ -99,7 +105,6 @@ class DirectEngine:
                 await _request_tools(run, conversation, answer)
             else:
                 await _conclude(run, conversation, answer)
-        self._conversations.remember(run, conversation)
 
 
 async def _request_tools(run: ActiveRun, conversation: Conversation, answer: Answer) -> None:

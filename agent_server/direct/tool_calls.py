@@ -44,7 +44,7 @@ def request_events(run: ActiveRun, conversation: Conversation, answer: Answer) -
     earlier = (conversation.history.provider_ids, conversation.turn.provider_ids, ids := set[str]())
     calls = []
     for number, asked in enumerate(answer.reply.calls, 1):
-        call_id = f"{run.lease.run_id}.{conversation.turn.steps + 1}.{number}"
+        call_id = run.call_id(conversation.turn.steps + 1, number)
         provider_id = asked.provider_id
         if not provider_id or any(provider_id in used for used in earlier):
             provider_id = own_call_id(call_id)
@@ -118,7 +118,7 @@ class ToolCaller:
         whole = call.HasField("arguments_json")
         result: ToolResult | None = _NOT_AN_OBJECT
         if whole:
-            result = await self._call_with_grant(run, call, renewing, turn.case_id)
+            result = await self.call(run, call, renewing, turn.case_id)
         if result is None:  # It waits for a person, and stays open.
             return
         completed = log_pb2.ToolCompleted(
@@ -128,7 +128,7 @@ class ToolCaller:
         run.log.add(event)
         turn.apply(event)
 
-    async def _call_with_grant(
+    async def call(
         self, run: ActiveRun, call: ToolCall, renewing: asyncio.Lock, case_id: str = ""
     ) -> ToolResult | None:
         """A grant runs out during a long wait for a tool host. Sibling calls share the next."""

@@ -42,8 +42,10 @@ def record(ledger: Ledger, run: Run, event: Event) -> None:
         close_attempt(ledger, run, event.model_requested.step_id)
     elif kind == "node_ended":
         _close_step(ledger, run, event.node_ended.ending.step_id)
-    _write(ledger, run, event)
+        _close_calls_of_step(ledger, run, event.node_ended.ending.step_id)
     work = run.open_work
+    is_inner = work.nodes and kind in ("model_responded", "answer_rejected")
+    _write(ledger, run, Event(within_node=event) if is_inner else event)
     match kind:
         case "output_delta":
             work.shown.add(event.output_delta.step_id)
@@ -150,6 +152,18 @@ def _close_step(ledger: Ledger, run: Run, step_id: str | None) -> None:
             record(ledger, run, Event(wait_ended=WaitEnded(wait_id=wait_id, outcome=cancelled)))
 
 
+def _close_calls_of_step(ledger: Ledger, run: Run, step_id: str) -> None:
+    own = f"{run.id}.{step_id}"
+    calls = sorted(each for each in run.open_work.calls if each.startswith(own))
+    calls = [each for each in calls if each == own or each[len(own)] == "."]
+    for call_id in calls:
+        for item in ledger.undecided(call_id):
+            if item.kind == Kind.APPROVAL:
+                close_work_item(ledger, item, events_pb2.WORK_ITEM_OUTCOME_CANCELLED)
+            run.open_work.awaited.pop(item.id, None)
+    _close_tool_calls(ledger, run, calls)
+
+
 def _write(ledger: Ledger, run: Run, event: Event) -> None:
     session = ledger.sessions[run.session_id]
     addition = ledger.additions.get(run.id)
@@ -172,7 +186,7 @@ def _end(ledger: Ledger, run: Run, terminal: Event, status: Status) -> None:
                 ledger, ledger.work_items[item_id], events_pb2.WORK_ITEM_OUTCOME_CANCELLED
             )
     run.open_work.awaited.clear()
-    unfinished = _close_tool_calls(ledger, run)
+    unfinished = _close_tool_calls(ledger, run, list(run.open_work.calls))
     for step_id, node_id in sorted(run.open_work.nodes.items()):
         ending = events_pb2.NodeEnded(
             node_id=node_id, step_id=step_id, state=events_pb2.NODE_STATE_CANCELLED
@@ -198,11 +212,11 @@ def _end(ledger: Ledger, run: Run, terminal: Event, status: Status) -> None:
     run.blocked_by = run.worker_id = run.deadline = run.start = None
 
 
-def _close_tool_calls(ledger: Ledger, run: Run) -> list[str]:
-    """Give every open call a result, and return the commands that are still running."""
+def _close_tool_calls(ledger: Ledger, run: Run, call_ids: list[str]) -> list[str]:
+    """Give each of these calls a result, and return the commands that are still running."""
     unfinished = []
-    for call_id, tool_key in list(run.open_work.calls.items()):
-        command = ledger.commands.get(call_id)
+    for call_id in call_ids:
+        tool_key, command = run.open_work.calls[call_id], ledger.commands.get(call_id)
         if command is None:
             result = rejection_of(ledger, call_id) or _INTERRUPTED
         elif command.receipt is None:

@@ -37,6 +37,12 @@ class ActiveRun:
     def seconds_left(self) -> float:
         return self.lease.seconds_left - (time.monotonic() - self._leased_at)
 
+    def step_id(self, step: int) -> str:
+        return f"step-{step}"
+
+    def call_id(self, step: int, number: int) -> str:
+        return f"{self.lease.run_id}.{step}.{number}"
+
     async def commit_authorized(self, prepare: Callable[[Guard], tuple[Sequence[Event], T]]) -> T:
         """Commit the events that `prepare` gives, if the actor may run the operation right now.
 

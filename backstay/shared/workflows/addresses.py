@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 from backstay.shared.workflows.graph import Container, Graph, Node
 
 _LAST = re.compile(r"(?:(.*)\.)?(\w+)(?:~(\d+))?(?:\[(\d+)\])?(?::(\w+))?")
+_NUMBERS = re.compile(r"~\d+|\[\d+\]")
 
 
 class Address(NamedTuple):
@@ -40,6 +41,11 @@ class Address(NamedTuple):
     def at(self, phase: str = "", position: int | None = None) -> str:
         """The id of a phase, or of a body, of the same attempt."""
         return str(Address(self.scope, self.name, self.attempt, position, phase))
+
+    @property
+    def node_id(self) -> str:
+        """What all rounds, items and attempts share: `refine.draft`."""
+        return _NUMBERS.sub("", f"{self.scope}.{self.name}") if self.scope else self.name
 
     @property
     def slot(self) -> str:

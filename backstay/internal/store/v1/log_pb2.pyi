@@ -51,6 +51,8 @@ class Event(_message.Message):
     STEER_DELIVERED_FIELD_NUMBER: _builtins.int
     WAIT_STARTED_FIELD_NUMBER: _builtins.int
     WAIT_ENDED_FIELD_NUMBER: _builtins.int
+    NODE_ADVANCED_FIELD_NUMBER: _builtins.int
+    WITHIN_NODE_FIELD_NUMBER: _builtins.int
     MODEL_REQUESTED_FIELD_NUMBER: _builtins.int
     MODEL_RESPONDED_FIELD_NUMBER: _builtins.int
     REASONING_KEPT_FIELD_NUMBER: _builtins.int
@@ -115,6 +117,14 @@ class Event(_message.Message):
     @_builtins.property
     def wait_ended(self) -> Global___WaitEnded: ...
     @_builtins.property
+    def node_advanced(self) -> Global___NodeEnded:
+        """A phase of a step that goes on, such as a round of a loop. It has no `ending`."""
+
+    @_builtins.property
+    def within_node(self) -> Global___Event:
+        """A ModelResponded or an AnswerRejected of a node, which the store keeps out of history."""
+
+    @_builtins.property
     def model_requested(self) -> Global___ModelRequested: ...
     @_builtins.property
     def model_responded(self) -> Global___ModelResponded: ...
@@ -162,6 +172,8 @@ class Event(_message.Message):
         steer_delivered: _events_pb2.SteerDelivered | None = ...,
         wait_started: Global___WaitStarted | None = ...,
         wait_ended: Global___WaitEnded | None = ...,
+        node_advanced: Global___NodeEnded | None = ...,
+        within_node: Global___Event | None = ...,
         model_requested: Global___ModelRequested | None = ...,
         model_responded: Global___ModelResponded | None = ...,
         reasoning_kept: Global___ReasoningKept | None = ...,
@@ -173,11 +185,11 @@ class Event(_message.Message):
         history_summarized: Global___HistorySummarized | None = ...,
         sources_withheld: Global___SourcesWithheld | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "node_started", "node_waiting", "node_ended", "question_asked", "signal_received", "steer_received", "steer_delivered", "wait_started", "wait_ended", "model_requested", "model_responded", "reasoning_kept", "answer_rejected", "run_prepared", "prepare_requested", "model_failed", "context_gathered", "history_summarized", "sources_withheld"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "node_started", "node_waiting", "node_ended", "question_asked", "signal_received", "steer_received", "steer_delivered", "wait_started", "wait_ended", "node_advanced", "within_node", "model_requested", "model_responded", "reasoning_kept", "answer_rejected", "run_prepared", "prepare_requested", "model_failed", "context_gathered", "history_summarized", "sources_withheld"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -964,10 +976,17 @@ Global___ToolCompleted: _TypeAlias = ToolCompleted  # noqa: Y015
 class ToolResult(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    IS_JSON_FIELD_NUMBER: _builtins.int
+    LISTING_CHARACTERS_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
     ERROR_CODE_FIELD_NUMBER: _builtins.int
     SOURCES_FIELD_NUMBER: _builtins.int
     USES_FIELD_NUMBER: _builtins.int
+    is_json: _builtins.bool
+    """For a tool node, which needs the value back: whether the text spells it as JSON, and how much
+    of the text's end lists its sources.
+    """
+    listing_characters: _builtins.int
     text: _builtins.str
     """What the model is told."""
     error_code: _builtins.str
@@ -979,6 +998,8 @@ class ToolResult(_message.Message):
     def __init__(
         self,
         *,
+        is_json: _builtins.bool = ...,
+        listing_characters: _builtins.int = ...,
         text: _builtins.str = ...,
         error_code: _builtins.str | None = ...,
         sources: _abc.Iterable[_runs_pb2.Citation] | None = ...,
@@ -986,7 +1007,7 @@ class ToolResult(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_error_code", b"_error_code", "error_code", b"error_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_error_code", b"_error_code", "error_code", b"error_code", "sources", b"sources", "text", b"text", "uses", b"uses"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_error_code", b"_error_code", "error_code", b"error_code", "is_json", b"is_json", "listing_characters", b"listing_characters", "sources", b"sources", "text", b"text", "uses", b"uses"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__error_code: _TypeAlias = _typing.Literal["error_code"]  # noqa: Y015
     _WhichOneofArgType__error_code: _TypeAlias = _typing.Literal["_error_code", b"_error_code"]  # noqa: Y015
@@ -1075,13 +1096,22 @@ class NodeEnded(_message.Message):
     OUTPUT_JSON_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
     SOURCES_FIELD_NUMBER: _builtins.int
+    EXECUTION_FIELD_NUMBER: _builtins.int
+    HOLDS_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
+    MAY_RETRY_FIELD_NUMBER: _builtins.int
     output_json: _builtins.bytes
     """What the node gave, if it completed."""
+    execution: _builtins.str
+    """The interpreter's fact. Its id is empty if the step ended only because another did."""
+    holds: _builtins.bool
+    size: _builtins.int
+    may_retry: _builtins.bool
     @_builtins.property
     def ending(self) -> _events_pb2.NodeEnded: ...
     @_builtins.property
     def error(self) -> _events_pb2.Error:
-        """Or why it failed. Here `retryable` says whether another attempt would be safe."""
+        """Or why it failed."""
 
     @_builtins.property
     def sources(self) -> _containers.RepeatedCompositeFieldContainer[_runs_pb2.Citation]: ...
@@ -1092,10 +1122,14 @@ class NodeEnded(_message.Message):
         output_json: _builtins.bytes = ...,
         error: _events_pb2.Error | None = ...,
         sources: _abc.Iterable[_runs_pb2.Citation] | None = ...,
+        execution: _builtins.str = ...,
+        holds: _builtins.bool = ...,
+        size: _builtins.int = ...,
+        may_retry: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["ending", b"ending", "error", b"error"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ending", b"ending", "error", b"error", "output_json", b"output_json", "sources", b"sources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ending", b"ending", "error", b"error", "execution", b"execution", "holds", b"holds", "may_retry", b"may_retry", "output_json", b"output_json", "size", b"size", "sources", b"sources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,1 @@
+"""Runs workflows: the default driver, and the executors of nodes that any driver can call."""

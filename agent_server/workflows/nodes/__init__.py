@@ -1,0 +1,1 @@
+"""One executor for each kind of work. None of them knows which driver calls it."""

@@ -1,0 +1,144 @@
+"""Where a workflow stands, as a fold of its events. A live run and a replay build the same one."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from agent_server.workflows.execution import Execution, execution_of
+from backstay.agent.v1.events_pb2 import Error
+from backstay.agent.v1.runs_pb2 import Citation
+from backstay.internal.store.v1.log_pb2 import Event, NodeEnded, RunStarted, SourceUse
+from backstay.shared.release import Release
+from backstay.shared.sources import uses_in
+from backstay.shared.workflows.addresses import Address, node_at
+from backstay.shared.workflows.graph import Graph, Model, Retry
+from backstay.shared.workflows.interpreter import Interpreter
+from backstay.shared.workflows.messages import Command, Complete, Done, Fail, Failed
+from backstay.shared.workflows.values import Values
+
+NEWS = ("wait_ended", "signal_received")
+REPLAYED = (
+    *NEWS,
+    *("run_started", "node_started", "node_advanced", "node_ended", "wait_started"),
+    *("tool_requested", "tool_completed", "reasoning_kept", "within_node"),
+)
+
+
+class Progress:
+    started: RunStarted
+    values: Values
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.interpreter = Interpreter(graph)
+        self.ending: Complete | Fail | None = None
+        self.last_error = Error()
+        self.open_steps: dict[str, None] = {}
+        self.executions: dict[str, Execution] = {}
+        self.sources: dict[bytes, Citation] = {}
+        self.uses: dict[bytes, SourceUse] = {}
+        self._signals: dict[int, bytes] = {}
+        self._speaker = ""
+        # By the slot of each node that may be retried: the tools called within it, and whether
+        # a model chose the call.
+        self._calls: defaultdict[str, set[tuple[str, bool]]] = defaultdict(set)
+
+    def take(self, event: Event) -> list[Command]:
+        """Gives what the interpreter asks for because of it."""
+        match kind := event.WhichOneof("kind"):
+            case "run_started":
+                self._start(event.run_started)
+                return self.interpreter.start()
+            case "node_started":
+                self.open_steps[event.node_started.step_id] = None
+            case "node_advanced":
+                return self._settle(event.node_advanced)
+            case "node_ended":
+                self.open_steps.pop(event.node_ended.ending.step_id, None)
+                return self._settle(event.node_ended)
+            case "signal_received":
+                self._signals[event.sequence] = event.signal_received.value_json
+            case "wait_ended":
+                ended = event.wait_ended
+                signal_json = self._signals.pop(ended.signal_sequence, b"")
+                if execution := self.executions.get(execution_of(ended.wait_id)):
+                    execution.wait_ended, execution.signal_json = ended, signal_json
+            case "wait_started":
+                self.execution(execution_of(event.wait_started.wait_id)).events.append(event)
+            case "tool_requested" | "tool_completed":
+                owner = execution_of(getattr(event, kind).tool_call_id)
+                self.note_call(owner, getattr(event, kind).tool_key)
+                self.execution(owner).events.append(event)
+            case "reasoning_kept":
+                self.execution(event.reasoning_kept.step_id).events.append(event)
+            case "within_node":  # A correction comes straight after the answer that it is about.
+                self._speaker = event.within_node.model_responded.step_id or self._speaker
+                self.execution(self._speaker).events.append(event.within_node)
+        return []
+
+    def execution(self, execution_id: str) -> Execution:
+        if execution_id not in self.executions:
+            self.executions[execution_id] = Execution(execution_id)
+        return self.executions[execution_id]
+
+    def is_pending(self, address: Address, execution_id: str) -> bool:
+        scope = self.interpreter.state.scopes.get(address.scope)
+        return scope is not None and execution_id in scope.open
+
+    def abandoned_steps(self) -> list[str]:
+        """The open ones that the interpreter has given up, inner ones first."""
+        interpreter = self.interpreter
+        ids = [*(each.id for each in interpreter.pending()), *interpreter.state.scopes]
+        alive = {Address.of(each).at() for each in ids if each}
+        return [step for step in reversed(self.open_steps) if step not in alive]
+
+    def note_call(self, execution_id: str, tool_key: str) -> None:
+        by_model = isinstance(node_at(self.graph, execution_id), Model)
+        for address in lineage(execution_id):
+            if isinstance(node_at(self.graph, address.slot).on_failure, Retry):
+                self._calls[address.slot].add((tool_key, by_model))
+
+    def may_repeat(self, address: Address, releases: Iterable[Release]) -> bool:
+        """A tool node gives an idempotent command the same key again. A model would not."""
+        return all(
+            tool.kind == "query" or (tool.idempotent and not by_model)
+            for release in releases
+            for key, by_model in self._calls.get(address.slot, ())
+            if (tool := release.tools.get(key))
+        )
+
+    def _start(self, started: RunStarted) -> None:
+        given: Any = {"message": started.message}
+        sendable = given
+        if started.input_json:
+            given, sendable = map(msgspec.json.decode, (started.input_json, started.message))
+        self.started, self.values = started, Values(self.graph, given, sendable)
+
+    def _settle(self, ended: NodeEnded) -> list[Command]:
+        execution_id = ended.execution
+        if execution := self.executions.pop(execution_id or ended.ending.step_id, None):
+            uses = (use for event in execution.events for use in uses_in(event))
+            self.uses.update((use.SerializeToString(), use) for use in uses)
+        if not execution_id:
+            return []
+        if ended.HasField("error"):
+            self.last_error = ended.error
+            commands = self.interpreter.apply(
+                Failed(execution_id, ended.error.code, ended.may_retry)
+            )
+        else:
+            self.values.record(execution_id, msgspec.json.decode(ended.output_json))
+            self.sources.update((each.SerializeToString(), each) for each in ended.sources)
+            commands = self.interpreter.apply(Done(execution_id, ended.holds, ended.size))
+        if commands and isinstance(last := commands[-1], Complete | Fail):
+            self.ending = last
+        return commands
+
+
+def lineage(execution_id: str) -> Iterator[Address]:
+    """Its own address, and then those of the bodies that it is within."""
+    while execution_id:
+        yield (address := Address.of(execution_id))
+        execution_id = address.scope
