@@ -1,0 +1,41 @@
+"""Tools for workflows, beside those of `probe`."""
+
+import os
+from pathlib import Path
+
+from backstay import Module, ToolContext, ToolError
+
+bench = Module("bench")
+
+
+def fail_at_first(key, failures, note):
+    path = Path(os.environ["PROBE_DIR"], f"{key}.notes")
+    with path.open("a") as notes:
+        notes.write(f"{note}\n")
+    if len(path.read_text().split()) <= failures:
+        raise ToolError("Not now.")
+    return "at last"
+
+
+@bench.query
+async def lookup(key: str) -> dict:
+    """Look a key up."""
+    return {"key": key}
+
+
+@bench.query
+def flaky(key: str, failures: int) -> str:
+    """Fail, and then succeed."""
+    return fail_at_first(key, failures, "started")
+
+
+@bench.command(idempotent=True)
+def flaky_charge(key: str, failures: int, context: ToolContext) -> str:
+    """Fail, and then succeed."""
+    return fail_at_first(key, failures, context.idempotency_key)
+
+
+@bench.command(idempotent=False)
+def flaky_letter(key: str, failures: int) -> str:
+    """Fail, and then succeed."""
+    return fail_at_first(key, failures, "started")
