@@ -60,7 +60,7 @@ def spans_of(run: RunInfo, steps: Sequence[TrajectoryStep]) -> list[ReadableSpan
         facts = asdict(step)
         facts |= facts.pop("usage") or {}
         facts["usage_source"] = facts.pop("source", None)
-        name = " ".join(filter(None, (step.kind, step.deployment or step.tool_key)))
+        name = " ".join(filter(None, (step.kind, step.deployment or step.tool_key or step.node_id)))
         spans.append(span(name, step.sequence, calls.get(step.tool_call_id, _ROOT), facts))
         if step.kind == "tool-call":
             calls[step.tool_call_id] = step.sequence

@@ -48,7 +48,7 @@ def write_project(path, sizes):
 
 def seconds_for(client, key, runs):
     def one(_):
-        assert client.start_run(key, {}).result() == {"value": 1}
+        assert client.start(key, {}).result() == {"value": 1}
 
     with ThreadPoolExecutor(runs) as pool:
         began = time.perf_counter()
