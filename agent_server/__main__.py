@@ -11,6 +11,7 @@ from agent_server.api.deployments import DeploymentServicer
 from agent_server.api.releases import ReleaseServicer
 from agent_server.api.runs import RunServicer
 from agent_server.api.sessions import SessionServicer
+from agent_server.api.sources import SourceServicer
 from agent_server.api.tenants import TenantServicer
 from agent_server.api.usage import UsageServicer
 from agent_server.api.work_items import WorkItemServicer
@@ -30,6 +31,7 @@ from backstay.agent.v1 import (
     contexts_pb2,
     runs_pb2,
     sessions_pb2,
+    sources_pb2,
     trajectories_pb2,
     usage_pb2,
     work_items_pb2,
@@ -91,6 +93,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
             work_items_pb2.DESCRIPTOR: WorkItemServicer(store, commits, directory),
             workflows_pb2.DESCRIPTOR: WorkflowServicer(store, commits, directory, runs),
             actors_pb2.DESCRIPTOR: ActorServicer(administration),
+            sources_pb2.DESCRIPTOR: SourceServicer(store, directory, administration),
             tenants_pb2.DESCRIPTOR: TenantServicer(administration),
         }
         await enter(

@@ -86,7 +86,8 @@ def _operation(route: Route, schemas: _Schemas) -> Json:
     else:
         fields = msgspec.json.schema(given)["$defs"][given.__name__]["properties"]
         operation["parameters"] += [
-            _parameter(name, "query", schema["anyOf"][0]) for name, schema in fields.items()
+            _parameter(name, "query", schema.get("anyOf", [schema])[0], "anyOf" not in schema)
+            for name, schema in fields.items()
         ]
     return operation
 

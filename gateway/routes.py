@@ -12,6 +12,7 @@ from backstay.agent.v1 import (
     contexts_pb2,
     runs_pb2,
     sessions_pb2,
+    sources_pb2,
     trajectories_pb2,
     usage_pb2,
     work_items_pb2,
@@ -77,6 +78,7 @@ _ARTIFACTS = artifacts_pb2.DESCRIPTOR.services_by_name["ArtifactService"].method
 _WORK_ITEMS = work_items_pb2.DESCRIPTOR.services_by_name["WorkItemService"].methods_by_name
 _WORKFLOWS = workflows_pb2.DESCRIPTOR.services_by_name["WorkflowService"].methods_by_name
 _ACTORS = actors_pb2.DESCRIPTOR.services_by_name["ActorService"].methods_by_name
+_SOURCES = sources_pb2.DESCRIPTOR.services_by_name["SourceService"].methods_by_name
 _TENANTS = tenants_pb2.DESCRIPTOR.services_by_name["TenantService"].methods_by_name
 _DEPLOYMENTS = deployments_pb2.DESCRIPTOR.services_by_name["DeploymentService"].methods_by_name
 _MEMORIES = memories_pb2.DESCRIPTOR.services_by_name["MemoryService"].methods_by_name
@@ -324,6 +326,54 @@ ROUTES = [
         _ACTORS["RevokeApiKey"],
         "Revoke a key.",
         repeatable=False,
+    ),
+    Route(
+        "POST",
+        "/api/admin/actors/{id}/erase",
+        _SOURCES["EraseActor"],
+        "Erase an actor everywhere. A repeat gives the progress.",
+        status=202,
+        body_field="invalidation",
+    ),
+    Route(
+        "POST",
+        "/api/admin/sources/forget",
+        _SOURCES["ForgetSource"],
+        "Make a module's object invalid, and erase its copies.",
+        status=202,
+        required=("kind", "source_id"),
+        body_field="invalidation",
+    ),
+    Route(
+        "POST",
+        "/api/admin/sources/revoke",
+        _SOURCES["RevokeSource"],
+        "Make a source invalid for one actor.",
+        status=202,
+        required=("kind", "source_id", "actor_id"),
+        body_field="invalidation",
+    ),
+    Route(
+        "POST",
+        "/api/admin/sources/restore",
+        _SOURCES["RestoreSource"],
+        "End a revocation.",
+        required=("kind", "source_id", "actor_id"),
+    ),
+    Route(
+        "GET",
+        "/api/admin/invalidations/{invalidation_id}",
+        _SOURCES["GetInvalidation"],
+        "Read an invalidation's progress.",
+        body_field="invalidation",
+    ),
+    Route("GET", "/api/admin/outbox", _SOURCES["GetOutbox"], "Count what is still to be erased."),
+    Route(
+        "GET",
+        "/api/agent/source-uses",
+        _SOURCES["ListSourceUses"],
+        "List the runs that were given a source.",
+        required=("kind", "source_id"),
     ),
     Route(
         "POST",

@@ -26,6 +26,7 @@ from session_store.audit.log import AuditLog
 from session_store.audit.servicer import AuditServicer
 from session_store.context import ContextStoreServicer
 from session_store.directory import DirectoryServicer
+from session_store.forgetting.deliveries import delivering
 from session_store.forgetting.servicer import ForgettingServicer
 from session_store.grants import Grants
 from session_store.identities import set_admin_token
@@ -54,6 +55,7 @@ async def serving(settings: SessionStoreSettings) -> AsyncIterator[None]:
             ArtifactStoreServicer(
                 place, database, keyring, directory, audit_log, settings.artifact_bytes_per_actor
             ).running() as artifacts,
+            delivering(database, keyring, [artifacts.erase, store.closer.erase]),
             serve_grpc(
                 settings,
                 directory,

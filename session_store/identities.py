@@ -14,14 +14,16 @@ from backstay.shared.guard import DEFAULT_TENANT, FIRST_ADMIN
 from backstay.shared.ids import token_hash
 from backstay.shared.release import ADMIN_ROLE
 from backstay.shared.roster import ADMIN_TOKEN_KEY_ID
+from backstay.shared.sources import ACTOR
 from backstay.shared.storage.database import Database
 from session_store.audit.log import AuditLog
+from session_store.forgetting.tombstones import queueing_steps
 
 _PAGE_RECORDS = 1000
 
 _READ = f"""
 SELECT revision, release_digest, ARRAY(
-    SELECT (actors.revision, id, tenant, roles, scopes, disabled, oidc_subject, ARRAY(
+    SELECT (actors.revision, id, tenant, roles, scopes, disabled, oidc_subject, erased, ARRAY(
         SELECT (token_hash, api_keys.id::text, name, created_at, expires_at)
         FROM session_store.api_keys WHERE actor_id = actors.id
     ))
@@ -56,7 +58,8 @@ WITH {_NEXT_REVISION}, done AS (
         (tenant, id, roles, scopes, disabled, oidc_subject, revision)
     SELECT $3, $4, $5, $6, $7, $8, revision FROM next
     ON CONFLICT (id) DO UPDATE
-    SET roles = $5, scopes = $6, disabled = $7, oidc_subject = $8, revision = excluded.revision
+    SET roles = $5, scopes = $6, disabled = $7, oidc_subject = $8, erased = $14,
+        revision = excluded.revision
     WHERE stored.revision <= $1
     RETURNING id
 ), revoked AS (
@@ -69,6 +72,10 @@ WITH {_NEXT_REVISION}, done AS (
     ON CONFLICT (token_hash) DO NOTHING
 )
 """
+# Its deliveries wait until no service can still be judging on a copy that lets the actor in.
+_ERASE_ACTOR = f"{_WRITE_ACTOR}, " + queueing_steps(
+    f"SELECT $3, '{ACTOR}', id, '', '', 'deleted' FROM done", due_at="now() + interval '2 seconds'"
+)
 _WRITE_TENANT = f"""
 WITH {_NEXT_REVISION}, done AS (
     INSERT INTO session_store.tenants AS stored SELECT $3, $4::text::jsonb, revision FROM next
@@ -126,7 +133,7 @@ async def read_page(database: Database, after_revision: int) -> messages.ReadDir
 
 
 def _actor(*fields: Any) -> messages.ActorRecord:
-    actor_id, tenant, roles, scopes, disabled, subject, keys = fields
+    actor_id, tenant, roles, scopes, disabled, subject, erased, keys = fields
     return messages.ActorRecord(
         actor=Actor(
             id=actor_id,
@@ -136,6 +143,7 @@ def _actor(*fields: Any) -> messages.ActorRecord:
             disabled=disabled,
             oidc_subject=subject,
         ),
+        erased=erased,
         keys=[
             messages.KeyRecord(
                 token_hash=hashed,
@@ -151,7 +159,7 @@ async def write_actor(audit_log: AuditLog, request: messages.WriteActorRequest) 
     try:
         await _write(
             audit_log,
-            _WRITE_ACTOR,
+            _ERASE_ACTOR if request.record.erased else _WRITE_ACTOR,
             request,
             *(actor.tenant, actor.id, [*actor.roles], [*actor.scopes], actor.disabled),
             actor.oidc_subject or None,
@@ -163,6 +171,7 @@ async def write_actor(audit_log: AuditLog, request: messages.WriteActorRequest) 
                 key.expires_at.ToDatetime(UTC) if key.HasField("expires_at") else None
                 for key in keys
             ],
+            request.record.erased,
         )
     except asyncpg.UniqueViolationError:
         raise BackstayError(Code.ALREADY_EXISTS, "Another actor has this OIDC subject.") from None

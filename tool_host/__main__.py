@@ -12,6 +12,7 @@ from backstay.shared.rpc.channel import connect
 from backstay.shared.rpc.server import serve_grpc
 from backstay.shared.settings import ToolHostSettings
 from backstay.shared.store.commits import CommitStream
+from backstay.shared.store.forgetting import Forgetting
 from backstay.shared.store.heartbeat import Heartbeat
 from tool_host.adapters import AdapterServicer
 from tool_host.commands import Commands
@@ -38,7 +39,13 @@ async def serving(settings: ToolHostSettings, files: ProjectFiles) -> AsyncItera
         commands = Commands(commits, heartbeat.worker_id)
         compatibility = Compatibility(store, directory)
         tools = ToolServicer(
-            project.current, directory, commands, connections, compatibility, memory
+            project.current,
+            directory,
+            commands,
+            connections,
+            compatibility,
+            memory,
+            Forgetting(store),
         )
         servicers = {
             tools_pb2.DESCRIPTOR: tools,

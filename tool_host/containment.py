@@ -2,7 +2,7 @@
 
 import asyncio
 import contextvars
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -56,3 +56,8 @@ async def contained(
         return work.result()
     except asyncio.CancelledError as error:  # Its own: we had not asked it to stop.
         return on_error(error)
+
+
+def on_loop(loop: asyncio.AbstractEventLoop | None, work: Coroutine[Any, Any, Any]) -> Any:
+    """For a port. Blocking code gives the loop and gets the result, and async code an awaitable."""
+    return asyncio.run_coroutine_threadsafe(work, loop).result() if loop else work

@@ -15,7 +15,7 @@ from backstay.shared.logs import log
 from backstay.shared.models.text import well_formed
 from backstay.shared.release import Tool
 from tool_host.containment import contained
-from tool_host.sources import as_citations, listing
+from tool_host.sources import as_citations, as_uses, listing
 
 
 def failed(code: Code, text: str) -> ToolResult:
@@ -78,6 +78,7 @@ def _as_result(tool: Tool, value: Any) -> ToolResult:
         is_json=is_json,
         listing_characters=len(as_utf8(listed).decode()) if listed else 0,
         sources=as_citations(sources),
+        uses=as_uses(sources, tool, "tool", text),
     )
 
 

@@ -1,7 +1,7 @@
 """`ToolContext.memory`: a module's way to write memories, as itself and for the run's actor."""
 
 import asyncio
-from collections.abc import Coroutine, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from backstay.sdk import ObjectRef, ToolError
 from backstay.sdk.memory import checked_case_id
 from backstay.shared.built_in.link import Link
 from backstay.shared.built_in.memory_calls import reject, save
+from tool_host.containment import on_loop
 from tool_host.execution import as_utf8
 
 
@@ -51,7 +52,7 @@ class MemoryPort:
 
     def reject(self, memory_id: str) -> Any:
         request = RejectCandidateRequest(module=self._module, memory_id=memory_id)
-        return self._run(reject(self._link, request))
+        return on_loop(self._loop, reject(self._link, request))
 
     def _save(
         self,
@@ -77,9 +78,4 @@ class MemoryPort:
         async def saved_id() -> str:
             return (await save(self._link, request)).use.source.id
 
-        return self._run(saved_id())
-
-    def _run(self, work: Coroutine[Any, Any, Any]) -> Any:
-        if self._loop is None:
-            return work
-        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+        return on_loop(self._loop, saved_id())

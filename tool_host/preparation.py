@@ -19,7 +19,7 @@ from backstay.shared.release import Operation, is_template
 from backstay.shared.sources import CASE, case_ref
 from tool_host.containment import contained
 from tool_host.execution import as_utf8
-from tool_host.sources import as_citations, listing
+from tool_host.sources import as_citations, as_uses, listing
 
 
 async def prepare(
@@ -45,7 +45,10 @@ async def prepare(
         instructions=_within_limit(instructions),
         prompt=_within_limit(prompt),
         sources=as_citations(made.sources),
-        uses=_case_uses(operation, made.case_id),
+        uses=[
+            *_case_uses(operation, made.case_id),
+            *as_uses(made.sources, operation, "prepare", as_utf8(prompt or "")),
+        ],
     )
 
 

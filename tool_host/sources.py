@@ -1,9 +1,12 @@
 """Sources, as the log keeps them and as the model is shown them."""
 
 from collections.abc import Sequence
+from hashlib import sha256
 
 from backstay.agent.v1.runs_pb2 import Citation
+from backstay.internal.store.v1.log_pb2 import SourceRef, SourceUse
 from backstay.sdk import Source
+from backstay.shared.release import Operation, Tool
 
 
 def as_citations(sources: Sequence[Source]) -> list[Citation]:
@@ -16,6 +19,30 @@ def as_citations(sources: Sequence[Source]) -> list[Citation]:
         )
         for source in sources
     ]
+
+
+def as_uses(
+    sources: Sequence[Source], declared: Tool | Operation, reason: str, text: bytes
+) -> list[SourceUse]:
+    """They stay in context only while the actor could still have them fetched."""
+    module = declared.key.partition(".")[0]
+    objects = [(full_kind(module, each.kind), each) for each in sources if each.kind]
+    digest = sha256(text).digest() if objects else b""
+    return [
+        SourceUse(
+            source=SourceRef(kind=kind, id=source.id, version=source.version),
+            digest=digest,
+            reason=reason,
+            expires_at=max(source.expires_at.timestamp(), 1) if source.expires_at else 0,
+            permissions=[declared.permission],
+            scopes=declared.scopes,
+        )
+        for kind, source in objects
+    ]
+
+
+def full_kind(module: str, kind: str) -> str:
+    return kind if "." in kind else f"{module}.{kind}"
 
 
 def listing(sources: Sequence[Source]) -> str:

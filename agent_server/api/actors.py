@@ -98,7 +98,7 @@ class ActorServicer:
             record = _managed(guard, caller, request.id, MANAGE_ACTORS)
             actor, named = record.actor, _named_fields(request)
             if named & {"disabled", "oidc_subject"}:
-                _require_peer(guard, caller, actor)
+                require_peer(guard, caller, actor)
             if "roles" in named:
                 _set_roles(guard, caller, actor, request.roles)
             if "scopes" in named:
@@ -123,7 +123,7 @@ class ActorServicer:
 
         def issue(guard: Guard) -> tuple[ActorRecord, Action]:
             record = _managed(guard, caller, request.actor_id, MANAGE_KEYS)
-            _require_peer(guard, caller, record.actor)
+            require_peer(guard, caller, record.actor)
             name = checked(request.name, "name", _KEY_NAME_FORM)
             if all(each.key.key_id != key_id for each in record.keys):
                 record.keys.append(_new_key(token, key_id, name, checked_expiry(request)))
@@ -149,7 +149,7 @@ class ActorServicer:
     ) -> messages.RevokeApiKeyResponse:
         def revoke(guard: Guard) -> tuple[ActorRecord, Action]:
             record = _managed(guard, caller, request.actor_id, MANAGE_KEYS)
-            _require_peer(guard, caller, record.actor)
+            require_peer(guard, caller, record.actor)
             kept = [each for each in record.keys if each.key.key_id != request.key_id]
             if len(kept) == len(record.keys):
                 raise not_found("key")
@@ -180,7 +180,9 @@ def _action(
 def _managed(guard: Guard, caller: Actor, actor_id: str, permission: str) -> ActorRecord:
     if not guard.manages(caller, guard.actor(actor_id).tenant, permission):
         raise not_found("actor")
-    return copy_of(guard.roster.actors[actor_id])
+    if (record := guard.roster.actors[actor_id]).erased:
+        raise not_found("actor")
+    return copy_of(record)
 
 
 def _require_room(guard: Guard, caller: Actor) -> None:
@@ -190,7 +192,7 @@ def _require_room(guard: Guard, caller: Actor) -> None:
         raise invalid(f"Past {MAX_ACTORS_PER_TENANT:,} actors, only the operator can add more.")
 
 
-def _require_peer(guard: Guard, caller: Actor, actor: messages.Actor) -> None:
+def require_peer(guard: Guard, caller: Actor, actor: messages.Actor) -> None:
     """Or a manager could become an admin by way of an admin's key, or shut the admins out."""
     if ADMIN_ROLE in actor.roles and ADMIN_ROLE not in guard.actor(caller.id).roles:
         raise BackstayError(Code.FORBIDDEN, "Only an admin may do this to an admin.")

@@ -88,7 +88,7 @@ def _is_stored(guard: Guard, record: ActorRecord | TenantRecord) -> bool:
         return guard.roster.tenants.get(record.id) == record
     stored = guard.roster.actors.get(record.actor.id, ActorRecord())
     hashes, wanted = ({key.token_hash for key in each.keys} for each in (stored, record))
-    return stored.actor == record.actor and hashes == wanted
+    return (stored.actor, stored.erased) == (record.actor, record.erased) and hashes == wanted
 
 
 def copy_of(record: RecordT) -> RecordT:

@@ -1,5 +1,6 @@
 """`backstay actors`, `keys`, `tenants`, `roles`, `features` and `entitlements`."""
 
+import time
 from datetime import datetime
 from typing import Annotated
 
@@ -90,6 +91,23 @@ def update_actor(
             oidc_subject=oidc_subject,
         )
         show(changed, as_json=as_json)
+
+
+@actors.command("erase")
+def erase_actor(
+    actor: str,
+    wait: Annotated[bool, typer.Option(help="Return only when it is complete.")] = True,
+    data_dir: MeshDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Erase an actor and all that is theirs, for good. Run it again to see the progress."""
+    with connected(data_dir) as client:
+        erasure = client.erase_actor(actor)
+        while wait and not erasure.complete:
+            time.sleep(0.25)
+            erasure = client.get_invalidation(erasure.invalidation_id)
+        columns = "invalidation_id", "source_id", "pending_deliveries", "complete"
+        show(erasure, *columns, as_json=as_json)
 
 
 @keys.command("create")

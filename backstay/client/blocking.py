@@ -15,6 +15,7 @@ from backstay.client import (
     identities,
     memories,
     sessions,
+    sources,
     usage,
     workflows,
 )
@@ -170,6 +171,13 @@ class Client(BaseClient[grpc.Channel]):
     update_actor = _unary(calls.update_actor)
     get_actor = _unary(identities.get_actor)
     list_actors = _paged(identities.list_actors)
+    erase_actor = _unary(sources.erase_actor)
+    forget_source = _unary(sources.forget_source)
+    revoke_source = _unary(sources.revoke_source)
+    restore_source = _unary(sources.restore_source)
+    get_invalidation = _unary(sources.get_invalidation)
+    get_outbox = _unary(sources.get_outbox)
+    list_source_uses = _paged(sources.list_source_uses)
     create_api_key = _unary(identities.create_api_key)
     list_api_keys = _paged(identities.list_api_keys)
     revoke_api_key = _unary(identities.revoke_api_key)

@@ -1,12 +1,14 @@
 """What a `prepare` hook gives, and how hooks and tools name their sources."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
+from datetime import datetime
 from typing import Any
 
 from backstay.sdk.memory import checked_case_id
 
-_LONGEST = {"id": 100, "title": 500, "url": 2000, "locator": 500}
+_LONGEST = {"id": 100, "title": 500, "url": 2000, "locator": 500, "kind": 130, "version": 200}
 _MOST_SOURCES = 100
 
 
@@ -17,17 +19,24 @@ class Source:
     Args:
         url: An http(s) address, for the caller. The model is not shown it.
         locator: A place within the source, such as "page 4".
+        kind: Makes it an object that can be forgotten, of the kind `<module>.<kind>` and this id.
+        version: That object's, if it has versions.
+        expires_at: When that object leaves every context by itself.
     """
 
     id: str
     title: str
     url: str | None = None
     locator: str | None = None
+    _: KW_ONLY
+    kind: str | None = None
+    version: str | None = None
+    expires_at: datetime | None = None
 
     def __post_init__(self) -> None:
         for name, longest in _LONGEST.items():
             value = getattr(self, name)
-            if value is None and name in ("url", "locator"):
+            if value is None and name not in ("id", "title"):
                 continue
             if not (isinstance(value, str) and 0 < len(value) <= longest):
                 raise ValueError(f"A source's {name} is text of 1 to {longest} characters.")
@@ -35,6 +44,15 @@ class Source:
             raise ValueError("A source's id is one line, without square brackets or commas.")
         if self.url and not self.url.lower().startswith(("https://", "http://")):
             raise ValueError("A source's url starts with https:// or http://.")
+        if self.kind is None:
+            if self.version or self.expires_at:
+                raise ValueError("A source with a version or an expiry needs a kind.")
+        elif not re.fullmatch(r"([\w-]+\.)?[A-Za-z][\w-]{0,63}", self.kind, re.ASCII):
+            raise ValueError("A source's kind has ASCII letters, digits, - and _, a letter first.")
+        if self.version and not self.version.isprintable():
+            raise ValueError("A source's version is one line.")
+        if self.expires_at is not None and self.expires_at.utcoffset() is None:
+            raise ValueError("A source's expires_at is a datetime with a time zone.")
 
 
 @dataclass(frozen=True, slots=True)

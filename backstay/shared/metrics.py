@@ -33,3 +33,7 @@ UNRECORDED_REFUSALS = Counter("backstay_unrecorded_refusals", "Refusals that the
 OPEN_STREAMS = Gauge("backstay_open_streams", "Event streams open here.", ["protocol"])
 RUN_SLOTS = Gauge("backstay_run_slots", "Room for runs on this replica.", ["state"])
 BACKLOG = Gauge("backstay_backlog", "What waits, over the whole installation.", ["kind"])
+OUTBOX_PENDING = Gauge("backstay_outbox_pending", "Deliveries that are owed.", ["service"])
+OUTBOX_OLDEST_SECONDS = Gauge(
+    "backstay_outbox_oldest_seconds", "The oldest one's age.", ["service"]
+)

@@ -54,6 +54,9 @@ class Roster:
             self.tenants.setdefault(actor.tenant, TenantRecord(id=actor.tenant))
             for group in (actor.tenant, ALL_TENANTS):
                 self._members.setdefault(group, []).append(actor.id)
+        if record.erased and not (earlier and earlier.erased):
+            for group in (actor.tenant, ALL_TENANTS):
+                self._members[group].remove(actor.id)
         self.actors[actor.id] = record
         for key in record.keys:
             self._keys[key.token_hash] = actor.id, _expiry(key.key)

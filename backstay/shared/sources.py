@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event, SourceRef, SourceUse
 
 SESSION = "session"
@@ -13,6 +14,8 @@ ARTIFACT = "artifact"
 CASE = "case"
 # Never used by a run. Its deletion tells each service to erase all that is the actor's.
 ACTOR = "actor"
+
+_LONGEST_NAME = 200
 
 ERASED_RESULT = "(The call was made. Its result is left out, since a source has been withdrawn.)"
 
@@ -48,3 +51,18 @@ def case_id_in(case: str) -> str:
 def refs_of(use: SourceUse) -> list[SourceRef]:
     """To forget any of these is to forget the use."""
     return [use.source, *use.derived_from]
+
+
+def checked_ref(kind: str, source_id: str, version: str | None = None) -> SourceRef:
+    """The limits keep a tombstone within what an index holds."""
+    for noun, text in (("kind", kind), ("id", source_id), ("version", version)):
+        if text is not None and not (0 < len(text) <= _LONGEST_NAME and text.isprintable()):
+            message = f"A source's {noun} is 1 to {_LONGEST_NAME} printable characters."
+            raise BackstayError(Code.INVALID_INPUT, message)
+    return SourceRef(kind=kind, id=source_id, version=version)
+
+
+def source_facts(source: SourceRef, actor_id: str = "") -> dict[str, str]:
+    """For the audit log, where the kind is the target."""
+    facts = {"sourceId": source.id, "version": source.version, "forActor": actor_id}
+    return {name: value for name, value in facts.items() if value}

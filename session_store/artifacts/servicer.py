@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from cryptography.exceptions import InvalidTag
 
 from backstay.agent.v1.artifacts_pb2 import Artifact
+from backstay.agent.v1.sources_pb2 import Invalidation
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import artifacts_pb2 as messages
 from backstay.internal.store.v1.audit_pb2 import Action
@@ -18,6 +19,7 @@ from backstay.shared.directory import Directory
 from backstay.shared.guard import DELETE_ARTIFACTS, READ_ARTIFACTS, Guard
 from backstay.shared.ids import checked_id, not_found
 from backstay.shared.logs import log
+from backstay.shared.sources import ACTOR, ARTIFACT
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from backstay.shared.store.artifacts import PART_BYTES
@@ -26,6 +28,7 @@ from session_store.artifacts.links import credential_in, seal_link
 from session_store.artifacts.places import Place
 from session_store.artifacts.quota import Quota
 from session_store.audit.log import AuditLog
+from session_store.forgetting.tombstones import tombstone_steps
 
 _SWEEP_SECONDS = 5
 # Long after any write that is under way has landed or failed.
@@ -47,9 +50,20 @@ WITH done AS (
 """
 _DISCARD = f"""
 UPDATE session_store.artifacts SET discarded = true, sealed = NULL, remove_at = {_LATER}
-WHERE id = $1 AND NOT discarded RETURNING id
+WHERE id = $1 AND NOT discarded RETURNING id, tenant
 """
-_ERASE = f"WITH done AS ({_DISCARD})"
+_TOMBSTONES = f"SELECT tenant, '{ARTIFACT}', id::text, '', '', 'deleted' FROM done"
+_ERASE = f"WITH done AS ({_DISCARD}), {tombstone_steps(_TOMBSTONES)}"
+_ERASE_ACTORS = f"""
+WITH done AS (
+    UPDATE session_store.artifacts SET discarded = true, sealed = NULL, remove_at = {_LATER}
+    WHERE id = ANY(ARRAY(
+        SELECT id FROM session_store.artifacts WHERE actor_id = $1 AND sealed IS NOT NULL LIMIT 500
+    ))
+    RETURNING id, tenant
+), {tombstone_steps(_TOMBSTONES, "$2::uuid")}
+SELECT FROM done LIMIT 1
+"""
 _READ = "SELECT sealed FROM session_store.artifacts WHERE id = $1 AND sealed IS NOT NULL"
 _FIND = """
 SELECT id::text, sealed FROM session_store.artifacts
@@ -177,9 +191,17 @@ class ArtifactStoreServicer:
         _, artifact = await self._open(opening, DELETE_ARTIFACTS)
         deleted = _action(request.actor_id, "delete", artifact)
         if await self._audit_log.fetch(deleted, _ERASE, request.artifact_id):
-            spawn(self._remove_parts_early(request.artifact_id))
             await self._quota.release(request.artifact_id)
         return messages.EraseArtifactResponse()
+
+    async def erase(self, invalidation: Invalidation) -> None:
+        """This part's share of the outbox."""
+        if invalidation.kind == ARTIFACT and self._place:
+            await self._place.remove(checked_id(invalidation.source_id, "artifact"))
+        elif invalidation.kind == ACTOR:
+            cause = invalidation.source_id, invalidation.invalidation_id
+            while await self._database.fetch(_ERASE_ACTORS, *cause):
+                pass
 
     async def _open(
         self, opening: messages.Opening, permission: str = READ_ARTIFACTS

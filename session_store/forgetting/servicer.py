@@ -80,6 +80,20 @@ class ForgettingServicer:
         claimed = await outbox.claim(self._database, MEMORY, request.done_ids, request.limit)
         return messages.ClaimDeliveriesResponse(invalidations=claimed)
 
+    async def read_invalidation(
+        self, request: messages.ReadInvalidationRequest
+    ) -> messages.ReadInvalidationResponse:
+        invalidation = await outbox.read(self._database, request)
+        return messages.ReadInvalidationResponse(invalidation=invalidation)
+
+    async def read_outbox(self, request: messages.ReadOutboxRequest) -> messages.ReadOutboxResponse:
+        return messages.ReadOutboxResponse(
+            queues=await outbox.queues(self._database, request.tenant)
+        )
+
+    async def find_uses(self, request: messages.FindUsesRequest) -> messages.FindUsesResponse:
+        return await uses.find(self._database, request)
+
     async def _write(self, action: Action, steps: str, *arguments: object) -> None:
         if action.name:
             await self._audit_log.fetch(action, steps, *arguments)

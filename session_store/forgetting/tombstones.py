@@ -18,16 +18,7 @@ def tombstone_steps(rows: str, root_id: str = "NULL::uuid") -> str:
     The steps lock the directory's row, so name them only in a statement that may need them.
     """
     return f"""
-tombstones AS (
-    INSERT INTO session_store.invalidations
-        (tenant, kind, source_id, version, actor_id, reason, root_id)
-    SELECT *, {root_id} FROM ({rows}) AS invalid ORDER BY 1, 2, 3, 4
-    ON CONFLICT DO NOTHING RETURNING id, tenant, root_id
-), tombstone_deliveries AS (
-    INSERT INTO session_store.deliveries (invalidation_id, consumer, root_id, tenant)
-    SELECT id, consumer, coalesce(root_id, id), tenant
-    FROM tombstones, unnest(ARRAY['{STORE}', '{MEMORY}']) AS consumer
-), tombstone_tenants AS (
+{queueing_steps(rows, root_id)}, tombstone_tenants AS (
     SELECT tenant, row_number() OVER () - 1 AS place FROM tombstones GROUP BY tenant
 ), tombstone_revision AS (
     UPDATE session_store.directory
@@ -38,6 +29,21 @@ tombstones AS (
     SELECT tenant, jsonb_build_object('id', tenant), revision - place, revision - place
     FROM tombstone_tenants, tombstone_revision
     ON CONFLICT (id) DO UPDATE SET revision = excluded.revision, invalidated_at = excluded.revision
+)"""
+
+
+def queueing_steps(rows: str, root_id: str = "NULL::uuid", due_at: str = "now()") -> str:
+    """The same, for a statement that raises the revision itself."""
+    return f"""
+tombstones AS (
+    INSERT INTO session_store.invalidations
+        (tenant, kind, source_id, version, actor_id, reason, root_id)
+    SELECT *, {root_id} FROM ({rows}) AS invalid ORDER BY 1, 2, 3, 4
+    ON CONFLICT DO NOTHING RETURNING id, tenant, root_id
+), tombstone_deliveries AS (
+    INSERT INTO session_store.deliveries (invalidation_id, consumer, root_id, tenant, due_at)
+    SELECT id, consumer, coalesce(root_id, id), tenant, {due_at}
+    FROM tombstones, unnest(ARRAY['{STORE}', '{MEMORY}']) AS consumer
 )"""
 
 

@@ -2,9 +2,14 @@
 
 from datetime import UTC, datetime
 
-from backstay.internal.store.v1.forgetting_pb2 import ReadLiveSourcesResponse
+from backstay.agent.v1.sources_pb2 import RunUse
+from backstay.internal.store.v1.forgetting_pb2 import (
+    FindUsesRequest,
+    FindUsesResponse,
+    ReadLiveSourcesResponse,
+)
 from backstay.internal.store.v1.log_pb2 import SourceRef, SourceUse
-from backstay.shared.sources import uses_in
+from backstay.shared.sources import refs_of, uses_in
 from backstay.shared.storage.database import Database
 from session_store.ledger.state import Ledger
 from session_store.sessions.lineage import lineage
@@ -35,6 +40,18 @@ SELECT ARRAY(
 ), ARRAY(SELECT unnest(ARRAY[lower(span), upper(span)]) FROM unnest(sequences) AS span)
 FROM withheld
 """
+_FIND = """
+SELECT
+    run_id::text, session_id::text, actor_id, operation_key,
+    array_remove(array_agg(DISTINCT version), ''), array_remove(array_agg(DISTINCT reason), ''),
+    bool_and(indirect), bool_and(erased), min(created_at)
+FROM session_store.uses
+WHERE (tenant, kind, source_id) = ($1, $2, $3) AND run_id < $6
+    AND $4 IN ('', version) AND $5 IN ('', actor_id)
+GROUP BY uses.run_id, uses.session_id, actor_id, operation_key
+ORDER BY uses.run_id DESC LIMIT $7 + 1
+"""
+_YEAR_9999 = 253_370_764_800
 
 
 def use_rows(ledger: Ledger) -> dict[Table, list[Row]]:
@@ -45,8 +62,9 @@ def use_rows(ledger: Ledger) -> dict[Table, list[Row]]:
         for event in addition.events:
             first = len(uses)
             for use in uses_in(event):
-                expiry = datetime.fromtimestamp(use.expires_at, UTC) if use.expires_at else None
-                for source in (use.source, *use.derived_from):
+                seconds = min(use.expires_at, _YEAR_9999)
+                expiry = datetime.fromtimestamp(seconds, UTC) if seconds else None
+                for source in refs_of(use):
                     row = (
                         *(run.session_id, event.sequence, len(uses) - first, run.id),
                         *(run.first_sequence, run.tenant, run.actor_id, run.operation_key),
@@ -73,3 +91,17 @@ async def read_live(database: Database, session_id: str) -> ReadLiveSourcesRespo
         )
         live.sources.add(use=use, since=since)
     return live
+
+
+async def find(database: Database, request: FindUsesRequest) -> FindUsesResponse:
+    source = request.source
+    rows = await database.fetch(
+        _FIND,
+        *(request.tenant, source.kind, source.id, source.version, request.actor_id),
+        *(request.before_run_id, request.limit),
+    )
+    names = [field.name for field in RunUse.DESCRIPTOR.fields]
+    return FindUsesResponse(
+        uses=[RunUse(**dict(zip(names, row, strict=True))) for row in rows[: request.limit]],
+        last=len(rows) <= request.limit,
+    )

@@ -1,4 +1,5 @@
 ALTER TABLE session_store.tenants ADD invalidated_at bigint NOT NULL DEFAULT 0;
+ALTER TABLE session_store.actors ADD erased boolean NOT NULL DEFAULT false;
 
 -- Tombstones. Only a revocation's is ever removed.
 CREATE TABLE session_store.invalidations (

@@ -1,7 +1,9 @@
 """Archives and deletes sessions, through the ledger."""
 
+from backstay.agent.v1.sources_pb2 import Invalidation
 from backstay.internal.store.v1.changes_pb2 import Change, CloseSession
 from backstay.shared.limits import MAX_SESSIONS_PER_DELETE
+from backstay.shared.sources import ACTOR
 from backstay.shared.storage.database import Database
 from backstay.statuses import from_message
 from session_store.sessions.erasure import Eraser
@@ -35,11 +37,11 @@ class Closer:
         await self._close(session_ids, CloseSession(delete=True, actor_id=by))
         return await self.eraser.erase(session_ids, _PATIENCE_SECONDS)
 
-    async def delete_some_of(self, actor_id: str, by: str = "") -> bool:
-        """A step of some seconds at most. Repeat it until it says that nothing was left."""
-        if rows := await self._database.fetch(_LEFT_OF_ACTOR, actor_id):
-            await self.delete([row[0] for row in rows], by)
-        return not rows
+    async def erase(self, invalidation: Invalidation) -> None:
+        """This part's share of the outbox: the sessions of an actor who has been erased."""
+        if invalidation.kind == ACTOR:
+            while rows := await self._database.fetch(_LEFT_OF_ACTOR, invalidation.source_id):
+                await self.delete([row[0] for row in rows], by="")
 
     async def _close(self, session_ids: list[str], how: CloseSession) -> None:
         changes = [Change(session_id=each, close_session=how) for each in session_ids]

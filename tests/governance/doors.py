@@ -24,6 +24,8 @@ _PLAIN = {
     "last": True,
     "Key.name": "A label, not an id.",
     "Checkpoint.name": "A label, not an id.",
+    "Source.kind": "own.note",
+    "Uses.kind": "artifact",
     "scopes": ["a-scope"],
 }
 _OPERATIONS = {each.described["operationId"]: each for each in GUARDED}
@@ -57,9 +59,8 @@ class Door:
     def required(self):
         body = self.operation.body or {}
         schemas = {name: body["properties"][name] for name in body.get("required", ())}
-        return schemas | {
-            each["name"]: each["schema"] for each in self.operation.parameters("path")
-        }
+        given = [*self.operation.parameters("path"), *self.operation.parameters("query")]
+        return schemas | {each["name"]: each["schema"] for each in given if each.get("required")}
 
     def least(self):
         """A valid request, but for its ids."""

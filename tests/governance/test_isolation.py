@@ -16,11 +16,11 @@ from tests.governance.victim import UUID, Victim
 from tests.support.api import Api
 
 READS = [door for door in DOORS if door.operation.verb == "GET"]
-# Reading is recorded, and so is being refused.
+# Reading is recorded, and so is being refused. The outbox empties by itself.
 ROWS = """
 SELECT string_agg(format('SELECT t::text FROM %I.%I t', schemaname, tablename), ' UNION ALL ')
 FROM pg_tables
-WHERE schemaname NOT IN ('pg_catalog', 'information_schema') AND tablename !~ 'audit'
+WHERE schemaname NOT IN ('pg_catalog', 'information_schema') AND tablename !~ 'deliveries|audit'
 """
 # Where an id of the victim's is sent, another of the same form stands for one that does not exist.
 RANDOM_PART = re.compile(f"[0-9a-f]{{32,}}|{UUID.pattern}")

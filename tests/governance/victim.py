@@ -6,7 +6,7 @@ import uuid
 from collections import defaultdict
 
 from tests.artifacts.pictures import picture
-from tests.artifacts.support import upload
+from tests.artifacts.support import stored, upload
 from tests.artifacts.test_vision import showing
 from tests.support.api import answer
 from tests.support.scripted_model import calls, says
@@ -30,6 +30,7 @@ class Victim:
         self.owner = mesh.admin.new_actor("member", tenant=self.tenant)
         self._work(model)
         self._be_administered(mesh.admin)
+        self._use_sources(mesh, model)
 
     def close(self):
         self.admin.close()
@@ -75,6 +76,16 @@ class Victim:
             "target": [actor_id],
             "digest": self.ids["releaseDigest"],
         }
+
+    def _use_sources(self, mesh, model):
+        image = stored(self.owner, picture(), "image/png")
+        run = self.owner.start(showing(model.script(says("Seen.")).tag, image), "own.inspect")
+        assert run.result()["status"] == "completed"
+        # Or the store's review would change the row while a test compares.
+        mesh.sql("UPDATE session_store.uses SET review_at = NULL WHERE run_id = $1", run.id)
+        note = {"kind": "own.note", "sourceId": f"note-{self.mark}", "actorId": self.owner.actor_id}
+        self._harvest(answer(self.admin.post("/api/admin/sources/revoke", json=note), 202))
+        self.ids |= {"Uses.sourceId": [image], "Uses.run": [run.id]}
 
     def _harvest(self, response):
         for name, value in response.items():

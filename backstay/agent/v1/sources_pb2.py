@@ -25,15 +25,49 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x62\x61\x63kstay/agent/v1/sources.proto\x12\x11\x62\x61\x63kstay.agent.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb3\x02\n\x0cInvalidation\x12\x17\n\x0finvalidation_id\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x11\n\tsource_id\x18\x04 \x01(\t\x12\x14\n\x07version\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x15\n\x08\x61\x63tor_id\x18\x06 \x01(\tH\x01\x88\x01\x01\x12\x35\n\x06reason\x18\x07 \x01(\x0e\x32%.backstay.agent.v1.InvalidationReason\x12.\n\ncreated_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1a\n\x12pending_deliveries\x18\t \x01(\r\x12\x10\n\x08\x63omplete\x18\n \x01(\x08\x42\n\n\x08_versionB\x0b\n\t_actor_id*\xe2\x01\n\x12InvalidationReason\x12#\n\x1fINVALIDATION_REASON_UNSPECIFIED\x10\x00\x12\x1f\n\x1bINVALIDATION_REASON_DELETED\x10\x01\x12\x1f\n\x1bINVALIDATION_REASON_EXPIRED\x10\x02\x12\"\n\x1eINVALIDATION_REASON_SUPERSEDED\x10\x03\x12\x1f\n\x1bINVALIDATION_REASON_REVOKED\x10\x04\x12 \n\x1cINVALIDATION_REASON_ARCHIVED\x10\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x62\x61\x63kstay/agent/v1/sources.proto\x12\x11\x62\x61\x63kstay.agent.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb3\x02\n\x0cInvalidation\x12\x17\n\x0finvalidation_id\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x11\n\tsource_id\x18\x04 \x01(\t\x12\x14\n\x07version\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x15\n\x08\x61\x63tor_id\x18\x06 \x01(\tH\x01\x88\x01\x01\x12\x35\n\x06reason\x18\x07 \x01(\x0e\x32%.backstay.agent.v1.InvalidationReason\x12.\n\ncreated_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1a\n\x12pending_deliveries\x18\t \x01(\r\x12\x10\n\x08\x63omplete\x18\n \x01(\x08\x42\n\n\x08_versionB\x0b\n\t_actor_id\"\x8f\x01\n\x13\x46orgetSourceRequest\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x11\n\tsource_id\x18\x02 \x01(\t\x12\x14\n\x07version\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x35\n\x06reason\x18\x04 \x01(\x0e\x32%.backstay.agent.v1.InvalidationReasonB\n\n\x08_version\"M\n\x14\x46orgetSourceResponse\x12\x35\n\x0cinvalidation\x18\x01 \x01(\x0b\x32\x1f.backstay.agent.v1.Invalidation\"H\n\x13RevokeSourceRequest\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x11\n\tsource_id\x18\x02 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x03 \x01(\t\"M\n\x14RevokeSourceResponse\x12\x35\n\x0cinvalidation\x18\x01 \x01(\x0b\x32\x1f.backstay.agent.v1.Invalidation\"I\n\x14RestoreSourceRequest\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x11\n\tsource_id\x18\x02 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x03 \x01(\t\"\x17\n\x15RestoreSourceResponse\"\x1f\n\x11\x45raseActorRequest\x12\n\n\x02id\x18\x01 \x01(\t\"K\n\x12\x45raseActorResponse\x12\x35\n\x0cinvalidation\x18\x01 \x01(\x0b\x32\x1f.backstay.agent.v1.Invalidation\"1\n\x16GetInvalidationRequest\x12\x17\n\x0finvalidation_id\x18\x01 \x01(\t\"P\n\x17GetInvalidationResponse\x12\x35\n\x0cinvalidation\x18\x01 \x01(\x0b\x32\x1f.backstay.agent.v1.Invalidation\"\x12\n\x10GetOutboxRequest\"C\n\x11GetOutboxResponse\x12.\n\x06queues\x18\x01 \x03(\x0b\x32\x1e.backstay.agent.v1.OutboxQueue\"w\n\x0bOutboxQueue\x12\x0f\n\x07service\x18\x01 \x01(\t\x12\x0f\n\x07pending\x18\x02 \x01(\r\x12\x0f\n\x07retried\x18\x03 \x01(\r\x12\x35\n\x11oldest_created_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x98\x01\n\x15ListSourceUsesRequest\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x11\n\tsource_id\x18\x02 \x01(\t\x12\x14\n\x07version\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x12\n\x05limit\x18\x04 \x01(\rH\x01\x88\x01\x01\x12\x13\n\x06\x63ursor\x18\x05 \x01(\tH\x02\x88\x01\x01\x42\n\n\x08_versionB\x08\n\x06_limitB\t\n\x07_cursor\"k\n\x16ListSourceUsesResponse\x12\'\n\x04uses\x18\x01 \x03(\x0b\x32\x19.backstay.agent.v1.RunUse\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"\xc7\x01\n\x06RunUse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x12\n\nsession_id\x18\x02 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x03 \x01(\t\x12\x15\n\roperation_key\x18\x04 \x01(\t\x12\x10\n\x08versions\x18\x05 \x03(\t\x12\x0f\n\x07reasons\x18\x06 \x03(\t\x12\x10\n\x08indirect\x18\x07 \x01(\x08\x12\x0e\n\x06\x65rased\x18\x08 \x01(\x08\x12+\n\x07used_at\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp*\xe2\x01\n\x12InvalidationReason\x12#\n\x1fINVALIDATION_REASON_UNSPECIFIED\x10\x00\x12\x1f\n\x1bINVALIDATION_REASON_DELETED\x10\x01\x12\x1f\n\x1bINVALIDATION_REASON_EXPIRED\x10\x02\x12\"\n\x1eINVALIDATION_REASON_SUPERSEDED\x10\x03\x12\x1f\n\x1bINVALIDATION_REASON_REVOKED\x10\x04\x12 \n\x1cINVALIDATION_REASON_ARCHIVED\x10\x05\x32\xb9\x05\n\rSourceService\x12_\n\x0c\x46orgetSource\x12&.backstay.agent.v1.ForgetSourceRequest\x1a\'.backstay.agent.v1.ForgetSourceResponse\x12_\n\x0cRevokeSource\x12&.backstay.agent.v1.RevokeSourceRequest\x1a\'.backstay.agent.v1.RevokeSourceResponse\x12\x62\n\rRestoreSource\x12\'.backstay.agent.v1.RestoreSourceRequest\x1a(.backstay.agent.v1.RestoreSourceResponse\x12Y\n\nEraseActor\x12$.backstay.agent.v1.EraseActorRequest\x1a%.backstay.agent.v1.EraseActorResponse\x12h\n\x0fGetInvalidation\x12).backstay.agent.v1.GetInvalidationRequest\x1a*.backstay.agent.v1.GetInvalidationResponse\x12V\n\tGetOutbox\x12#.backstay.agent.v1.GetOutboxRequest\x1a$.backstay.agent.v1.GetOutboxResponse\x12\x65\n\x0eListSourceUses\x12(.backstay.agent.v1.ListSourceUsesRequest\x1a).backstay.agent.v1.ListSourceUsesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.agent.v1.sources_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_INVALIDATIONREASON']._serialized_start=398
-  _globals['_INVALIDATIONREASON']._serialized_end=624
+  _globals['_INVALIDATIONREASON']._serialized_start=1795
+  _globals['_INVALIDATIONREASON']._serialized_end=2021
   _globals['_INVALIDATION']._serialized_start=88
   _globals['_INVALIDATION']._serialized_end=395
+  _globals['_FORGETSOURCEREQUEST']._serialized_start=398
+  _globals['_FORGETSOURCEREQUEST']._serialized_end=541
+  _globals['_FORGETSOURCERESPONSE']._serialized_start=543
+  _globals['_FORGETSOURCERESPONSE']._serialized_end=620
+  _globals['_REVOKESOURCEREQUEST']._serialized_start=622
+  _globals['_REVOKESOURCEREQUEST']._serialized_end=694
+  _globals['_REVOKESOURCERESPONSE']._serialized_start=696
+  _globals['_REVOKESOURCERESPONSE']._serialized_end=773
+  _globals['_RESTORESOURCEREQUEST']._serialized_start=775
+  _globals['_RESTORESOURCEREQUEST']._serialized_end=848
+  _globals['_RESTORESOURCERESPONSE']._serialized_start=850
+  _globals['_RESTORESOURCERESPONSE']._serialized_end=873
+  _globals['_ERASEACTORREQUEST']._serialized_start=875
+  _globals['_ERASEACTORREQUEST']._serialized_end=906
+  _globals['_ERASEACTORRESPONSE']._serialized_start=908
+  _globals['_ERASEACTORRESPONSE']._serialized_end=983
+  _globals['_GETINVALIDATIONREQUEST']._serialized_start=985
+  _globals['_GETINVALIDATIONREQUEST']._serialized_end=1034
+  _globals['_GETINVALIDATIONRESPONSE']._serialized_start=1036
+  _globals['_GETINVALIDATIONRESPONSE']._serialized_end=1116
+  _globals['_GETOUTBOXREQUEST']._serialized_start=1118
+  _globals['_GETOUTBOXREQUEST']._serialized_end=1136
+  _globals['_GETOUTBOXRESPONSE']._serialized_start=1138
+  _globals['_GETOUTBOXRESPONSE']._serialized_end=1205
+  _globals['_OUTBOXQUEUE']._serialized_start=1207
+  _globals['_OUTBOXQUEUE']._serialized_end=1326
+  _globals['_LISTSOURCEUSESREQUEST']._serialized_start=1329
+  _globals['_LISTSOURCEUSESREQUEST']._serialized_end=1481
+  _globals['_LISTSOURCEUSESRESPONSE']._serialized_start=1483
+  _globals['_LISTSOURCEUSESRESPONSE']._serialized_end=1590
+  _globals['_RUNUSE']._serialized_start=1593
+  _globals['_RUNUSE']._serialized_end=1792
+  _globals['_SOURCESERVICE']._serialized_start=2024
+  _globals['_SOURCESERVICE']._serialized_end=2721
 # @@protoc_insertion_point(module_scope)

@@ -27,6 +27,9 @@ class ActorRecord(_message.Message):
 
     ACTOR_FIELD_NUMBER: _builtins.int
     KEYS_FIELD_NUMBER: _builtins.int
+    ERASED_FIELD_NUMBER: _builtins.int
+    erased: _builtins.bool
+    """Only its id is kept, so that nobody else gets it. The write that sets this leaves a tombstone."""
     @_builtins.property
     def actor(self) -> _actors_pb2.Actor: ...
     @_builtins.property
@@ -36,10 +39,11 @@ class ActorRecord(_message.Message):
         *,
         actor: _actors_pb2.Actor | None = ...,
         keys: _abc.Iterable[Global___KeyRecord] | None = ...,
+        erased: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "keys", b"keys"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "erased", b"erased", "keys", b"keys"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -298,3 +298,148 @@ class ClaimDeliveriesResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ClaimDeliveriesResponse: _TypeAlias = ClaimDeliveriesResponse  # noqa: Y015
+
+@_typing.final
+class ReadInvalidationRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INVALIDATION_ID_FIELD_NUMBER: _builtins.int
+    TENANT_FIELD_NUMBER: _builtins.int
+    ERASED_ACTOR_ID_FIELD_NUMBER: _builtins.int
+    invalidation_id: _builtins.str
+    """By its id, or else that of an actor's erasure."""
+    tenant: _builtins.str
+    erased_actor_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        invalidation_id: _builtins.str = ...,
+        tenant: _builtins.str = ...,
+        erased_actor_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["erased_actor_id", b"erased_actor_id", "invalidation_id", b"invalidation_id", "tenant", b"tenant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadInvalidationRequest: _TypeAlias = ReadInvalidationRequest  # noqa: Y015
+
+@_typing.final
+class ReadInvalidationResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INVALIDATION_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def invalidation(self) -> _sources_pb2.Invalidation: ...
+    def __init__(
+        self,
+        *,
+        invalidation: _sources_pb2.Invalidation | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["invalidation", b"invalidation"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["invalidation", b"invalidation"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadInvalidationResponse: _TypeAlias = ReadInvalidationResponse  # noqa: Y015
+
+@_typing.final
+class ReadOutboxRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    """Empty for all."""
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["tenant", b"tenant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadOutboxRequest: _TypeAlias = ReadOutboxRequest  # noqa: Y015
+
+@_typing.final
+class ReadOutboxResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    QUEUES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def queues(self) -> _containers.RepeatedCompositeFieldContainer[_sources_pb2.OutboxQueue]: ...
+    def __init__(
+        self,
+        *,
+        queues: _abc.Iterable[_sources_pb2.OutboxQueue] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["queues", b"queues"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadOutboxResponse: _TypeAlias = ReadOutboxResponse  # noqa: Y015
+
+@_typing.final
+class FindUsesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    ACTOR_ID_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    BEFORE_RUN_ID_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    actor_id: _builtins.str
+    """Empty for the runs of every actor."""
+    before_run_id: _builtins.str
+    limit: _builtins.int
+    @_builtins.property
+    def source(self) -> _log_pb2.SourceRef:
+        """Without a version, it stands for all."""
+
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        actor_id: _builtins.str = ...,
+        source: _log_pb2.SourceRef | None = ...,
+        before_run_id: _builtins.str = ...,
+        limit: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["source", b"source"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "before_run_id", b"before_run_id", "limit", b"limit", "source", b"source", "tenant", b"tenant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindUsesRequest: _TypeAlias = FindUsesRequest  # noqa: Y015
+
+@_typing.final
+class FindUsesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    USES_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
+    last: _builtins.bool
+    """Nothing follows this page."""
+    @_builtins.property
+    def uses(self) -> _containers.RepeatedCompositeFieldContainer[_sources_pb2.RunUse]: ...
+    def __init__(
+        self,
+        *,
+        uses: _abc.Iterable[_sources_pb2.RunUse] | None = ...,
+        last: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["last", b"last", "uses", b"uses"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindUsesResponse: _TypeAlias = FindUsesResponse  # noqa: Y015

@@ -61,6 +61,21 @@ class ForgettingServiceStub:
                 request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.ClaimDeliveriesRequest.SerializeToString,
                 response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.ClaimDeliveriesResponse.FromString,
                 _registered_method=True)
+        self.ReadInvalidation = channel.unary_unary(
+                '/backstay.internal.store.v1.ForgettingService/ReadInvalidation',
+                request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.ReadInvalidationRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.ReadInvalidationResponse.FromString,
+                _registered_method=True)
+        self.ReadOutbox = channel.unary_unary(
+                '/backstay.internal.store.v1.ForgettingService/ReadOutbox',
+                request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.ReadOutboxRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.ReadOutboxResponse.FromString,
+                _registered_method=True)
+        self.FindUses = channel.unary_unary(
+                '/backstay.internal.store.v1.ForgettingService/FindUses',
+                request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.FindUsesRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.FindUsesResponse.FromString,
+                _registered_method=True)
 
 
 class ForgettingServiceServicer:
@@ -104,6 +119,27 @@ class ForgettingServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReadInvalidation(self, request, context):
+        """Reads an invalidation, with its progress.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadOutbox(self, request, context):
+        """Counts the deliveries that are owed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FindUses(self, request, context):
+        """Reads a page of the runs that used a source.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ForgettingServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -131,6 +167,21 @@ def add_ForgettingServiceServicer_to_server(servicer, server):
                     servicer.ClaimDeliveries,
                     request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.ClaimDeliveriesRequest.FromString,
                     response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.ClaimDeliveriesResponse.SerializeToString,
+            ),
+            'ReadInvalidation': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadInvalidation,
+                    request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.ReadInvalidationRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.ReadInvalidationResponse.SerializeToString,
+            ),
+            'ReadOutbox': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadOutbox,
+                    request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.ReadOutboxRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.ReadOutboxResponse.SerializeToString,
+            ),
+            'FindUses': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindUses,
+                    request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.FindUsesRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.FindUsesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -270,6 +321,87 @@ class ForgettingService:
             '/backstay.internal.store.v1.ForgettingService/ClaimDeliveries',
             backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.ClaimDeliveriesRequest.SerializeToString,
             backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.ClaimDeliveriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadInvalidation(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.internal.store.v1.ForgettingService/ReadInvalidation',
+            backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.ReadInvalidationRequest.SerializeToString,
+            backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.ReadInvalidationResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadOutbox(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.internal.store.v1.ForgettingService/ReadOutbox',
+            backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.ReadOutboxRequest.SerializeToString,
+            backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.ReadOutboxResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindUses(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.internal.store.v1.ForgettingService/FindUses',
+            backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.FindUsesRequest.SerializeToString,
+            backstay_dot_internal_dot_store_dot_v1_dot_forgetting__pb2.FindUsesResponse.FromString,
             options,
             channel_credentials,
             insecure,

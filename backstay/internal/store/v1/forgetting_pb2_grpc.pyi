@@ -47,6 +47,12 @@ class ForgettingServiceStub:
     """Acknowledges some of the memory service's deliveries, and leases the next. One that is not
     acknowledged comes up again, after twice as long each time.
     """
+    ReadInvalidation: _grpc.UnaryUnaryMultiCallable[_forgetting_pb2.ReadInvalidationRequest, _forgetting_pb2.ReadInvalidationResponse]
+    """Reads an invalidation, with its progress."""
+    ReadOutbox: _grpc.UnaryUnaryMultiCallable[_forgetting_pb2.ReadOutboxRequest, _forgetting_pb2.ReadOutboxResponse]
+    """Counts the deliveries that are owed."""
+    FindUses: _grpc.UnaryUnaryMultiCallable[_forgetting_pb2.FindUsesRequest, _forgetting_pb2.FindUsesResponse]
+    """Reads a page of the runs that used a source."""
 
 @_typing.type_check_only
 class ForgettingServiceAsyncStub(ForgettingServiceStub):
@@ -67,6 +73,12 @@ class ForgettingServiceAsyncStub(ForgettingServiceStub):
     """Acknowledges some of the memory service's deliveries, and leases the next. One that is not
     acknowledged comes up again, after twice as long each time.
     """
+    ReadInvalidation: _aio.UnaryUnaryMultiCallable[_forgetting_pb2.ReadInvalidationRequest, _forgetting_pb2.ReadInvalidationResponse]  # type: ignore[assignment]
+    """Reads an invalidation, with its progress."""
+    ReadOutbox: _aio.UnaryUnaryMultiCallable[_forgetting_pb2.ReadOutboxRequest, _forgetting_pb2.ReadOutboxResponse]  # type: ignore[assignment]
+    """Counts the deliveries that are owed."""
+    FindUses: _aio.UnaryUnaryMultiCallable[_forgetting_pb2.FindUsesRequest, _forgetting_pb2.FindUsesResponse]  # type: ignore[assignment]
+    """Reads a page of the runs that used a source."""
 
 class ForgettingServiceServicer(metaclass=_abc_1.ABCMeta):
     """Tombstones, their outbox, and the uses of sources. Served by the session store, and takes only
@@ -114,5 +126,29 @@ class ForgettingServiceServicer(metaclass=_abc_1.ABCMeta):
         """Acknowledges some of the memory service's deliveries, and leases the next. One that is not
         acknowledged comes up again, after twice as long each time.
         """
+
+    @_abc_1.abstractmethod
+    def ReadInvalidation(
+        self,
+        request: _forgetting_pb2.ReadInvalidationRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_forgetting_pb2.ReadInvalidationResponse, _abc.Awaitable[_forgetting_pb2.ReadInvalidationResponse]]:
+        """Reads an invalidation, with its progress."""
+
+    @_abc_1.abstractmethod
+    def ReadOutbox(
+        self,
+        request: _forgetting_pb2.ReadOutboxRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_forgetting_pb2.ReadOutboxResponse, _abc.Awaitable[_forgetting_pb2.ReadOutboxResponse]]:
+        """Counts the deliveries that are owed."""
+
+    @_abc_1.abstractmethod
+    def FindUses(
+        self,
+        request: _forgetting_pb2.FindUsesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_forgetting_pb2.FindUsesResponse, _abc.Awaitable[_forgetting_pb2.FindUsesResponse]]:
+        """Reads a page of the runs that used a source."""
 
 def add_ForgettingServiceServicer_to_server(servicer: ForgettingServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
