@@ -21,9 +21,7 @@ async def serving(settings: MemoryServiceSettings) -> AsyncIterator[None]:
         AsyncExitStack() as parts,
     ):
         directory = Directory(RemoteDirectory(store))
-        index = await parts.enter_async_context(
-            open_index(settings, database, keyring, directory, store)
-        )
+        index = await parts.enter_async_context(open_index(settings, database, keyring, store))
 
         async def probe() -> None:
             await directory.refresh()

@@ -1,6 +1,7 @@
-"""`backstay doctor` and `backstay rotate-key`."""
+"""`backstay doctor`, `fetch-model` and `rotate-key`."""
 
 import os
+import sys
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +9,9 @@ from typing import Annotated
 import typer
 
 from backstay.cli.common import DATA_DIR, load_dotenv
+from backstay.local import LocalError
 from backstay.local.data_dir import MESH_FILE
+from backstay.local.encoders import DEFAULT_MODEL
 from backstay.local.services import Service
 
 
@@ -44,6 +47,22 @@ def doctor(
     print(f"Faults: {verdicts['fault']}. Warnings: {verdicts['warning']}.")
     if verdicts["fault"]:
         raise typer.Exit(1)
+
+
+def fetch_model(
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")],
+    model: Annotated[
+        str, typer.Option(help="A BERT or XLM-RoBERTa: its name on huggingface.co, or its folder.")
+    ] = DEFAULT_MODEL,
+) -> None:
+    """Make the folder of an embedding or reranking model, for the memory service."""
+    from backstay.local.encoders.download import fetch_encoder
+
+    try:
+        fetch_encoder(directory, model)
+    except LocalError as problem:
+        sys.exit(str(problem))
+    print(f"Wrote {model} to {directory}.")
 
 
 def rotate_key() -> None:

@@ -23,6 +23,7 @@ from backstay.local.data_dir import (
     load_secrets,
     write_private,
 )
+from backstay.local.encoders import default_embedding
 from backstay.local.postgres import PrivatePostgres
 from backstay.local.services import Service, environment_for
 from backstay.local.supervisor import Member, stop_together, wait_until
@@ -63,6 +64,7 @@ class Mesh:
         self._environ["BACKSTAY_UNWATCHED"] = str(options.data_dir.absolute())
         if not (environ.get("BACKSTAY_ARTIFACTS_DIR") or environ.get("BACKSTAY_ARTIFACTS_BUCKET")):
             self._environ["BACKSTAY_ARTIFACTS_DIR"] = str(options.data_dir.resolve() / "artifacts")
+        self._environ |= default_embedding(environ)
         if not environ.get(DATABASE_URL):
             postgres = PrivatePostgres(options.data_dir, password)
             self._environ[DATABASE_URL] = postgres.url

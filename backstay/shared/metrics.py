@@ -19,6 +19,7 @@ MODEL_SECONDS = Histogram(
     "backstay_model_attempt_seconds", "Model attempts.", ["deployment"], buckets=_SECONDS
 )
 MODEL_ERRORS = Counter("backstay_model_errors", "Failed model attempts.", ["deployment", "code"])
+EMBEDDING_ERRORS = Counter("backstay_embedding_errors", "Requests for vectors that failed.")
 TOOL_SECONDS = Histogram("backstay_tool_seconds", "Tools' handlers.", ["tool"], buckets=_SECONDS)
 TOOL_ERRORS = Counter("backstay_tool_errors", "Handlers that gave no result.", ["tool", "code"])
 

@@ -1,6 +1,7 @@
 """What each service reads from the environment. `docs/settings.md` lists them all."""
 
 import re
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
@@ -41,6 +42,16 @@ def _origins(text: str) -> str:
                 "origin", "list origins such as https://app.example.com, with no path and no *"
             )
     return text
+
+
+def _hosts(text: str) -> str:
+    hosts = text.lower().replace(" ", "")
+    for host in hosts.split(","):
+        if "/" in host:
+            ip_network(host)
+        elif not re.fullmatch(r"[a-z0-9.-]+", host):
+            raise PydanticCustomError("host", "list exact names and CIDR blocks, with no port or *")
+    return hosts
 
 
 def _https_unless_loopback(url: HttpUrl) -> HttpUrl:
@@ -105,7 +116,22 @@ class ToolHostSettings(StoreClientSettings):
     shared_project: bool = False
 
 
-class MemoryServiceSettings(StoreClientSettings, StorageSettings):
+class SearchSettings(BaseSettings):
+    model_config = ServiceSettings.model_config
+
+    embeddings: bool = True
+    embedding_dir: Path | None = None
+    embedding_url: Annotated[str, Field(pattern=r"^https?://[^\s@]+$")] | None = None
+    embedding_model: str | None = None
+    embedding_api_key: SecretStr | None = None
+    embedding_allowed_hosts: Annotated[str, AfterValidator(_hosts)] | None = None
+    embedding_personal_data: Literal["allow", "redact"] = "allow"
+    embedding_query_prefix: str = ""
+    embedding_entry_prefix: str = ""
+    rerank_dir: Path | None = None
+
+
+class MemoryServiceSettings(StoreClientSettings, StorageSettings, SearchSettings):
     tool_host_address: str
     max_memory_bytes_per_actor: PositiveInt = 256 * MIB
 

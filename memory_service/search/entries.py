@@ -4,6 +4,10 @@ from dataclasses import dataclass
 
 from backstay.shared.storage.keyring import Keyring
 
+SEALED_PLACE = "entry"
+# Kept among the terms of an entry that ends in a question. No text has it as a term.
+QUESTION = "?"
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -14,6 +18,7 @@ class Entry:
     # Entries of one scope and group are a sequence, in which a match counts for its neighbours.
     group: str | None = None
     position: int | None = None  # In the group. The default is after all that came before.
+    sensitive: bool = False  # It may go to no endpoint outside the operator's network.
 
 
 @dataclass(frozen=True)

@@ -10,36 +10,48 @@ The index's own queries are called `new_*`, `old_entries`, `old_postings` and `c
 """
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 import asyncpg
-import grpc
 
-from backstay.shared.directory import Directory
-from backstay.shared.settings import MemoryServiceSettings
+from backstay.shared.audit import Auditor
+from backstay.shared.logs import log
+from backstay.shared.rpc.channel import Peer
+from backstay.shared.settings import SearchSettings
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
-from memory_service.search.entries import Digests, Entry, Hit
-from memory_service.search.terms import terms_of
-from memory_service.search.writes import SEALED_PLACE, columns_of, completed
+from backstay.shared.tasks import repeating
+from memory_service.search.embedders import Embedder, LocalModel, Model, Text
+from memory_service.search.encoder import Encoder
+from memory_service.search.entries import SEALED_PLACE, Digests, Entry, Hit
+from memory_service.search.ranking import reranked
+from memory_service.search.searching import Effort, Search
+from memory_service.search.space import drop_unused_spaces
+from memory_service.search.vectors import Vectors
+from memory_service.search.writes import columns_of, completed
 
-_SEARCH = """
-SELECT id::text, score, sealed FROM (
-    SELECT key, sum(1 / sqrt(holders))::float8 AS score FROM (
-        SELECT key, count(*) OVER (PARTITION BY term) AS holders
-        FROM memory_service.postings WHERE term = ANY($1)
-    ) AS hits GROUP BY key ORDER BY score DESC LIMIT $2
-) AS best JOIN memory_service.entries USING (key) ORDER BY score DESC, id DESC
-"""
+_RERANKED = 30
+_IDLE_SECONDS = 2
+
+_HITS = "SELECT key, id::text, sealed FROM memory_service.entries WHERE key = ANY($1)"
 _TEXTS = "SELECT id::text, sealed FROM memory_service.entries WHERE id = ANY($1::uuid[])"
 
 
 class Index:
-    def __init__(self, database: Database, keyring: Keyring) -> None:
+    def __init__(
+        self,
+        database: Database,
+        keyring: Keyring,
+        embedder: Embedder | None = None,
+        reranker: Encoder | None = None,
+    ) -> None:
+        self.effort = Effort()
         self._database = database
         self._keyring = keyring
         self._digests = Digests(keyring)
+        self._vectors = Vectors(database, keyring, embedder) if embedder else None
+        self._reranker = reranker
 
     async def add(
         self, sql: str, *arguments: Any, entries: Sequence[Entry]
@@ -59,41 +71,86 @@ class Index:
         return await self._write(sql, arguments, entries, removes=True)
 
     async def search(
-        self, scopes: Sequence[str], query: str, limit: int, *, tenant: str, actor_id: str
+        self,
+        scopes: Sequence[str],
+        query: str,
+        limit: int,
+        *,
+        tenant: str,
+        actor_id: str,
+        sensitive: bool = False,
     ) -> list[Hit]:
         """The best entries of `scopes`, best first. It sees every write that has returned.
 
-        `tenant` and `actor_id` say who asks, for the audit log. They grant nothing.
+        `tenant` and `actor_id` say who asks, for the audit log. They grant nothing. A `sensitive`
+        query goes to no endpoint outside the operator's network.
         """
-        terms = [
-            self._digests.term(self._digests.scope(scope), term)
-            for scope in scopes
-            for term in terms_of(query)
-        ]
-        rows = await self._database.fetch(_SEARCH, terms, limit)
-        return [Hit(row[0], row[1], self._text(row[0], row[2])) for row in rows]
+        search = Search(self._database, self._digests, self._vectors, self.effort)
+        wanted = max(limit, _RERANKED) if self._reranker else limit
+        scores = await search.run(
+            scopes, Text(query, tenant, actor_id), wanted, sensitive=sensitive
+        )
+        if not scores:
+            return []
+        found = {
+            key: Hit(entry_id, scores[key], self._text(entry_id, sealed))
+            for key, entry_id, sealed in await self._database.fetch(_HITS, list(scores))
+        }
+        hits = [found[key] for key in scores if key in found]
+        if self._reranker and hits:
+            hits = await _rerank(self._reranker, query, hits)
+        return hits[:limit]
 
     async def texts(self, ids: Sequence[str]) -> dict[str, str]:
         """By id, for an owner that keeps no copy of its own."""
         return {row[0]: self._text(*row) for row in await self._database.fetch(_TEXTS, ids)}
+
+    async def catch_up(self) -> None:
+        """Embed what is due, and then drop the vectors of models that have gone out of use."""
+        while self._vectors and await self._vectors.catch_up():
+            pass
+        await drop_unused_spaces(self._database)
 
     async def _write(
         self, sql: str, arguments: Sequence[Any], entries: Sequence[Entry], *, removes: bool
     ) -> list[asyncpg.Record]:
         statement = completed(sql, len(arguments), adds=True, removes=removes)
         columns = columns_of(entries, self._keyring)
-        return await self._database.fetch(statement, *arguments, *columns)
+        space_id = self._vectors.space.id if self._vectors else ""
+        rows = await self._database.fetch(statement, *arguments, *columns, space_id)
+        if self._vectors:
+            await self._vectors.embed_written([self._digests.key(entry.id) for entry in entries])
+        return rows
 
     def _text(self, entry_id: str, sealed: bytes) -> str:
         return self._keyring.open(sealed, entry_id, SEALED_PLACE).decode()
 
 
+async def _rerank(reranker: Encoder, query: str, hits: Sequence[Hit]) -> list[Hit]:
+    judged = [(await reranker.encode((query, hit.text), searching=True))[0] for hit in hits]
+    scores = reranked([hit.score for hit in hits], judged)
+    rescored = (Hit(hit.id, score, hit.text) for hit, score in zip(hits, scores, strict=True))
+    return sorted(rescored, key=lambda hit: -hit.score)
+
+
 @asynccontextmanager
 async def open_index(
-    settings: MemoryServiceSettings,
-    database: Database,
-    keyring: Keyring,
-    directory: Directory,
-    store: grpc.aio.Channel,
+    settings: SearchSettings, database: Database, keyring: Keyring, store: Peer
 ) -> AsyncIterator[Index]:
-    yield Index(database, keyring)
+    async with AsyncExitStack() as parts:
+        model: Model | None = None
+        if settings.embeddings and settings.embedding_url:
+            # Imported here, since an HTTP client is large.
+            from backstay.shared.models import ModelClient
+            from memory_service.search.endpoint import Endpoint
+
+            client = await parts.enter_async_context(ModelClient())
+            model = Endpoint(settings, client, Auditor(store), keyring)
+        elif settings.embeddings and settings.embedding_dir:
+            model = LocalModel(Encoder(settings.embedding_dir, "embedding"))
+        elif settings.embeddings:
+            log.warning("no embedding model is set, so search goes by words alone")
+        reranker = Encoder(settings.rerank_dir, "rerank") if settings.rerank_dir else None
+        index = Index(database, keyring, Embedder(model, settings) if model else None, reranker)
+        async with repeating(index.catch_up, pause=_IDLE_SECONDS):
+            yield index

@@ -5,11 +5,11 @@ from functools import cache
 from typing import Any
 
 from backstay.shared.storage.keyring import Keyring
-from memory_service.search.entries import Digests, Entry
+from memory_service.search.entries import QUESTION, SEALED_PLACE, Digests, Entry
 from memory_service.search.terms import terms_of
 
-SEALED_PLACE = "entry"
-_COLUMNS = 8
+_COLUMNS = 9
+_QUESTION_MARKS = ("?", "？", "؟")
 
 # Arrays of arrays must be rectangular, so each entry's terms travel as an array's text.
 _ADD = """
@@ -17,12 +17,12 @@ new_entries AS (
     INSERT INTO memory_service.entries
     SELECT key, id, tenant, scope, group_digest,
         coalesce(position, (extract(epoch FROM now()) * 1e6)::bigint + place),
-        terms::bigint[], sealed
+        terms::bigint[], sealed, sensitive
     FROM unnest(
         ${}::bigint[], ${}::uuid[], ${}::text[], ${}::bytea[],
-        ${}::bigint[], ${}::bigint[], ${}::text[], ${}::bytea[]
+        ${}::bigint[], ${}::bigint[], ${}::text[], ${}::bytea[], ${}::boolean[]
     ) WITH ORDINALITY
-        AS given (key, id, tenant, scope, group_digest, position, terms, sealed, place)
+        AS given (key, id, tenant, scope, group_digest, position, terms, sealed, sensitive, place)
     WHERE id IN (SELECT id FROM added)
     ON CONFLICT DO NOTHING
     RETURNING key, scope, terms
@@ -32,6 +32,12 @@ new_entries AS (
     FROM new_entries, LATERAL (
         SELECT term, count(*) AS occurrences FROM unnest(terms) AS term GROUP BY term
     ) AS counted
+), new_unembedded AS (
+    -- The writer is about to embed them with its own model, and is given time for that.
+    INSERT INTO memory_service.unembedded
+    SELECT space, key, now() + CASE WHEN space = ${} THEN interval '15 s' ELSE '0' END
+    FROM new_entries, (SELECT id AS space FROM memory_service.spaces WHERE id > '') AS spaces
+    ON CONFLICT DO NOTHING
 )"""
 _REMOVE = """
 old_entries AS (
@@ -60,9 +66,10 @@ counted_scopes AS (
 
 @cache
 def completed(sql: str, argument_count: int, *, adds: bool, removes: bool) -> str:
+    """Its arguments are the owner's, and if it adds, `columns_of` and the writer's space."""
     parts, changes = [], []
     if adds:
-        parts.append(_ADD.format(*range(argument_count + 1, argument_count + 1 + _COLUMNS)))
+        parts.append(_ADD.format(*range(argument_count + 1, argument_count + _COLUMNS + 2)))
         changes.append(_GAINED)
     if removes:
         parts.append(_REMOVE)
@@ -76,7 +83,10 @@ def columns_of(entries: Sequence[Entry], keyring: Keyring) -> list[Sequence[Any]
     digests, rows = Digests(keyring), []
     for entry in entries:
         scope = digests.scope(entry.scope)
-        terms = sorted(digests.term(scope, term) for term in terms_of(entry.text).elements())
+        words = terms_of(entry.text)
+        if entry.text.rstrip().endswith(_QUESTION_MARKS):
+            words[QUESTION] = 1
+        terms = sorted(digests.term(scope, word) for word in words.elements())
         rows.append(
             (
                 digests.key(entry.id),
@@ -87,6 +97,7 @@ def columns_of(entries: Sequence[Entry], keyring: Keyring) -> list[Sequence[Any]
                 entry.position,
                 "{" + ",".join(map(str, terms)) + "}",
                 keyring.seal(entry.text.encode(), entry.id, SEALED_PLACE),
+                entry.sensitive,
             )
         )
     return [[row[column] for row in rows] for column in range(_COLUMNS)]

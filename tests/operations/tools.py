@@ -58,7 +58,7 @@ class Cluster:
     def __exit__(self, *_):
         stop(self.postmaster, signal.SIGINT)
 
-    def new_database(self):
+    def new_database(self, *, pgvector=True):
         """The URL of an empty one, for an owner who is no superuser."""
         name = f"own_{secrets.token_hex(4)}"
         psql(
@@ -66,6 +66,8 @@ class Cluster:
             f"CREATE ROLE {name} LOGIN PASSWORD '{PASSWORD}'",
             f"CREATE DATABASE {name} OWNER {name}",
         )
+        if pgvector:
+            psql(self.url.removesuffix("postgres") + name, "CREATE EXTENSION vector")
         return self.url.replace("//backstay:", f"//{name}:").removesuffix("postgres") + name
 
 

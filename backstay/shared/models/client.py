@@ -26,7 +26,7 @@ from backstay.shared.routing import policy_of
 # A connection can be reused only once its body has ended, which is usually just after [DONE].
 _DRAIN_SECONDS = 0.05
 _ERROR_BODY_SECONDS = 2
-_MOST_LISTING_BYTES = 8 * MIB
+_MOST_BODY_BYTES = 8 * MIB
 
 _HEADERS = [
     (b"content-type", b"application/json"),
@@ -85,12 +85,21 @@ class ModelClient:
         request = httpx.Request(
             "GET", _url(deployment.endpoint, "models"), headers=_headers(deployment, environ)
         )
+        return await self._exchange(deployment, request)
+
+    async def embed(self, deployment: Deployment, body: bytes) -> tuple[int, bytes]:
+        """As `list_models`, for `POST /embeddings`."""
+        url, headers = _url(deployment.endpoint, "embeddings"), _headers(deployment, os.environ)
+        request = httpx.Request("POST", url, headers=headers, content=body)
+        return await self._exchange(deployment, request)
+
+    async def _exchange(self, deployment: Deployment, request: httpx.Request) -> tuple[int, bytes]:
         response = await _send(self._connections, deployment, request)
         body = bytearray()
         try:
             async for received in response.aiter_raw():
                 body += received
-                if len(body) > _MOST_LISTING_BYTES:
+                if len(body) > _MOST_BODY_BYTES:
                     break
         except Exception:  # As in `_Attempt._receive`.
             raise faults.interrupted() from None

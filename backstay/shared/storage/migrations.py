@@ -3,7 +3,10 @@
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 
+import asyncpg
+
 from backstay.shared.logs import log
+from backstay.shared.settings import CannotStart
 from backstay.shared.storage.connections import Connection
 
 
@@ -46,6 +49,9 @@ async def migrate(connection: Connection, schema: str) -> None:
             """
         )
     for version, file in (await pending_migrations(connection, schema)).items():
-        await connection.execute(file.read_text(encoding="utf-8"))
+        try:
+            await connection.execute(file.read_text(encoding="utf-8"))
+        except asyncpg.RaiseError as unmet:  # The migration says what it needs.
+            raise CannotStart(unmet.args[0]) from None
         await connection.execute(f"INSERT INTO {schema}.migrations VALUES ($1)", version)
         log.info("migrated", extra={"schema": schema, "migration": file.name})

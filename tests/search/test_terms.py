@@ -11,8 +11,9 @@ from memory_service.search.terms import terms_of
     ("text", "terms"),
     [
         ("Tea, TEA and more-tea!", {"tea": 3, "and": 1, "more": 1}),
-        ("Straße ＡＢ１", {"strasse": 1, "ab1": 1}),
+        ("Straße ＡＢ１", {"strass": 1, "ab1": 1}),
         ("Café İstanbul", {"cafe": 1, "istanbul": 1}),
+        ("Painted paintings, книга и книги", {"paint": 2, "книг": 2, "и": 1}),
         ("喝绿茶", {"喝": 1, "绿": 1, "茶": 1, "喝绿": 1, "绿茶": 1}),
         ("用Python写，好", {"用": 1, "python": 1, "写": 1, "好": 1}),
         ("한국 が", {"한": 1, "국": 1, "한국": 1, "が": 1}),
