@@ -45,6 +45,6 @@ def keep_nothing_of_the_deleted(ledger: Ledger) -> None:
 def blank(record: Command | WorkItem) -> None:
     """Leaves what it takes to settle a call: which tool it was, and who may say how it went."""
     call = record.call
-    record.call = CommandCall(tool_key=call.tool_key, approval=call.approval)
+    record.call = CommandCall(tool_key=call.tool_key, arguments_json=b"{}", approval=call.approval)
     if record.receipt is not None:
         record.receipt = ToolResult()

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from typing import Any
 
 import msgspec
 
@@ -14,6 +15,7 @@ from backstay.agent.v1.chat_pb2 import (
 )
 from backstay.agent.v1.sessions_pb2 import ListSessionMessagesRequest, ListSessionMessagesResponse
 from backstay.internal.store.v1.log_pb2 import Event
+from backstay.shared.ids import not_found
 from backstay.shared.limits import MIB
 from backstay.shared.paging import checked_limit, checked_sequence_cursor
 from backstay.shared.storage.database import Database
@@ -36,6 +38,10 @@ JOIN lineage ON after < wanted AND wanted <= through, LATERAL (
 """
 
 
+def _from_the_user(event: Event, **said: Any) -> ChatMessage:
+    return ChatMessage(sequence=event.sequence, role=CHAT_ROLE_USER, run_id=event.run_id, **said)
+
+
 class _Turn:
     def __init__(self, run_id: str) -> None:
         self.answer = ChatMessage(
@@ -49,16 +55,16 @@ class _Turn:
         kind, answer = event.WhichOneof("kind"), self.answer
         if kind == "run_started":
             started = event.run_started
-            return ChatMessage(
-                sequence=event.sequence,
-                role=CHAT_ROLE_USER,
-                run_id=event.run_id,
+            return _from_the_user(
+                event,
                 text=started.message,
                 data_json=started.input_json or None,
                 image_ids=started.image_ids,
             )
         answer.sequence = event.sequence
         match kind:
+            case "steer_received":
+                return _from_the_user(event, text=event.steer_received.message)
             case "model_responded":
                 self._texts.append(event.model_responded.text)
             case "answer_rejected":
@@ -109,9 +115,12 @@ async def read_chat(
             page.messages.append(message)
 
     await origins.drop_the_forgotten(database, session.id, start, page.messages)
-    by_sequence = {message.sequence: message for message in page.messages}
-    for sequence, created_at in await database.fetch(_TIMES, session.id, [*by_sequence]):
-        by_sequence[sequence].created_at.FromDatetime(created_at)
+    rows = await database.fetch(_TIMES, session.id, [each.sequence for each in page.messages])
+    times = {row[0]: row[1] for row in rows}
+    for message in page.messages:
+        if message.sequence not in times:  # It has been deleted meanwhile.
+            raise not_found("session")
+        message.created_at.FromDatetime(times[message.sequence])
     return page
 
 

@@ -25,8 +25,9 @@ class Origins:
     """Where each citation came from. One whose origin has been erased is never vouched for."""
 
     def __init__(self) -> None:
-        self._found: dict[str, list[tuple[int, Sequence[Citation], Sequence[SourceUse]]]] = (
-            defaultdict(list)
+        # By run id: each citation, with the rows of `uses` that it stands on.
+        self._found: dict[str, list[tuple[Citation, set[tuple[int, str, str, str]]]]] = defaultdict(
+            list
         )
 
     def take(self, event: Event) -> None:
@@ -52,24 +53,22 @@ class Origins:
         forgotten = {tuple(row)[1:] for row in rows}
         for run_id in {row[0] for row in rows} & answers.keys():
             answer = answers[run_id]
-            vouched = {
-                _name(citation)
-                for sequence, citations, uses in self._found[run_id]
-                if forgotten.isdisjoint(
-                    (sequence, ref.kind, ref.id, ref.version)
-                    for use in uses
-                    for ref in refs_of(use)
-                )
-                for citation in citations
-            }
+            vouched = {_name(each) for each, refs in self._found[run_id] if not refs & forgotten}
             kept = [each for each in answer.citations if _name(each) in vouched]
             answer.ClearField("citations")
             answer.citations.extend(kept)
             answer.rests_on_forgotten = True
 
     def _note(self, event: Event, citations: Sequence[Citation], uses: Sequence[SourceUse]) -> None:
-        if citations:
-            self._found[event.run_id].append((event.sequence, citations, uses))
+        """A module's source shares its id with its use. Passages have one use each, in order."""
+        by_id = defaultdict(list)
+        for use in uses:
+            by_id[use.source.id].append(use)
+        for place, citation in enumerate(citations):
+            in_order = [uses[place]] if len(uses) == len(citations) else []
+            refs = (ref for use in by_id.get(citation.id, in_order) for ref in refs_of(use))
+            rows = {(event.sequence, ref.kind, ref.id, ref.version) for ref in refs}
+            self._found[event.run_id].append((citation, rows))
 
 
 def _name(citation: Citation) -> tuple[str, ...]:

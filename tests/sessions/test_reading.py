@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from backstay.client import Client, RunCompleted
+from tests.cli.commands import backstay, output
 from tests.sessions.support import Session, everything, listed, pages
 from tests.support.api import answer, refusal
 from tests.support.scripted_model import calls, says
@@ -57,6 +58,19 @@ def test_a_chat_shows_an_open_turn_and_leaves_out_a_run_that_never_started(sessi
     run.events()
     assert session.answers() == ["Seen."]
     assert "activeRunId" not in session.summary()
+
+
+def test_a_chat_shows_a_steering_message_in_its_turn(member, session, new_probe):
+    probe = new_probe()
+    run = session.start(calls(("probe__look", probe.arguments)), says("Seen."))
+    probe.wait_for("started")
+    steer = {"message": "Be brief."}
+    answer(member.post(f"{run.path}/steer", json=steer, headers={"Idempotency-Key": run.id}))
+    assert [each.get("status") for each in session.messages()] == [None, None, "running"]
+    probe.let_go()
+    run.events()
+
+    assert [m["text"] for m in session.messages(limit=1)] == [run.script.tag, "Be brief.", "Seen."]
 
 
 def test_pages_of_any_size_give_the_same(session):
@@ -173,3 +187,19 @@ def test_the_client_covers_it_and_it_is_audited(mesh, member, session):
         *(f"session.{verb}" for verb in ("read", "replay", "fork", "archive", "delete")),
         *("checkpoint.create", "checkpoint.delete"),
     }
+
+
+def test_the_command_line_shows_and_forks_a_session(mesh, member, session):
+    def sessions(*arguments):
+        place = {"BACKSTAY_ADDRESS": mesh.address("agent-server"), "BACKSTAY_TOKEN": member.token}
+        return output(backstay("sessions", *arguments, **place))
+
+    tag = session.turn("One.").script.tag
+
+    fork = sessions("fork", session.id, "--at", 1).strip()
+    sessions("archive", session.id)
+
+    assert sessions("show", fork) == f"[1] user: {tag}\n[2] assistant (cancelled): \n"
+    assert session.id in sessions("list", "--archived")
+    sessions("delete", fork, session.id)
+    assert listed(member) == listed(member, archived=True) == []

@@ -183,6 +183,11 @@ class Histories(RuleBasedStateMachine):
             kind = "run_completed" if how == "complete" else "run_failed"
             self.append(pick(self.leases, age), log.Event(**{kind: {}}))
 
+    @precondition(lambda self: len(self.ledger.runs) > 3)  # Little can happen afterwards.
+    @rule(delete=st.booleans())
+    def close_session(self, delete):
+        self.propose(close_session=changes.CloseSession(delete=delete))
+
     @rule(worker=workers, state=st.sampled_from([True, False, None]))
     def change_worker(self, worker, state):
         self.ledger.workers[worker] = state
@@ -230,7 +235,7 @@ class Histories(RuleBasedStateMachine):
     def no_run_is_stranded(self):
         ahead = None
         for run in self.ledger.open_runs(SESSION):
-            assert run.blocked_by == ahead
+            assert (run.blocked_by, self.ledger.sessions[SESSION].state) == (ahead, "active")
             assert run.status != "parked" or (run.open_work.awaited and run.worker_id is None)
             ahead = run.id
 
