@@ -19,7 +19,7 @@ from agent_server.api.workflows import WorkflowServicer
 from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversations
 from agent_server.context.gathering import Gatherer
-from agent_server.context.recall import Recall
+from agent_server.context.memories import Memories
 from agent_server.direct.loop import DirectEngine
 from agent_server.direct.tool_calls import ToolCaller
 from agent_server.readiness import Readiness
@@ -65,8 +65,11 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
         images = Images(store)
         capacity = Capacity(lambda: runner.peers + 1)
         tools = ToolCaller(tool_host)
-        gatherers: list[Gatherer] = [Recall(memory)]
-        direct = DirectEngine(models, tools, Conversations(store), capacity, images, gatherers)
+        memories = Memories(memory)
+        gatherers: list[Gatherer] = [memories]
+        direct = DirectEngine(
+            models, tools, Conversations(store), capacity, images, gatherers, memories.keep_summary
+        )
         workflow = WorkflowEngine(store, direct, tools, settings.max_artifact_bytes)
         runner: Runner = Runner(
             store,

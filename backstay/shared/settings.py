@@ -133,7 +133,7 @@ class SearchSettings(BaseSettings):
 
 class MemoryServiceSettings(StoreClientSettings, StorageSettings, SearchSettings):
     tool_host_address: str
-    max_memory_bytes_per_actor: PositiveInt = 256 * MIB
+    memory_bytes_per_actor: PositiveInt = 256 * MIB
 
 
 class SessionStoreSettings(ServiceSettings, StorageSettings):

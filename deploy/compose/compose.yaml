@@ -103,6 +103,7 @@ services:
       <<: [*store-client, *storage]
       # Not in depends_on, which would be a circle. Without it, case memory is left out.
       BACKSTAY_TOOL_HOST_ADDRESS: dns:///tool-host:9000
+      BACKSTAY_MEMORY_BYTES_PER_ACTOR:
     networks: [default, database]
     depends_on:
       postgres: {condition: service_healthy}

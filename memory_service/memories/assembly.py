@@ -43,7 +43,7 @@ async def open_memories(
     store: Peer,
     index: Index,
 ) -> AsyncIterator[Memories]:
-    rows = Rows(database, keyring, index, settings.max_memory_bytes_per_actor)
+    rows = Rows(database, keyring, index, settings.memory_bytes_per_actor)
     forgetting = Forgetting(store)
     eraser = Eraser(rows, forgetting)
     async with (

@@ -1,5 +1,6 @@
 """How memories go. The tombstone comes first, so the outbox finishes whatever a crash leaves."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -9,14 +10,13 @@ from backstay.agent.v1.sources_pb2 import (
     INVALIDATION_REASON_EXPIRED,
     INVALIDATION_REASON_SUPERSEDED,
     Invalidation,
-    InvalidationReason,
 )
 from backstay.internal.store.v1.audit_pb2 import Action
 from backstay.internal.store.v1.log_pb2 import SourceRef
 from backstay.shared.ids import is_id
 from backstay.shared.sources import ACTOR, MEMORY
 from backstay.shared.store.forgetting import Forgetting
-from memory_service.memories.records import PENDING, Memory, Ref
+from memory_service.memories.records import PENDING, SESSION_SUMMARY, Memory, Ref
 from memory_service.memories.rows import Rows
 
 
@@ -25,20 +25,22 @@ class Eraser:
         self._rows = rows
         self._forgetting = forgetting
 
-    async def forget(
-        self,
-        tenant: str,
-        ids: Sequence[str],
-        reason: InvalidationReason.ValueType = INVALIDATION_REASON_DELETED,
-        *,
-        caused_by: str = "",
-        action: Action | None = None,
-    ) -> None:
-        sources = [SourceRef(kind=MEMORY, id=each) for each in ids]
-        await self._forgetting.invalidate(
-            tenant, sources, reason, caused_by=caused_by, action=action
-        )
-        await self._rows.remove(ids)
+    async def delete(self, tenant: str, memory_id: str, action: Action) -> None:
+        source = SourceRef(kind=MEMORY, id=memory_id)
+        await self._forgetting.invalidate(tenant, [source], action=action)
+        await self._rows.remove([memory_id])
+
+    async def discard(self, memories: Sequence[Memory], caused_by: str = "") -> None:
+        """Those that have expired, or lost a source."""
+        groups = defaultdict(list)
+        for memory in memories:
+            # Context follows a summary's sources itself, and a fork outlives its parent's summary.
+            if memory.kind != SESSION_SUMMARY:
+                why = INVALIDATION_REASON_EXPIRED if memory.expired else INVALIDATION_REASON_DELETED
+                groups[memory.tenant, why].append(SourceRef(kind=MEMORY, id=memory.id))
+        for (tenant, why), sources in groups.items():
+            await self._forgetting.invalidate(tenant, sources, why, caused_by=caused_by)
+        await self._rows.remove([memory.id for memory in memories])
 
     async def reject(self, candidate: Memory, action: Action) -> None:
         """It leaves every context, and its row stays so that it is not proposed again."""
@@ -50,8 +52,7 @@ class Eraser:
 
     async def sweep(self) -> None:
         while due := await self._rows.expired():
-            for tenant, ids in due.items():
-                await self.forget(tenant, ids, INVALIDATION_REASON_EXPIRED)
+            await self.discard(due)
 
     async def deliver(self, invalidation: Invalidation) -> None:
         tenant, actor_id = invalidation.tenant, invalidation.actor_id
@@ -61,8 +62,8 @@ class Eraser:
             return
         if source.kind == MEMORY and is_id(source.id):
             await self._finish(tenant, source, actor_id)
-        while ids := await self._rows.derived_from(tenant, source, actor_id):
-            await self.forget(tenant, ids, caused_by=invalidation.invalidation_id)
+        while derived := await self._rows.derived_from(tenant, source, actor_id):
+            await self.discard(derived, invalidation.invalidation_id)
 
     async def _finish(self, tenant: str, source: Ref, actor_id: str) -> None:
         owner = await self._rows.owner_of(tenant, source.id)

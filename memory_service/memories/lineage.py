@@ -32,6 +32,7 @@ class Context:
     memories: Sequence[Memory] = ()
     # Memories that cannot be served now, so that their wording is not known for sure.
     unreadable: Sequence[Memory] = ()
+    case: str = ""
 
     def related_to(self, text: str) -> list[Memory]:
         words = telling_words(text)
@@ -85,4 +86,6 @@ async def read_context(
         raise source_forgotten()
     served = await reader.servable(actor, stored)
     served_ids = {memory.id for memory in served}
-    return Context(others, served, [memory for memory in stored if memory.id not in served_ids])
+    unreadable = [memory for memory in stored if memory.id not in served_ids]
+    case = next((use.source.id for use in uses if use.source.kind == CASE), "")
+    return Context(others, served, unreadable, case)

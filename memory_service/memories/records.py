@@ -102,6 +102,9 @@ class Memory(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return [each.message for each in (self.ref, *self.sources)]
 
     def use(self, reason: str, digest: bytes = b"") -> SourceUse:
+        """A summary's names no sources: whatever context shows it holds them all already."""
+        if self.kind == SESSION_SUMMARY:
+            return SourceUse(source=self.ref.message, digest=digest, reason=reason)
         return SourceUse(
             source=self.ref.message,
             digest=digest,

@@ -19,11 +19,12 @@ from memory_service.memories.records import (
 from memory_service.memories.wording import fingerprint
 from memory_service.search import Entry, Index
 
-BATCH = 500
+_BATCH = 500
 # What a memory is charged beside its own bytes, for its rows in the index.
 _OVERHEAD_BYTES = 1024
 
 _READ = "SELECT id::text, actor_id, sealed FROM memory_service.memories WHERE "
+# The `||` keeps a generic plan off the indexes that begin with the actor.
 _BY_IDS = _READ + "id = ANY($1::uuid[]) AND actor_id || '' = $2"
 _PAGE = _READ + "actor_id = $1 AND id < $2 ORDER BY memories.id DESC LIMIT $3"
 _HELD = "coalesce((SELECT bytes FROM memory_service.holdings WHERE actor_id = $2), 0)"
@@ -75,20 +76,14 @@ WITH removed AS (
 SELECT FROM removed
 """
 _DERIVED = f"""
-SELECT memory_id::text FROM memory_service.lineage WHERE source = $1 AND $2 IN ('', (
-    SELECT actor_id FROM memory_service.memories WHERE id = memory_id
-)) LIMIT {BATCH}
+SELECT found.* FROM memory_service.lineage, LATERAL ({_READ} id = memory_id OFFSET 0) AS found
+WHERE source = $1 AND $2 IN ('', actor_id) LIMIT {_BATCH}
 """
 _OWNER = "SELECT actor_id FROM memory_service.memories WHERE id = $1 AND tenant = $2"
 _OF_ACTOR = f"""
-SELECT id::text FROM memory_service.memories WHERE actor_id = $1 AND tenant = $2 LIMIT {BATCH}
+SELECT id::text FROM memory_service.memories WHERE actor_id = $1 AND tenant = $2 LIMIT {_BATCH}
 """
-_EXPIRED = f"""
-SELECT tenant, array_agg(id::text) FROM (
-    SELECT tenant, id FROM memory_service.memories WHERE expires_at <= now()
-    ORDER BY expires_at LIMIT {BATCH}
-) AS due GROUP BY tenant
-"""
+_EXPIRED = f"{_READ} expires_at <= now() ORDER BY expires_at LIMIT {_BATCH}"
 _DROP_HOLDING = "DELETE FROM memory_service.holdings WHERE actor_id = $1 AND bytes = 0"
 
 
@@ -156,14 +151,14 @@ class Rows:
         rows = await self._fetch(_OWNER, memory_id, tenant)
         return rows[0][0] if rows else None
 
-    async def derived_from(self, tenant: str, source: Ref, actor_id: str) -> list[str]:
-        """A batch of ids. An empty version or actor id stands for any."""
+    async def derived_from(self, tenant: str, source: Ref, actor_id: str) -> list[Memory]:
+        """A batch. An empty version or actor id stands for any."""
         digest = self._digest(b"source", tenant, source)
-        return [row[0] for row in await self._fetch(_DERIVED, digest, actor_id)]
+        return [self._open(*row) for row in await self._fetch(_DERIVED, digest, actor_id)]
 
-    async def expired(self) -> dict[str, list[str]]:
-        """A batch of ids, by tenant."""
-        return {row[0]: row[1] for row in await self._fetch(_EXPIRED)}
+    async def expired(self) -> list[Memory]:
+        """A batch."""
+        return [self._open(*row) for row in await self._fetch(_EXPIRED)]
 
     def _content_digest(self, memory: Memory) -> bytes:
         said: list[object] = [memory.scope, fingerprint(memory.text)]

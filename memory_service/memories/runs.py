@@ -107,8 +107,9 @@ class RunMemoryServicer:
     ) -> messages.KeepSummaryResponse:
         actor, here = await self._judge(request.asker)
         text = checked_text(cut(request.text))
-        summary = _of_run(actor, request.asker, SESSION_SUMMARY, text, here)
         context = await self._context(actor, here)
+        scope = here._replace(case=context.case)
+        summary = _of_run(actor, request.asker, SESSION_SUMMARY, text, scope)
         summary = await self._writer.write(actor, context.derive(summary, context.memories))
         use = summary.use(lineage.SUMMARISED, sha256(text.encode()).digest())
         return messages.KeepSummaryResponse(use=use)

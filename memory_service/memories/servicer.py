@@ -85,7 +85,7 @@ class MemoryServicer:
         if await self._rows.owner_of(caller.tenant, memory_id) != caller.id:
             raise not_found("memory")
         deletion = action(caller, "memory.delete", memory_id)
-        await self._eraser.forget(caller.tenant, [memory_id], action=deletion)
+        await self._eraser.delete(caller.tenant, memory_id, deletion)
         return messages.DeleteMemoryResponse()
 
 

@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from backstay.agent.v1.sources_pb2 import INVALIDATION_REASON_DELETED, INVALIDATION_REASON_EXPIRED
 from backstay.errors import BackstayError, Code
 from backstay.shared.audit import Auditor, action
 from backstay.shared.guard import Actor
@@ -31,8 +30,7 @@ class Writer:
         while True:
             twin = await self._rows.twin_of(memory)
             if twin and not await self._reader.valid(actor, [twin]):
-                why = INVALIDATION_REASON_EXPIRED if twin.expired else INVALIDATION_REASON_DELETED
-                await self._eraser.forget(twin.tenant, [twin.id], why)
+                await self._eraser.discard([twin])
             elif twin and memory.kind == SESSION_SUMMARY:
                 # With no tombstone and under the same id, which contexts hold.
                 memory = replace(memory, id=twin.id, sources=memory.sources - {twin.ref})
@@ -45,7 +43,7 @@ class Writer:
                     break
         # The outbox may have looked for what derives from a source just before the row was there.
         if not await self._holds(actor, memory):
-            await self._eraser.forget(memory.tenant, [memory.id])
+            await self._eraser.discard([memory])
             raise source_forgotten()
         return memory
 

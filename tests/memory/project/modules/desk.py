@@ -63,6 +63,7 @@ USUAL = {"route": "agent.fast", "tools": TOOLS, "recall": True}
 desk.operation("chat", **USUAL, prepare=find_case)
 desk.operation("private", **USUAL, prepare=find_case, classification="sensitive")
 desk.operation("plain", route="agent.fast")
+desk.operation("recap", route="agent.small", tools=TOOLS[:1], recall=True, history="summarize")
 desk.operation("hooked", **USUAL, prepare=note)
 desk.operation("hooked_async", **USUAL, prepare=note_async)
 annex.operation("chat", **USUAL, prepare=find_case)

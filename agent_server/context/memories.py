@@ -1,20 +1,24 @@
-"""The gatherer for operations that recall their actor's memories."""
+"""What context asks of memory: the gatherer for recall, and a place to keep summaries."""
 
 from collections.abc import Sequence
 
 from agent_server.context.turn import Turn
-from backstay.internal.memory.v1.run_memories_pb2 import RecallMemoriesRequest
+from backstay.errors import BackstayError
+from backstay.internal.memory.v1.run_memories_pb2 import KeepSummaryRequest, RecallMemoriesRequest
 from backstay.internal.memory.v1.run_memories_pb2_grpc import RunMemoryServiceStub
-from backstay.internal.store.v1.log_pb2 import Passage
+from backstay.internal.store.v1.log_pb2 import Passage, SourceUse
 from backstay.shared.askers import asker_of
 from backstay.shared.limits import MAX_MEMORY_BYTES
+from backstay.shared.logs import log
 from backstay.shared.release import Operation
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.tasks import patiently
 
+_KEEP_SECONDS = 3
 
-class Recall:
+
+class Memories:
     def __init__(self, memory: Peer) -> None:
         self._memory = memory
         self._stub = RunMemoryServiceStub(memory.channel)
@@ -30,3 +34,16 @@ class Recall:
             lambda: self._memory.call(self._stub.RecallMemories, request, repeatable=True)
         )
         return list(found.passages)
+
+    async def keep_summary(self, run: ActiveRun, text: str) -> Sequence[SourceUse]:
+        """The log has the summary in any case, so the run does not wait out an outage for this."""
+        request = KeepSummaryRequest(asker=asker_of(run), text=text)
+        try:
+            kept = await self._memory.call(
+                self._stub.KeepSummary, request, timeout=_KEEP_SECONDS, repeatable=True
+            )
+        except BackstayError as failure:
+            facts = {"run_id": run.lease.run_id, "code": failure.code}
+            log.warning("a summary was not kept as a memory", extra=facts)
+            return ()
+        return [kept.use]
