@@ -58,6 +58,9 @@ class Window:
         return [self.summary.encoded, *self.turns] if self.summary else self.turns
 
 
+_EMPTY = Window([])
+
+
 class History:
     def __init__(
         self, reach: int = MOST_REACH, after: int = 0, holdings: Holdings | None = None
@@ -118,6 +121,8 @@ class History:
         A cut that has to move leaves a quarter of the room free, so that it then stays for many
         turns, and a provider's prefix cache keeps hitting.
         """
+        if not self.through:
+            return _EMPTY
         summary = self.summary if summarized else None
         floor = summary.through if summary else 0
         if summary and len(summary.encoded) >= room:

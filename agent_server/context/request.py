@@ -78,13 +78,14 @@ def build_request(
         reach=history.reach,
         summarizing=conversation.summarizing,
     )
+    tokens = prompt_tokens(deployment)
     findings, sources = Findings(), list[Named]()
     head = _head(run, conversation, guard, deployment, context, sources, findings)
     if images:
         require_showable(guard, run.lease.actor_id, guard.release.operations[operation.key], images)
 
     fixed = len(head) + len(images) * IMAGE_BYTES + len(REQUEST_TAIL)
-    room = prompt_tokens(deployment) * FEWEST_BYTES_PER_TOKEN - fixed
+    room = tokens * FEWEST_BYTES_PER_TOKEN - fixed
     # A long tool loop leaves a little for the turns before it.
     turn_room = min(room - min(history.size, room // 8), allowance.turn_bytes)
     _fit_turn(turn, deployment.name, turn_room, context)
@@ -113,8 +114,9 @@ def build_request(
     history_bytes = len(body) - len(head) - len(said) - len(REQUEST_TAIL)
 
     context.request_digest = history.request_digest.of(head, earlier, said, REQUEST_TAIL)
-    _record_window(window, context)
-    sources += name_window(history, window)
+    if history.through:
+        _record_window(window, context)
+        sources += name_window(history, window)
     list_changes(context, turn.named, dict.fromkeys([*sources, *turn.name_sources(context)]))
     if turn.context:
         context.extends = turn.context.request_digest
@@ -129,7 +131,7 @@ def build_request(
     record = ModelRequested(
         step_id=step_id, context=context, egress=egress, engine=operation.engine
     )
-    answer_tokens = deployment.context_tokens - prompt_tokens(deployment)
+    answer_tokens = deployment.context_tokens - tokens
     input_tokens = (fixed + turn_bytes + history_bytes) // FEWEST_BYTES_PER_TOKEN
     record.quote.CopyFrom(quote(deployment, input_tokens, answer_tokens))
 

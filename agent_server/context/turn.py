@@ -70,9 +70,9 @@ class Turn:
         self.image_ids: Sequence[str] = ()
         self.provider_ids: set[str] = set()
         self.findings = Findings()
-        # The version of its newest request, and all the sources that that one stands for.
-        self.context: ContextVersion | None = None
-        self.named: Sources = {}
+        self.context: ContextVersion | None = None  # That of its newest request.
+        self._named: Sources = {}
+        self._unread_versions: list[ContextVersion] = []
         self._screen = screen
         self._too_sensitive = False
         self._longest_text = longest_text
@@ -112,6 +112,14 @@ class Turn:
         """With those of the passages that its newest request showed."""
         shown = self.shown_passages(self.context) if self.context else ()
         return [*self.sources, *(c for each in shown if (c := each.passage.citation).id)]
+
+    @property
+    def named(self) -> Sources:
+        """The sources of its newest request. Only a turn that makes another needs them."""
+        for version in self._unread_versions:
+            apply_changes(self._named, version.sources)
+        self._unread_versions.clear()
+        return self._named
 
     @property
     def opening_bytes(self) -> int:
@@ -249,9 +257,7 @@ class Turn:
         if request.context.summarizing:
             return
         self.context = request.context
-        if not request.context.extends:
-            self.named = {}
-        apply_changes(self.named, request.context.sources)
+        self._unread_versions.append(request.context)
 
     def _add_prepared(self, prepared: RunPrepared) -> None:
         self._origins[0] = ("prompt", "", prepared.uses)

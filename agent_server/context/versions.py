@@ -1,6 +1,6 @@
 """The sources that a context version names. Each attempt lists only what has changed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -33,17 +33,12 @@ def named_use(use: SourceUse, left_out: str = "") -> Named:
 
 
 def list_changes(context: ContextVersion, before: Sources, now: Sources) -> None:
-    for gone, these, others in ((True, before, now), (False, now, before)):
-        for kind, id_, digest, version, reason, left_out in _lacking(these, others):
-            context.sources.add(
-                kind=kind,
-                id=id_,
-                digest=digest,
-                version=version,
-                reason=reason,
-                left_out=left_out,
-                gone=gone,
-            )
+    for source in before:
+        if source not in now:
+            context.sources.add(gone=True, **source._asdict())
+    for source in now:
+        if source not in before:
+            context.sources.add(**source._asdict())
 
 
 def apply_changes(sources: Sources, changes: Iterable[ContextSource]) -> None:
@@ -53,7 +48,3 @@ def apply_changes(sources: Sources, changes: Iterable[ContextSource]) -> None:
             sources.pop(source, None)
         else:
             sources[source] = None
-
-
-def _lacking(these: Sources, others: Sources) -> Iterator[Named]:
-    return (each for each in these if each not in others)
