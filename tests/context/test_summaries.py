@@ -5,6 +5,7 @@ from tests.context.support import (
     assert_rebuilds,
     contexts_of,
     parts,
+    rebuilt,
     restart_agent_server,
     turns_left_out,
 )
@@ -76,6 +77,7 @@ def test_a_summary_extends_the_last_and_outlives_failures_and_restarts(mesh, mem
     asked, request = until_a_summary_is_asked_for(chat, says("Third summary."))
 
     assert "Second summary." in str(asked)
+    assert "withdrawn" not in str(asked)
     assert "Third summary." in str(request)
 
 
@@ -88,3 +90,23 @@ def test_a_summary_of_sensitive_turns_is_for_sensitive_operations_alone(member, 
 
     assert "merger" not in str((asked, request))
     assert "Plain." in str(request)
+
+
+def test_a_summary_is_a_memory_and_leaves_the_context_with_it(member, model):
+    chat = Chat(member, model, "desk.recap")
+    until_a_summary_is_asked_for(chat, says("First summary."))
+    until_a_summary_is_asked_for(chat, says("Second summary."))
+    run = chat.runs[-1]
+    (memory,) = answer(member.get("/api/agent/memories"))["memories"]
+    assert (memory["kind"], memory["text"]) == ("session-summary", "Second summary.")
+
+    assert member.delete(f"/api/agent/memories/{memory['memoryId']}").is_success
+
+    context = contexts_of(run)[-1]
+    assert parts(context, "summary")[0]["forgotten"]
+    assert "Second summary." not in str(rebuilt(run, context))
+    _, request = until_a_summary_is_asked_for(chat, says("Third summary."))
+    assert "Third summary." in str(request)
+    later = [script.requests for script in chat.scripts[chat.runs.index(run) + 1 :]]
+    assert "Second summary." not in str(later)
+    assert "First summary." not in str(later)
