@@ -17,7 +17,7 @@ SELECT run_id::text, sequence, kind, source_id, version FROM lineage, LATERAL (
     SELECT * FROM session_store.uses
     WHERE session_id = lineage.id AND sequence BETWEEN $2 AND $3 AND sequence <= through OFFSET 0
 ) AS used
-WHERE expires_at <= now() OR {is_invalid("used", "used.tenant", "used.actor_id")}
+WHERE erased OR expires_at <= now() OR {is_invalid("used", "used.tenant", "used.actor_id")}
 """
 
 
