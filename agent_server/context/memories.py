@@ -13,6 +13,7 @@ from backstay.shared.logs import log
 from backstay.shared.release import Operation
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.runner.engine import ActiveRun
+from backstay.shared.screening import Findings, Screen
 from backstay.shared.tasks import patiently
 
 _KEEP_SECONDS = 3
@@ -27,8 +28,10 @@ class Memories:
         return operation.recall
 
     async def gather(self, run: ActiveRun, turn: Turn) -> Sequence[Passage]:
+        # It may go to an embeddings endpoint, so the operation's data policy applies.
+        query = Screen.of(run.release, run.operation).text("prompt", turn.prompt, Findings())
         request = RecallMemoriesRequest(
-            asker=asker_of(run, turn.case_id), query=turn.prompt[:MAX_MEMORY_BYTES]
+            asker=asker_of(run, turn.case_id), query=query[:MAX_MEMORY_BYTES]
         )
         found = await patiently(
             lambda: self._memory.call(self._stub.RecallMemories, request, repeatable=True)

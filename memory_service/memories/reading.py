@@ -45,13 +45,15 @@ class Reader:
         query: str,
         limit: int,
         wanted: Callable[[Memory], bool] = lambda _: True,
+        *,
+        sensitive: bool = False,
     ) -> list[tuple[Memory, float]]:
         found: dict[str, Memory] = {}
         judged: set[str] = set()
         asked = limit
         while scopes:
             hits = await self._index.search(
-                scopes, query, asked, tenant=actor.tenant, actor_id=actor.id
+                scopes, query, asked, tenant=actor.tenant, actor_id=actor.id, sensitive=sensitive
             )
             new = [hit.id for hit in hits if hit.id not in judged]
             judged.update(new)

@@ -59,7 +59,7 @@ class Scope(NamedTuple):
         """The scopes that a run in this one reads."""
         places = dict.fromkeys([("", ""), ("", self.case), (self.session_id, self.case)])
         levels = [False, True] if self.sensitive else [False]
-        return [Scope(*place, level) for place, level in product(places, levels)]
+        return [Scope(session, case, level) for (session, case), level in product(places, levels)]
 
 
 class Memory(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -123,14 +123,16 @@ class Rows:
         """False if another write has just taken its place, or its room."""
         sealed, is_summary = self._seal(memory), memory.kind == SESSION_SUMMARY
         scope = self.scope_name(memory.actor_id, None if is_summary else memory.scope)
+        group = None if is_summary else "in the order written"
+        entry = Entry(
+            memory.id, scope, memory.tenant, memory.text, group, sensitive=memory.scope.sensitive
+        )
         added = await self._index.add(
             _ADD,
             *(memory.id, memory.actor_id, memory.tenant, bytes.fromhex(scope)),
             *(self._content_digest(memory), _expiry(memory), len(sealed) + _OVERHEAD_BYTES, sealed),
             *(self._most_bytes, self._lineage(memory)),
-            entries=[
-                Entry(memory.id, scope, memory.tenant, memory.text, None if is_summary else "all")
-            ],
+            entries=[entry],
         )
         return bool(added)
 

@@ -64,7 +64,12 @@ class RunMemoryServicer:
         query = cut(request.query.strip())
         scopes = [self._rows.scope_name(actor.id, each) for each in here.reach()] if query else []
         found = await self._reader.search(
-            actor, scopes, query, MAX_RECALLED, lambda memory: not memory.rejected
+            actor,
+            scopes,
+            query,
+            MAX_RECALLED,
+            lambda each: not each.rejected,
+            sensitive=here.sensitive,
         )
         reason = lineage.SEARCHED if request.by_tool else lineage.RECALLED
         passages: dict[str, Passage] = {}

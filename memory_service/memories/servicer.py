@@ -1,7 +1,8 @@
 """MemoryService: an actor's own view of their memories."""
 
 import time
-from datetime import UTC, datetime
+
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from backstay.errors import BackstayError, Code
 from backstay.memory.v1 import memories_pb2 as messages
@@ -89,20 +90,26 @@ class MemoryServicer:
         return messages.DeleteMemoryResponse()
 
 
+def _timestamp(seconds: float) -> Timestamp:
+    moment = Timestamp()
+    moment.FromMicroseconds(round(seconds * 1e6))
+    return moment
+
+
 def _shown(memory: Memory) -> messages.Memory:
     session_id, case, sensitive = memory.scope
     review = messages.MEMORY_REVIEW_REJECTED if memory.rejected else messages.MEMORY_REVIEW_PENDING
     scope = messages.MEMORY_SCOPE_CASE if case else messages.MEMORY_SCOPE_ACTOR
     return messages.Memory(
         memory_id=memory.id,
-        kind=messages.MemoryKind.Name(memory.kind),
+        kind=messages.MemoryKind.ValueType(memory.kind),
         text=memory.text,
-        created_at=datetime.fromtimestamp(memory.created_at, UTC),
+        created_at=_timestamp(memory.created_at),
         scope=messages.MEMORY_SCOPE_SESSION if session_id else scope,
         session_id=session_id or None,
         case_id=case_id_in(case) or None,
         sensitive=sensitive,
-        expires_at=datetime.fromtimestamp(memory.expires_at, UTC) if memory.expires_at else None,
+        expires_at=_timestamp(memory.expires_at) if memory.expires_at else None,
         review=review if memory.kind == CASE_CANDIDATE else None,
         module=memory.module or None,
         run_id=memory.run_id or None,

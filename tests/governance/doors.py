@@ -24,6 +24,7 @@ _PLAIN = {
     "last": True,
     "Key.name": "A label, not an id.",
     "Checkpoint.name": "A label, not an id.",
+    "Memory.kind": "user-preference",
     "Source.kind": "own.note",
     "Uses.kind": "artifact",
     "scopes": ["a-scope"],

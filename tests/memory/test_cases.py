@@ -4,7 +4,9 @@ import uuid
 
 import pytest
 
-from tests.memory.users import port, save, search
+from tests.memory.users import User, port, save, search
+from tests.support.api import answer
+from tests.support.waiting import eventually
 
 CLAIM = "The roof leaked."
 
@@ -73,12 +75,12 @@ def test_a_verified_fact_is_shown_in_its_modules_present_words(user, record, ada
     ]
 
 
-@pytest.mark.parametrize("answer", ["false", "null", "1", "no JSON, so it raises"])
-def test_the_adapter_is_asked_at_each_read(user, record, adapter_says, answer):
+@pytest.mark.parametrize("verdict", ["false", "null", "1", "no JSON, so it raises"])
+def test_the_adapter_is_asked_at_each_read(user, record, adapter_says, verdict):
     user.turn("Hello.", port("refer", text=CLAIM, to=record), case="A")
     user.turn("The roof?", save("The roof leaked in May."), case="A")
 
-    adapter_says(answer)
+    adapter_says(verdict)
     assert "leaked" not in user.turn("The roof?", search("roof"), case="A").shown
     assert (user.memories(), user.found("roof")) == ({}, set())
 
@@ -127,3 +129,26 @@ def test_only_a_modules_preference_leaves_the_case_of_its_run(user):
     shown = user.turn("Likes what?", case="B").shown
 
     assert ("Likes maps" in shown, "Likes tables" in shown) == (True, False)
+
+
+def test_a_memory_goes_with_the_version_of_a_source_that_was_in_context(mesh, user, record):
+    for version in "12":
+        read = user.turn("Hello.", ("desk__read", {"record": record, "version": version}))
+        user.turn("And?", save(f"Paint it, as of {version}."), session=read.session_id)
+
+    user.turn("Hello.", ("desk__edit", {"record": record, "version": "1"}))
+
+    assert user.memories().keys() == {"Paint it, as of 2."}
+    eventually(lambda: user.rows_in(mesh) == 1)
+
+
+def test_a_module_that_is_switched_off_vouches_for_nothing(mesh, model, record):
+    with mesh.admin.new_actor("member", tenant=f"tenant-{record}") as api:
+        user = User(api, model)
+        user.turn("Hello.", port("refer", text=CLAIM, to=record), case="A")
+        assert CLAIM in user.memories()
+
+        switch = {"tenant": f"tenant-{record}", "enabled": False}
+        answer(mesh.admin.put("/api/admin/features/desk", json=switch))
+
+        eventually(lambda: user.memories() == {})

@@ -13,8 +13,6 @@ from tests.support.api import answer, refusal
 from tests.support.scripted_model import calls, says
 from tests.support.waiting import eventually
 
-ROWS = "SELECT count(*) FROM memory_service.memories WHERE actor_id = $1"
-
 
 def lifetime(memory):
     created, expires = (datetime.fromisoformat(memory[name]) for name in ("createdAt", "expiresAt"))
@@ -92,7 +90,7 @@ def test_deleting_takes_what_shares_its_wording_and_nothing_else(mesh, user):
 
     assert user.memories().keys() == {"The user prefers dark mode."}
     assert user.found("green tea noon") <= {"The user prefers dark mode."}
-    eventually(lambda: mesh.sql(ROWS, user.api.actor_id) == [(1,)])
+    eventually(lambda: user.rows_in(mesh) == 1)
 
 
 def test_an_unrelated_memory_passes_on_neither_its_session_nor_its_expiry(user):
@@ -151,7 +149,7 @@ def test_an_expired_memory_is_not_served_and_then_erased(mesh, user):
     assert user.memories() == {}
     assert user.found("tea") == set()
     assert refusal(user.api.get(f"{MEMORIES}/{memory_id}")) == (404, "NOT_FOUND")
-    eventually(lambda: mesh.sql(ROWS, user.api.actor_id) == [(0,)])
+    eventually(lambda: user.rows_in(mesh) == 0)
     reasons = "SELECT reason FROM session_store.invalidations WHERE source_id = $1"
     assert mesh.sql(reasons, memory_id) == [("expired",)]
 
@@ -200,3 +198,19 @@ def test_writes_are_audited_without_their_text(mesh, user):
         ("memory.delete", memory_id),
     }
     assert "green" not in page.text
+
+
+def test_nothing_is_served_while_the_outbox_lags(mesh, user):
+    tea = user.state("Likes green tea.")
+    user.turn("Tea?", save("Brews green tea at noon."))
+    # A tombstone without deliveries is one whose worker never comes.
+    mesh.sql(
+        "INSERT INTO session_store.invalidations (tenant, kind, source_id, version, actor_id, "
+        "reason) VALUES ('default', 'memory', $1, '', '', 'deleted')",
+        tea,
+    )
+
+    assert (user.memories(), user.found("tea")) == ({}, set())
+    assert "green" not in user.turn("Tea?", search("tea")).shown
+    assert user.rows_in(mesh) == 2
+    assert user.state("Likes green tea.") != tea

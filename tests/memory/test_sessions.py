@@ -8,7 +8,6 @@ from tests.support.scripted_model import says
 from tests.support.waiting import eventually
 
 SESSIONS = "/api/agent/sessions"
-ROWS = "SELECT count(*) FROM memory_service.memories WHERE actor_id = $1"
 
 
 def until_summarised(user, session, summary, scripts):
@@ -53,7 +52,7 @@ def test_a_fork_keeps_its_context_when_its_parents_summary_goes(mesh, user):
 
     answer(user.api.delete(f"{SESSIONS}/{session}"))
 
-    eventually(lambda: mesh.sql(ROWS, user.api.actor_id) == [(0,)])
+    eventually(lambda: user.rows_in(mesh) == 0)
     assert "They spoke of otters." in recap(user, fork)
 
 
@@ -76,4 +75,4 @@ def test_what_a_session_saved_goes_with_it(mesh, user, verb, tail):
 
     assert user.memories().keys() == {"Likes green tea."}
     assert "Rides" not in user.turn("A tandem?").shown
-    eventually(lambda: mesh.sql(ROWS, user.api.actor_id) == [(1,)])
+    eventually(lambda: user.rows_in(mesh) == 1)

@@ -36,6 +36,11 @@ class User:
     def delete(self, memory_id):
         answer(self.api.delete(f"{MEMORIES}/{memory_id}"))
 
+    def rows_in(self, mesh):
+        """How many memories are stored for them, whether or not they are served."""
+        count = "SELECT count(*) FROM memory_service.memories WHERE actor_id = $1"
+        return mesh.sql(count, self.api.actor_id)[0][0]
+
     def memories(self):
         page = answer(self.api.get(MEMORIES, params={"limit": 100}))
         return {each["text"]: each for each in page["memories"]}

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from backstay import Module, ObjectRef, Prepared, ToolContext
+from backstay import Module, ObjectRef, Prepared, Source, Sourced, ToolContext
 
 desk = Module("desk")
 annex = Module("annex")
@@ -43,6 +43,18 @@ async def write_async(context: ToolContext, method: str, arguments: dict[str, An
     return await call(context.memory, method, arguments)
 
 
+@desk.query
+def read(record: str, version: str) -> Sourced:
+    """Read a record."""
+    return Sourced("It is red.", [Source(record, "A record", kind="record", version=version)])
+
+
+@desk.command
+def edit(context: ToolContext, record: str, version: str) -> str:
+    """Replace a record's version."""
+    return context.sources.supersede("record", record, version)
+
+
 def find_case(given):
     found = re.search(r"case=(\w+)", given["message"])
     return Prepared(case_id=found and found[1])
@@ -58,6 +70,7 @@ async def note_async(given, context):
 
 
 TOOLS = ["system.save_memory", "system.search_memories", "desk.write", write_async, "annex.write"]
+TOOLS += [read, edit]
 USUAL = {"route": "agent.fast", "tools": TOOLS, "recall": True}
 
 desk.operation("chat", **USUAL, prepare=find_case)
