@@ -29,6 +29,7 @@ from tests.support.scripted_model import says
 UNAUTHENTICATED = ("UNAUTHENTICATED", "UNAUTHENTICATED")
 STANDARD_SERVICES = {"grpc.health.v1.Health", "grpc.reflection.v1alpha.ServerReflection"}
 PROCESSES = sorted({home(service) for service in SERVICES})
+RELAY = RPCS["Relay"].containing_service  # Every process has it.
 
 
 def signatures(service):
@@ -44,6 +45,7 @@ def signatures(service):
 @pytest.mark.parametrize("process", PROCESSES)
 def test_reflection_shows_a_process_its_own_services_and_no_others(mesh, process):
     own = {service.full_name: service for service in SERVICES if home(service) == process}
+    own[RELAY.full_name] = RELAY
 
     with channel_to(mesh.address(process)) as channel:
         reflection = ProtoReflectionDescriptorDatabase(channel)
