@@ -1,6 +1,7 @@
 """`ToolContext.sources`: a module's way to have its own objects forgotten, in the run's tenant."""
 
 import asyncio
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from backstay.internal.store.v1.log_pb2 import SourceRef
 from backstay.sdk import ToolError
 from backstay.shared.audit import action
 from backstay.shared.guard import Actor
+from backstay.shared.release import LABEL
 from backstay.shared.sources import checked_ref, source_facts
 from backstay.shared.store.forgetting import Forgetting
 from backstay.shared.tasks import patiently
@@ -37,13 +39,13 @@ class SourcePort:
         return self._invalidate(reasons.INVALIDATION_REASON_SUPERSEDED, kind, source_id, old)
 
     def revoke(self, kind: str, source_id: str, actor_id: str) -> Any:
-        if not actor_id:
-            raise ToolError("Name the actor whose access is revoked.")
+        _check_actor_id(actor_id)
         return self._invalidate(
             reasons.INVALIDATION_REASON_REVOKED, kind, source_id, None, actor_id
         )
 
     def restore(self, kind: str, source_id: str, actor_id: str) -> Any:
+        _check_actor_id(actor_id)
         source = self._own(kind, source_id, None)
         deed = self._deed("source.restore", source, actor_id)
         tenant = self._actor.tenant
@@ -83,3 +85,9 @@ class SourcePort:
     def _deed(self, name: str, source: SourceRef, actor_id: str) -> Action:
         facts = source_facts(source, actor_id)
         return action(self._actor, name, source.kind, run_id=self._run_id, **facts)
+
+
+def _check_actor_id(actor_id: str) -> None:
+    """An empty one would stand for every actor."""
+    if not re.fullmatch(LABEL, actor_id):
+        raise ToolError("That is not an actor's id.")

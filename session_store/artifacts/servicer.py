@@ -19,27 +19,32 @@ from backstay.shared.directory import Directory
 from backstay.shared.guard import DELETE_ARTIFACTS, READ_ARTIFACTS, Guard
 from backstay.shared.ids import checked_id, not_found
 from backstay.shared.logs import log
-from backstay.shared.sources import ACTOR, ARTIFACT
+from backstay.shared.sources import ARTIFACT
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from backstay.shared.store.artifacts import PART_BYTES
 from backstay.shared.tasks import repeating, spawn
+from session_store.artifacts.erasure import (
+    DISCARD,
+    ERASE,
+    LATER,
+    LOST_A_SOURCE,
+    erase_dependents,
+    note_sources,
+)
 from session_store.artifacts.links import credential_in, seal_link
 from session_store.artifacts.places import Place
 from session_store.artifacts.quota import Quota
 from session_store.audit.log import AuditLog
-from session_store.forgetting.tombstones import tombstone_steps
 
 _SWEEP_SECONDS = 5
-# Long after any write that is under way has landed or failed.
-_LATER = "now() + interval '10 minutes'"
 
 _BEGIN = f"""
-INSERT INTO session_store.artifacts (id, tenant, actor_id, remove_at) VALUES ($1, $2, $3, {_LATER})
+INSERT INTO session_store.artifacts (id, tenant, actor_id, remove_at) VALUES ($1, $2, $3, {LATER})
 ON CONFLICT (id) DO NOTHING
 """
 _KEEP_OPEN = f"""
-UPDATE session_store.artifacts SET remove_at = {_LATER}
+UPDATE session_store.artifacts SET remove_at = {LATER}
 WHERE id = $1 AND sealed IS NULL AND NOT discarded RETURNING id
 """
 _FINISH = """
@@ -48,30 +53,17 @@ WITH done AS (
     WHERE id = $1 AND sealed IS NULL AND NOT discarded RETURNING id
 )
 """
-_DISCARD = f"""
-UPDATE session_store.artifacts SET discarded = true, sealed = NULL, remove_at = {_LATER}
-WHERE id = $1 AND NOT discarded RETURNING id, tenant
-"""
-_TOMBSTONES = f"SELECT tenant, '{ARTIFACT}', id::text, '', '', 'deleted' FROM done"
-_ERASE = f"WITH done AS ({_DISCARD}), {tombstone_steps(_TOMBSTONES)}"
-_ERASE_ACTORS = f"""
-WITH done AS (
-    UPDATE session_store.artifacts SET discarded = true, sealed = NULL, remove_at = {_LATER}
-    WHERE id = ANY(ARRAY(
-        SELECT id FROM session_store.artifacts WHERE actor_id = $1 AND sealed IS NOT NULL LIMIT 500
-    ))
-    RETURNING id, tenant
-), {tombstone_steps(_TOMBSTONES, "$2::uuid")}
-SELECT FROM done LIMIT 1
-"""
-_READ = "SELECT sealed FROM session_store.artifacts WHERE id = $1 AND sealed IS NOT NULL"
-_FIND = """
+_DISCARD = f"{DISCARD} WHERE id = $1 AND NOT discarded RETURNING id"
+_SERVED = f"sealed IS NOT NULL AND NOT {LOST_A_SOURCE}"
+# IS TRUE keeps the planner off the owners' index.
+_READ = f"SELECT sealed FROM session_store.artifacts WHERE id = $1 AND ({_SERVED}) IS TRUE"
+_FIND = f"""
 SELECT id::text, sealed FROM session_store.artifacts
-WHERE actor_id = $1 AND id < $2 AND sealed IS NOT NULL ORDER BY id DESC LIMIT $3 + 1
+WHERE actor_id = $1 AND id < $2 AND {_SERVED} ORDER BY artifacts.id DESC LIMIT $3 + 1
 """
 # What a replica takes and fails to remove comes up again later.
 _TAKE_OVERDUE = f"""
-UPDATE session_store.artifacts SET discarded = true, remove_at = {_LATER} WHERE id = (
+UPDATE session_store.artifacts SET discarded = true, remove_at = {LATER} WHERE id = (
     SELECT id FROM session_store.artifacts WHERE remove_at <= now()
     ORDER BY remove_at LIMIT 1 FOR UPDATE SKIP LOCKED
 )
@@ -108,6 +100,8 @@ class ArtifactStoreServicer:
         self._require_place()
         artifact_id = checked_id(request.artifact_id, "artifact")
         await self._database.fetch(_BEGIN, artifact_id, request.tenant, request.actor_id)
+        if request.derived_from:
+            await note_sources(self._database, request)
         await self._quota.charge(artifact_id, 0)
         return messages.BeginUploadResponse()
 
@@ -190,7 +184,7 @@ class ArtifactStoreServicer:
         opening = messages.Opening(artifact_id=request.artifact_id, actor_id=request.actor_id)
         _, artifact = await self._open(opening, DELETE_ARTIFACTS)
         deleted = _action(request.actor_id, "delete", artifact)
-        if await self._audit_log.fetch(deleted, _ERASE, request.artifact_id):
+        if await self._audit_log.fetch(deleted, ERASE, request.artifact_id):
             await self._quota.release(request.artifact_id)
         return messages.EraseArtifactResponse()
 
@@ -198,10 +192,8 @@ class ArtifactStoreServicer:
         """This part's share of the outbox."""
         if invalidation.kind == ARTIFACT and self._place:
             await self._place.remove(checked_id(invalidation.source_id, "artifact"))
-        elif invalidation.kind == ACTOR:
-            cause = invalidation.source_id, invalidation.invalidation_id
-            while await self._database.fetch(_ERASE_ACTORS, *cause):
-                pass
+            await self._quota.release(invalidation.source_id)
+        await erase_dependents(self._database, invalidation)
 
     async def _open(
         self, opening: messages.Opening, permission: str = READ_ARTIFACTS

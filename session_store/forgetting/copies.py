@@ -1,6 +1,6 @@
 """Erases a source's text from the events that hold it. Their envelopes and their uses stay."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import AsyncIterator, Collection, Iterable
 from typing import Any
 
 from backstay.agent.v1.runs_pb2 import Citation
@@ -10,8 +10,12 @@ from backstay.shared.sources import ERASED_RESULT, refs_of, uses_in
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from session_store.forgetting.tombstones import is_invalid
+from session_store.log import ALL_KINDS, Log, event_row
+from session_store.sessions.lineage import END
 
 _BATCH = 500
+_ALL_BUT_NODES = ALL_KINDS - {"node_ended", "node_advanced"}
+_ERASED_OUTPUT = b'"(Erased, since a source has been withdrawn.)"'
 _GONE = f"(erased OR expires_at <= now() OR {is_invalid('uses', 'uses.tenant', 'uses.actor_id')})"
 _LATER = "now() + interval '10 seconds'"
 
@@ -31,8 +35,11 @@ RETURNING session_id::text, sequence, review_at IS DISTINCT FROM expires_at
 """
 _READ = f"""
 SELECT
-    ARRAY(SELECT place FROM session_store.uses WHERE (session_id, sequence) = ($1, $2) AND {_GONE}),
-    event.kind, event.sealed, ending.sequence, ending.kind, ending.sealed
+    ARRAY(
+        SELECT place FROM session_store.uses WHERE (session_id, sequence) = ($1, $2) AND {_GONE}
+    ),
+    coalesce((SELECT ended_at IS NULL FROM session_store.runs WHERE id = event.run_id), false),
+    event.run_id::text, event.kind, event.sealed, ending.sequence, ending.kind, ending.sealed
 FROM (SELECT) AS always
 LEFT JOIN session_store.events AS event ON (session_id, sequence) = ($1, $2)
 LEFT JOIN LATERAL (
@@ -48,7 +55,8 @@ _WRITE = f"""
 WITH rewritten AS (
     UPDATE session_store.events SET sealed = new
     FROM unnest($4::int8[], $5::bytea[], $6::bytea[]) AS change (at, old, new)
-    WHERE session_id = $1 AND sequence = at AND sequence = ANY($4) AND sealed = old
+    WHERE session_id = $1 AND sequence = at AND sequence = ANY($4)
+        AND sealed = coalesce(old, sealed)
     RETURNING run_id
 ), receipt AS (
     UPDATE session_store.commands SET sealed_receipt = $8
@@ -65,6 +73,7 @@ class Copies:
     def __init__(self, database: Database, keyring: Keyring) -> None:
         self._database = database
         self._keyring = keyring
+        self._log = Log(database, keyring)
 
     async def erase(self, invalidation: Invalidation) -> None:
         source = invalidation.tenant, invalidation.kind, invalidation.source_id
@@ -84,36 +93,58 @@ class Copies:
 
     async def _rewrite(self, session_id: str, sequence: int) -> None:
         (row,) = await self._database.fetch(_READ, session_id, sequence)
-        places, kind, sealed, ended_at, ending_kind, sealed_ending = row
+        places, is_open, run_id, kind, sealed, ended_at, ending_kind, sealed_ending = row
         if not places:
             return
         event, changes = Event(), []
-
-        def opened(at: int, kind: str, sealed: bytes) -> Event:
-            payload = self._keyring.open(sealed, session_id, f"{at} {kind}")
-            getattr(found := Event(), kind).MergeFromString(payload)
-            return found
-
-        def change(at: int, kind: str, old: bytes, new: Event) -> None:
-            payload = getattr(new, kind).SerializeToString()
-            changes.append((at, old, self._keyring.seal(payload, session_id, f"{at} {kind}")))
-
         if sealed:
-            event = opened(sequence, kind, sealed)
+            event = self._opened(session_id, sequence, kind, sealed)
             cited = erase_uses(event, places)
-            change(sequence, kind, sealed, event)
+            changes.append(self._change(session_id, event, sealed))
             if cited and ending_kind == "run_completed" and sealed_ending:
-                ending = opened(ended_at, ending_kind, sealed_ending)
+                ending = self._opened(session_id, ended_at, ending_kind, sealed_ending)
                 _blank(each for each in ending.run_completed.citations if each.id in cited)
-                change(ended_at, ending_kind, sealed_ending, ending)
+                changes.append(self._change(session_id, ending, sealed_ending))
+            if kind == "tool_completed" and not is_open:
+                nodes = self._later_nodes(session_id, run_id, sequence, ended_at or END)
+                changes += [self._change(session_id, node, None) async for node in nodes]
         call = event.tool_completed
         receipt = self._keyring.seal(call.result.SerializeToString(), call.tool_call_id, "receipt")
         await self._database.fetch(
             _WRITE,
             *(session_id, sequence, places),
             *([each[column] for each in changes] for column in range(3)),
-            *(call.tool_call_id, receipt, bool(sealed) and ended_at is None),
+            *(call.tool_call_id, receipt, is_open),
         )
+
+    async def _later_nodes(
+        self, session_id: str, run_id: str, after: int, through: int
+    ) -> AsyncIterator[Event]:
+        """Emptied, since any may have copied a result. An open workflow still needs them."""
+        more = True
+        while more:
+            events, more = await self._log.read(
+                session_id, after=after, through=through, run_id=run_id, without=_ALL_BUT_NODES
+            )
+            for event in events:
+                after = event.sequence
+                if (kind := event.WhichOneof("kind")) is None:
+                    continue
+                node = getattr(event, kind)
+                if node.output_json == _ERASED_OUTPUT:  # Then so are all after it.
+                    return
+                node.output_json = _ERASED_OUTPUT
+                _blank(node.sources)
+                yield event
+
+    def _opened(self, session_id: str, sequence: int, kind: str, sealed: bytes) -> Event:
+        event = Event(sequence=sequence)
+        payload = self._keyring.open(sealed, session_id, f"{sequence} {kind}")
+        getattr(event, kind).MergeFromString(payload)
+        return event
+
+    def _change(self, session_id: str, event: Event, old: bytes | None) -> tuple[Any, ...]:
+        return event.sequence, old, event_row(self._keyring, session_id, event)[-1]
 
 
 def erase_uses(event: Event, places: Collection[int]) -> set[str]:

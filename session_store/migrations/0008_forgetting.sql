@@ -71,3 +71,14 @@ CREATE TABLE session_store.withholdings (
     from_sequence bigint NOT NULL,
     PRIMARY KEY (session_id, sequence)
 );
+
+-- What an artifact that a run wrote was made from.
+CREATE TABLE session_store.artifact_sources (
+    artifact_id uuid NOT NULL REFERENCES session_store.artifacts ON DELETE CASCADE,
+    tenant text NOT NULL,
+    kind text NOT NULL,
+    source_id text NOT NULL,
+    version text NOT NULL,
+    PRIMARY KEY (artifact_id, kind, source_id, version)
+);
+CREATE INDEX artifacts_by_source ON session_store.artifact_sources (tenant, kind, source_id);

@@ -11,7 +11,6 @@ from tests.support.api import answer
 from tests.support.scripted_model import ScriptedModel, calls, says
 from tests.support.waiting import eventually
 
-ECHO = object()
 _MARKER = re.compile(r"marker[0-9a-f]{32}")
 
 
@@ -24,10 +23,15 @@ def markers_in(value):
 
 
 class EchoingModel(ScriptedModel):
+    def __init__(self):
+        super().__init__()
+        self.requests = []
+
     def script_for(self, request):
+        self.requests.append(request)
         script = super().script_for(request)
-        if script.replies and script.replies[0] is ECHO:
-            script.replies[0] = says(" ".join(["I saw:", *sorted(markers_in(request))]))
+        if not script.replies:
+            script.replies.append(says(" ".join(["I saw:", *sorted(markers_in(request))])))
         return script
 
 
@@ -50,7 +54,7 @@ class Desk:
 
     def start(self, *replies, after=None, operation="desk.chat", words="", **fields):
         """`after` is a run or a session's id. The model echoes when its replies have run out."""
-        script = self.model.script(*replies, ECHO)
+        script = self.model.script(*replies)
         if after:
             fields["sessionId"] = getattr(after, "session_id", after)
         given = {"message": f"{script.tag} {words}", **fields.pop("given", {})}
@@ -71,6 +75,10 @@ class Desk:
     def shown(self, after, **options):
         """The markers in the next request of a session."""
         return markers_in(self.turn(after=after, **options).requests)
+
+    def fork(self, session, **body):
+        path = f"/api/agent/sessions/{getattr(session, 'session_id', session)}/fork"
+        return answer(self.api.post(path, json=body), 201)["sessionId"]
 
     def forget(self, note, how="forget", **fields):
         body = {"kind": "desk.note", "sourceId": note.id, **fields}

@@ -34,7 +34,7 @@ def live(desk):
     """Gives the actor one of everything. Returns the artifact's id."""
     api = desk.api
     run = desk.read(desk.write(), tool="publish")
-    answer(api.post(f"/api/agent/sessions/{run.session_id}/fork", json={}), 201)
+    desk.fork(run)
     desk.start(calls(("desk__spend", {"text": new_marker()}))).wait_for("approval.required")
     memory = {"kind": "user-preference", "text": new_marker()}
     answer(api.post("/api/agent/memories", json=memory), 201)

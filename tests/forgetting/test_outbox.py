@@ -3,6 +3,7 @@
 import httpx
 import pytest
 
+from backstay.client import Client
 from tests.forgetting.support import Desk, killed_before, outbox_stopped, wait_for_outbox
 from tests.governance.test_privacy import dump, holds
 from tests.support.api import answer, refusal
@@ -99,6 +100,21 @@ def test_another_tenants_invalidation_changes_nothing(desk, actor):
     assert refusal(desk.api.post("/api/admin/sources/forget", json=body)) == (403, "FORBIDDEN")
     assert desk.shown(run) == {note.marker}
     assert "tool_completed" in desk.kinds_holding(note.marker, run.session_id)
+
+
+def test_the_client(desk, mesh):
+    run = desk.read(note := desk.write())
+
+    with Client.local(mesh.data_dir) as client:
+        revoked = client.revoke_source("desk.note", note.id, "admin")
+        client.restore_source("desk.note", note.id, "admin")
+        made = client.forget_source("desk.note", note.id, reason="expired")
+
+        assert (revoked.reason, revoked.actor_id, made.reason) == ("revoked", "admin", "expired")
+        eventually(lambda: client.get_invalidation(made.invalidation_id).complete)
+        uses = client.list_source_uses("desk.note", note.id)
+        assert [(use.run_id, use.erased) for use in uses] == [(run.id, True)]
+        assert len(client.get_outbox()) == 2
 
 
 @pytest.mark.parametrize(

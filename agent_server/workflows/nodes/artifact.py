@@ -8,7 +8,9 @@ from backstay.agent.v1 import artifacts_pb2
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import artifacts_pb2 as stored
 from backstay.internal.store.v1.artifacts_pb2_grpc import ArtifactStoreServiceStub
+from backstay.internal.store.v1.log_pb2 import SourceRef
 from backstay.shared.rpc.channel import Peer
+from backstay.shared.sources import SESSION, refs_of
 from backstay.shared.store.artifacts import PART_BYTES, PART_SECONDS, ArtifactReader
 from backstay.shared.tasks import patiently
 from backstay.shared.workflows.graph import Artifact
@@ -39,10 +41,14 @@ class ArtifactWriter:
             tenant=tenant,
         )
         artifact.created_at.GetCurrentTime()
-        await patiently(partial(self._store, artifact, content))
+        sources = [SourceRef(kind=SESSION, id=lease.session_id)]
+        sources += (source for use in task.uses for source in refs_of(use))
+        await patiently(partial(self._store, artifact, content, sources))
         return Result({"artifactId": artifact.artifact_id})
 
-    async def _store(self, artifact: artifacts_pb2.Artifact, content: bytes) -> None:
+    async def _store(
+        self, artifact: artifacts_pb2.Artifact, content: bytes, sources: list[SourceRef]
+    ) -> None:
         artifact_id, actor_id = artifact.artifact_id, artifact.actor_id
         try:
             await self._reader.open(stored.Opening(artifact_id=artifact_id, actor_id=actor_id))
@@ -51,7 +57,7 @@ class ArtifactWriter:
             if error.code != Code.NOT_FOUND:
                 raise
         beginning = stored.BeginUploadRequest(
-            artifact_id=artifact_id, tenant=artifact.tenant, actor_id=actor_id
+            artifact_id=artifact_id, tenant=artifact.tenant, actor_id=actor_id, derived_from=sources
         )
         await self._call(self._stub.BeginUpload, beginning)
         for index, start in enumerate(range(0, len(content), PART_BYTES)):

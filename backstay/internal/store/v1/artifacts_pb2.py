@@ -23,56 +23,57 @@ _sym_db = _symbol_database.Default()
 
 
 from backstay.agent.v1 import artifacts_pb2 as backstay_dot_agent_dot_v1_dot_artifacts__pb2
+from backstay.internal.store.v1 import log_pb2 as backstay_dot_internal_dot_store_dot_v1_dot_log__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n*backstay/internal/store/v1/artifacts.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a!backstay/agent/v1/artifacts.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"L\n\x07Opening\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x12\n\x08\x61\x63tor_id\x18\x02 \x01(\tH\x00\x12\x0e\n\x04link\x18\x03 \x01(\tH\x00\x42\x08\n\x06reader\"[\n\x04Link\x12\x12\n\ntoken_hash\x18\x01 \x01(\x0c\x12\x0f\n\x07subject\x18\x02 \x01(\t\x12.\n\nexpires_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"K\n\x12\x42\x65ginUploadRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x03 \x01(\t\"\x15\n\x13\x42\x65ginUploadResponse\"D\n\x10WritePartRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x01(\r\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"\x13\n\x11WritePartResponse\"D\n\x13\x46inishUploadRequest\x12-\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x1b.backstay.agent.v1.Artifact\"\x16\n\x14\x46inishUploadResponse\"+\n\x14\x44iscardUploadRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\"\x17\n\x15\x44iscardUploadResponse\"`\n\x13OpenArtifactRequest\x12\x34\n\x07opening\x18\x01 \x01(\x0b\x32#.backstay.internal.store.v1.Opening\x12\x13\n\x0b\x66or_content\x18\x02 \x01(\x08\"E\n\x14OpenArtifactResponse\x12-\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x1b.backstay.agent.v1.Artifact\"V\n\x0fReadPartRequest\x12\x34\n\x07opening\x18\x01 \x01(\x0b\x32#.backstay.internal.store.v1.Opening\x12\r\n\x05index\x18\x02 \x01(\r\" \n\x10ReadPartResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"J\n\x14\x46indArtifactsRequest\x12\x10\n\x08\x61\x63tor_id\x18\x01 \x01(\t\x12\x11\n\tbefore_id\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\r\"U\n\x15\x46indArtifactsResponse\x12.\n\tartifacts\x18\x01 \x03(\x0b\x32\x1b.backstay.agent.v1.Artifact\x12\x0c\n\x04last\x18\x02 \x01(\x08\"h\n\x0fSealLinkRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x02 \x01(\t\x12.\n\x04link\x18\x03 \x01(\x0b\x32 .backstay.internal.store.v1.Link\" \n\x10SealLinkResponse\x12\x0c\n\x04link\x18\x01 \x01(\t\"=\n\x14\x45raseArtifactRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x02 \x01(\t\"\x17\n\x15\x45raseArtifactResponse2\x86\x08\n\x14\x41rtifactStoreService\x12n\n\x0b\x42\x65ginUpload\x12..backstay.internal.store.v1.BeginUploadRequest\x1a/.backstay.internal.store.v1.BeginUploadResponse\x12h\n\tWritePart\x12,.backstay.internal.store.v1.WritePartRequest\x1a-.backstay.internal.store.v1.WritePartResponse\x12q\n\x0c\x46inishUpload\x12/.backstay.internal.store.v1.FinishUploadRequest\x1a\x30.backstay.internal.store.v1.FinishUploadResponse\x12t\n\rDiscardUpload\x12\x30.backstay.internal.store.v1.DiscardUploadRequest\x1a\x31.backstay.internal.store.v1.DiscardUploadResponse\x12q\n\x0cOpenArtifact\x12/.backstay.internal.store.v1.OpenArtifactRequest\x1a\x30.backstay.internal.store.v1.OpenArtifactResponse\x12\x65\n\x08ReadPart\x12+.backstay.internal.store.v1.ReadPartRequest\x1a,.backstay.internal.store.v1.ReadPartResponse\x12t\n\rFindArtifacts\x12\x30.backstay.internal.store.v1.FindArtifactsRequest\x1a\x31.backstay.internal.store.v1.FindArtifactsResponse\x12\x65\n\x08SealLink\x12+.backstay.internal.store.v1.SealLinkRequest\x1a,.backstay.internal.store.v1.SealLinkResponse\x12t\n\rEraseArtifact\x12\x30.backstay.internal.store.v1.EraseArtifactRequest\x1a\x31.backstay.internal.store.v1.EraseArtifactResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n*backstay/internal/store/v1/artifacts.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a!backstay/agent/v1/artifacts.proto\x1a$backstay/internal/store/v1/log.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"L\n\x07Opening\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x12\n\x08\x61\x63tor_id\x18\x02 \x01(\tH\x00\x12\x0e\n\x04link\x18\x03 \x01(\tH\x00\x42\x08\n\x06reader\"[\n\x04Link\x12\x12\n\ntoken_hash\x18\x01 \x01(\x0c\x12\x0f\n\x07subject\x18\x02 \x01(\t\x12.\n\nexpires_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x88\x01\n\x12\x42\x65ginUploadRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x03 \x01(\t\x12;\n\x0c\x64\x65rived_from\x18< \x03(\x0b\x32%.backstay.internal.store.v1.SourceRef\"\x15\n\x13\x42\x65ginUploadResponse\"D\n\x10WritePartRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x01(\r\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"\x13\n\x11WritePartResponse\"D\n\x13\x46inishUploadRequest\x12-\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x1b.backstay.agent.v1.Artifact\"\x16\n\x14\x46inishUploadResponse\"+\n\x14\x44iscardUploadRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\"\x17\n\x15\x44iscardUploadResponse\"`\n\x13OpenArtifactRequest\x12\x34\n\x07opening\x18\x01 \x01(\x0b\x32#.backstay.internal.store.v1.Opening\x12\x13\n\x0b\x66or_content\x18\x02 \x01(\x08\"E\n\x14OpenArtifactResponse\x12-\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x1b.backstay.agent.v1.Artifact\"V\n\x0fReadPartRequest\x12\x34\n\x07opening\x18\x01 \x01(\x0b\x32#.backstay.internal.store.v1.Opening\x12\r\n\x05index\x18\x02 \x01(\r\" \n\x10ReadPartResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"J\n\x14\x46indArtifactsRequest\x12\x10\n\x08\x61\x63tor_id\x18\x01 \x01(\t\x12\x11\n\tbefore_id\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\r\"U\n\x15\x46indArtifactsResponse\x12.\n\tartifacts\x18\x01 \x03(\x0b\x32\x1b.backstay.agent.v1.Artifact\x12\x0c\n\x04last\x18\x02 \x01(\x08\"h\n\x0fSealLinkRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x02 \x01(\t\x12.\n\x04link\x18\x03 \x01(\x0b\x32 .backstay.internal.store.v1.Link\" \n\x10SealLinkResponse\x12\x0c\n\x04link\x18\x01 \x01(\t\"=\n\x14\x45raseArtifactRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x02 \x01(\t\"\x17\n\x15\x45raseArtifactResponse2\x86\x08\n\x14\x41rtifactStoreService\x12n\n\x0b\x42\x65ginUpload\x12..backstay.internal.store.v1.BeginUploadRequest\x1a/.backstay.internal.store.v1.BeginUploadResponse\x12h\n\tWritePart\x12,.backstay.internal.store.v1.WritePartRequest\x1a-.backstay.internal.store.v1.WritePartResponse\x12q\n\x0c\x46inishUpload\x12/.backstay.internal.store.v1.FinishUploadRequest\x1a\x30.backstay.internal.store.v1.FinishUploadResponse\x12t\n\rDiscardUpload\x12\x30.backstay.internal.store.v1.DiscardUploadRequest\x1a\x31.backstay.internal.store.v1.DiscardUploadResponse\x12q\n\x0cOpenArtifact\x12/.backstay.internal.store.v1.OpenArtifactRequest\x1a\x30.backstay.internal.store.v1.OpenArtifactResponse\x12\x65\n\x08ReadPart\x12+.backstay.internal.store.v1.ReadPartRequest\x1a,.backstay.internal.store.v1.ReadPartResponse\x12t\n\rFindArtifacts\x12\x30.backstay.internal.store.v1.FindArtifactsRequest\x1a\x31.backstay.internal.store.v1.FindArtifactsResponse\x12\x65\n\x08SealLink\x12+.backstay.internal.store.v1.SealLinkRequest\x1a,.backstay.internal.store.v1.SealLinkResponse\x12t\n\rEraseArtifact\x12\x30.backstay.internal.store.v1.EraseArtifactRequest\x1a\x31.backstay.internal.store.v1.EraseArtifactResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.internal.store.v1.artifacts_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_OPENING']._serialized_start=142
-  _globals['_OPENING']._serialized_end=218
-  _globals['_LINK']._serialized_start=220
-  _globals['_LINK']._serialized_end=311
-  _globals['_BEGINUPLOADREQUEST']._serialized_start=313
-  _globals['_BEGINUPLOADREQUEST']._serialized_end=388
-  _globals['_BEGINUPLOADRESPONSE']._serialized_start=390
-  _globals['_BEGINUPLOADRESPONSE']._serialized_end=411
-  _globals['_WRITEPARTREQUEST']._serialized_start=413
-  _globals['_WRITEPARTREQUEST']._serialized_end=481
-  _globals['_WRITEPARTRESPONSE']._serialized_start=483
-  _globals['_WRITEPARTRESPONSE']._serialized_end=502
-  _globals['_FINISHUPLOADREQUEST']._serialized_start=504
-  _globals['_FINISHUPLOADREQUEST']._serialized_end=572
-  _globals['_FINISHUPLOADRESPONSE']._serialized_start=574
-  _globals['_FINISHUPLOADRESPONSE']._serialized_end=596
-  _globals['_DISCARDUPLOADREQUEST']._serialized_start=598
-  _globals['_DISCARDUPLOADREQUEST']._serialized_end=641
-  _globals['_DISCARDUPLOADRESPONSE']._serialized_start=643
-  _globals['_DISCARDUPLOADRESPONSE']._serialized_end=666
-  _globals['_OPENARTIFACTREQUEST']._serialized_start=668
-  _globals['_OPENARTIFACTREQUEST']._serialized_end=764
-  _globals['_OPENARTIFACTRESPONSE']._serialized_start=766
-  _globals['_OPENARTIFACTRESPONSE']._serialized_end=835
-  _globals['_READPARTREQUEST']._serialized_start=837
-  _globals['_READPARTREQUEST']._serialized_end=923
-  _globals['_READPARTRESPONSE']._serialized_start=925
-  _globals['_READPARTRESPONSE']._serialized_end=957
-  _globals['_FINDARTIFACTSREQUEST']._serialized_start=959
-  _globals['_FINDARTIFACTSREQUEST']._serialized_end=1033
-  _globals['_FINDARTIFACTSRESPONSE']._serialized_start=1035
-  _globals['_FINDARTIFACTSRESPONSE']._serialized_end=1120
-  _globals['_SEALLINKREQUEST']._serialized_start=1122
-  _globals['_SEALLINKREQUEST']._serialized_end=1226
-  _globals['_SEALLINKRESPONSE']._serialized_start=1228
-  _globals['_SEALLINKRESPONSE']._serialized_end=1260
-  _globals['_ERASEARTIFACTREQUEST']._serialized_start=1262
-  _globals['_ERASEARTIFACTREQUEST']._serialized_end=1323
-  _globals['_ERASEARTIFACTRESPONSE']._serialized_start=1325
-  _globals['_ERASEARTIFACTRESPONSE']._serialized_end=1348
-  _globals['_ARTIFACTSTORESERVICE']._serialized_start=1351
-  _globals['_ARTIFACTSTORESERVICE']._serialized_end=2381
+  _globals['_OPENING']._serialized_start=180
+  _globals['_OPENING']._serialized_end=256
+  _globals['_LINK']._serialized_start=258
+  _globals['_LINK']._serialized_end=349
+  _globals['_BEGINUPLOADREQUEST']._serialized_start=352
+  _globals['_BEGINUPLOADREQUEST']._serialized_end=488
+  _globals['_BEGINUPLOADRESPONSE']._serialized_start=490
+  _globals['_BEGINUPLOADRESPONSE']._serialized_end=511
+  _globals['_WRITEPARTREQUEST']._serialized_start=513
+  _globals['_WRITEPARTREQUEST']._serialized_end=581
+  _globals['_WRITEPARTRESPONSE']._serialized_start=583
+  _globals['_WRITEPARTRESPONSE']._serialized_end=602
+  _globals['_FINISHUPLOADREQUEST']._serialized_start=604
+  _globals['_FINISHUPLOADREQUEST']._serialized_end=672
+  _globals['_FINISHUPLOADRESPONSE']._serialized_start=674
+  _globals['_FINISHUPLOADRESPONSE']._serialized_end=696
+  _globals['_DISCARDUPLOADREQUEST']._serialized_start=698
+  _globals['_DISCARDUPLOADREQUEST']._serialized_end=741
+  _globals['_DISCARDUPLOADRESPONSE']._serialized_start=743
+  _globals['_DISCARDUPLOADRESPONSE']._serialized_end=766
+  _globals['_OPENARTIFACTREQUEST']._serialized_start=768
+  _globals['_OPENARTIFACTREQUEST']._serialized_end=864
+  _globals['_OPENARTIFACTRESPONSE']._serialized_start=866
+  _globals['_OPENARTIFACTRESPONSE']._serialized_end=935
+  _globals['_READPARTREQUEST']._serialized_start=937
+  _globals['_READPARTREQUEST']._serialized_end=1023
+  _globals['_READPARTRESPONSE']._serialized_start=1025
+  _globals['_READPARTRESPONSE']._serialized_end=1057
+  _globals['_FINDARTIFACTSREQUEST']._serialized_start=1059
+  _globals['_FINDARTIFACTSREQUEST']._serialized_end=1133
+  _globals['_FINDARTIFACTSRESPONSE']._serialized_start=1135
+  _globals['_FINDARTIFACTSRESPONSE']._serialized_end=1220
+  _globals['_SEALLINKREQUEST']._serialized_start=1222
+  _globals['_SEALLINKREQUEST']._serialized_end=1326
+  _globals['_SEALLINKRESPONSE']._serialized_start=1328
+  _globals['_SEALLINKRESPONSE']._serialized_end=1360
+  _globals['_ERASEARTIFACTREQUEST']._serialized_start=1362
+  _globals['_ERASEARTIFACTREQUEST']._serialized_end=1423
+  _globals['_ERASEARTIFACTRESPONSE']._serialized_start=1425
+  _globals['_ERASEARTIFACTRESPONSE']._serialized_end=1448
+  _globals['_ARTIFACTSTORESERVICE']._serialized_start=1451
+  _globals['_ARTIFACTSTORESERVICE']._serialized_end=2481
 # @@protoc_insertion_point(module_scope)

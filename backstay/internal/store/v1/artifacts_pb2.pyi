@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from backstay.agent.v1 import artifacts_pb2 as _artifacts_pb2
+from backstay.internal.store.v1 import log_pb2 as _log_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -86,19 +87,25 @@ class BeginUploadRequest(_message.Message):
     ARTIFACT_ID_FIELD_NUMBER: _builtins.int
     TENANT_FIELD_NUMBER: _builtins.int
     ACTOR_ID_FIELD_NUMBER: _builtins.int
+    DERIVED_FROM_FIELD_NUMBER: _builtins.int
     artifact_id: _builtins.str
     tenant: _builtins.str
     actor_id: _builtins.str
+    @_builtins.property
+    def derived_from(self) -> _containers.RepeatedCompositeFieldContainer[_log_pb2.SourceRef]:
+        """It is forgotten with any of these. One that is invalid already is SOURCE_WITHDRAWN."""
+
     def __init__(
         self,
         *,
         artifact_id: _builtins.str = ...,
         tenant: _builtins.str = ...,
         actor_id: _builtins.str = ...,
+        derived_from: _abc.Iterable[_log_pb2.SourceRef] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "artifact_id", b"artifact_id", "tenant", b"tenant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "artifact_id", b"artifact_id", "derived_from", b"derived_from", "tenant", b"tenant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -65,3 +65,5 @@ TOOLS = [read, publish, spend, shred, edit, share]
 
 desk.operation("chat", route="agent.fast", tools=TOOLS, max_images=1)
 desk.operation("briefed", route="agent.fast", tools=TOOLS, prepare=look_up)
+desk.operation("recap", route="small", tools=[read], history="summarize")
+desk.operation("recalling", route="agent.fast", tools=[read, "system.save_memory"], recall=True)
