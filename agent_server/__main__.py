@@ -8,6 +8,7 @@ from agent_server.api.artifacts import ArtifactServicer
 from agent_server.api.audit import AuditServicer
 from agent_server.api.contexts import ContextServicer
 from agent_server.api.deployments import DeploymentServicer
+from agent_server.api.imported_sessions import ImportedSessionServicer
 from agent_server.api.releases import ReleaseServicer
 from agent_server.api.runs import RunServicer
 from agent_server.api.sessions import SessionServicer
@@ -19,6 +20,7 @@ from agent_server.api.workflows import WorkflowServicer
 from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversations
 from agent_server.context.gathering import Gatherer
+from agent_server.context.knowledge import KnowledgeGatherer
 from agent_server.context.memories import Memories
 from agent_server.direct.loop import DirectEngine
 from agent_server.direct.tool_calls import ToolCaller
@@ -29,6 +31,7 @@ from backstay.admin.v1 import actors_pb2, audit_pb2, deployments_pb2, releases_p
 from backstay.agent.v1 import (
     artifacts_pb2,
     contexts_pb2,
+    imported_sessions_pb2,
     runs_pb2,
     sessions_pb2,
     sources_pb2,
@@ -66,7 +69,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
         capacity = Capacity(lambda: runner.peers + 1)
         tools = ToolCaller(tool_host)
         memories = Memories(memory)
-        gatherers: list[Gatherer] = [memories]
+        gatherers: list[Gatherer] = [memories, KnowledgeGatherer(memory)]
         direct = DirectEngine(
             models, tools, Conversations(store), capacity, images, gatherers, memories.keep_summary
         )
@@ -87,6 +90,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
             contexts_pb2.DESCRIPTOR: ContextServicer(store, directory),
             runs_pb2.DESCRIPTOR: runs,
             sessions_pb2.DESCRIPTOR: SessionServicer(store, commits, directory),
+            imported_sessions_pb2.DESCRIPTOR: ImportedSessionServicer(store, tool_host, directory),
             usage_pb2.DESCRIPTOR: UsageServicer(store, directory),
             deployments_pb2.DESCRIPTOR: DeploymentServicer(directory, Readiness(models), capacity),
             releases_pb2.DESCRIPTOR: ReleaseServicer(store, directory),

@@ -25,6 +25,7 @@ class Code(StrEnum):
     RATE_LIMITED = "RATE_LIMITED"
     BUDGET_EXCEEDED = "BUDGET_EXCEEDED"
     RUNTIME_UNAVAILABLE = "RUNTIME_UNAVAILABLE"
+    SESSION_PROVIDER_FAILED = "SESSION_PROVIDER_FAILED"
     INTERNAL = "INTERNAL"
 
     # A run ended without an output.
@@ -61,6 +62,9 @@ class Code(StrEnum):
     TOOL_FAILED = "TOOL_FAILED"
     TOOL_TIMEOUT = "TOOL_TIMEOUT"
     TOOL_INTERRUPTED = "TOOL_INTERRUPTED"
+
+    # A document was not taken in.
+    DOCUMENT_UNREADABLE = "DOCUMENT_UNREADABLE"
 
     # Only services see these.
     LEASE_LOST = "LEASE_LOST"

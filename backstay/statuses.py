@@ -27,6 +27,7 @@ _STATUS_BY_CODE: dict[str, grpc.StatusCode] = {
     Code.RATE_LIMITED: grpc.StatusCode.RESOURCE_EXHAUSTED,
     Code.BUDGET_EXCEEDED: grpc.StatusCode.RESOURCE_EXHAUSTED,
     Code.RUNTIME_UNAVAILABLE: grpc.StatusCode.UNAVAILABLE,
+    Code.SESSION_PROVIDER_FAILED: grpc.StatusCode.INTERNAL,
     Code.INTERNAL: grpc.StatusCode.INTERNAL,
 }
 

@@ -10,6 +10,7 @@ from backstay.admin.v1 import actors_pb2, audit_pb2, deployments_pb2, releases_p
 from backstay.agent.v1 import (
     artifacts_pb2,
     contexts_pb2,
+    imported_sessions_pb2,
     runs_pb2,
     sessions_pb2,
     sources_pb2,
@@ -18,10 +19,12 @@ from backstay.agent.v1 import (
     work_items_pb2,
     workflows_pb2,
 )
-from backstay.memory.v1 import memories_pb2
+from backstay.memory.v1 import knowledge_pb2, memories_pb2
 
 EVENTS_PATH = "/api/agent/runs/{run_id}/events"
 UPLOAD_PATH = "/api/artifacts"
+_BASE = "/api/agent/knowledge-bases/{knowledge_base}"
+_DOCUMENT = _BASE + "/documents/{document_id}"
 _SESSION = "/api/agent/sessions/{session_id}"
 # A request's field that HTTP does not show: it lists the fields that the body names.
 UPDATE_MASK = "update_mask"
@@ -81,6 +84,10 @@ _ACTORS = actors_pb2.DESCRIPTOR.services_by_name["ActorService"].methods_by_name
 _SOURCES = sources_pb2.DESCRIPTOR.services_by_name["SourceService"].methods_by_name
 _TENANTS = tenants_pb2.DESCRIPTOR.services_by_name["TenantService"].methods_by_name
 _DEPLOYMENTS = deployments_pb2.DESCRIPTOR.services_by_name["DeploymentService"].methods_by_name
+_KNOWLEDGE = knowledge_pb2.DESCRIPTOR.services_by_name["KnowledgeService"].methods_by_name
+_IMPORTED = imported_sessions_pb2.DESCRIPTOR.services_by_name[
+    "ImportedSessionService"
+].methods_by_name
 _MEMORIES = memories_pb2.DESCRIPTOR.services_by_name["MemoryService"].methods_by_name
 
 ROUTES = [
@@ -451,6 +458,58 @@ ROUTES = [
         "/api/admin/deployments",
         _DEPLOYMENTS["ListDeployments"],
         "List the model servers, with their readiness and load.",
+    ),
+    Route(
+        "GET",
+        "/api/agent/imported-sessions",
+        _IMPORTED["ListImportedSessions"],
+        "List your conversations that modules keep.",
+    ),
+    Route(
+        "GET",
+        "/api/agent/imported-sessions/{imported_session_id}",
+        _IMPORTED["GetImportedSession"],
+        "Read one of them, with its messages.",
+    ),
+    Route(
+        "GET",
+        "/api/agent/knowledge-bases",
+        _KNOWLEDGE["ListKnowledgeBases"],
+        "List the knowledge bases that you may search or manage.",
+    ),
+    Route(
+        "POST",
+        f"{_BASE}/documents",
+        _KNOWLEDGE["AddDocument"],
+        "Add text or an artifact, which is then ingested.",
+        status=202,
+        body_field="document",
+    ),
+    Route("GET", f"{_BASE}/documents", _KNOWLEDGE["ListDocuments"], "List a base's documents."),
+    Route(
+        "GET",
+        _DOCUMENT,
+        _KNOWLEDGE["GetDocument"],
+        "Read a document's state and progress.",
+        body_field="document",
+    ),
+    Route(
+        "PUT",
+        _DOCUMENT,
+        _KNOWLEDGE["ReplaceDocument"],
+        "Replace a document. The old version is served until the new one is whole.",
+        status=202,
+        body_field="document",
+    ),
+    Route(
+        "DELETE", _DOCUMENT, _KNOWLEDGE["DeleteDocument"], "Forget a document.", repeatable=False
+    ),
+    Route(
+        "POST",
+        f"{_BASE}/search",
+        _KNOWLEDGE["SearchKnowledge"],
+        "Search a knowledge base.",
+        required=("query",),
     ),
     Route(
         "POST",

@@ -2,6 +2,8 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
+from backstay.internal.memory.v1 import run_knowledge_pb2
+from backstay.memory.v1 import knowledge_pb2
 from backstay.shared.directory import Directory, RemoteDirectory
 from backstay.shared.process import run_service
 from backstay.shared.rpc.channel import connect
@@ -9,6 +11,7 @@ from backstay.shared.rpc.server import serve_grpc
 from backstay.shared.settings import MemoryServiceSettings
 from backstay.shared.storage.setup import open_storage
 from memory_service.deliveries import delivering
+from memory_service.knowledge import open_knowledge
 from memory_service.memories.assembly import open_memories
 from memory_service.search import open_index
 
@@ -30,10 +33,17 @@ async def serving(settings: MemoryServiceSettings) -> AsyncIterator[None]:
         memories = await parts.enter_async_context(
             open_memories(settings, database, keyring, directory, store, index)
         )
+        knowledge = await parts.enter_async_context(
+            open_knowledge(database, keyring, directory, store, index)
+        )
         servicers = {
             **memories.servicers,
+            knowledge_pb2.DESCRIPTOR: knowledge,
+            run_knowledge_pb2.DESCRIPTOR: knowledge.retrieval,
         }
-        await parts.enter_async_context(delivering(store, erasers=[memories.erase]))
+        await parts.enter_async_context(
+            delivering(store, erasers=[memories.erase, knowledge.erasure.deliver])
+        )
         async with serve_grpc(
             settings, directory, servicers, grace_seconds=settings.drain_seconds, probe=probe
         ):

@@ -52,7 +52,7 @@ def mesh(new_mesh):
         yield mesh
         assert mesh.info["pids"] == pids
     errors = [record for record in mesh.log_records() if record["level"] == "error"]
-    assert [record for record in errors if "tool" not in record] == []
+    assert [record for record in errors if not record.keys() & {"tool", "provider"}] == []
 
 
 @pytest.fixture

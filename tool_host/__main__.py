@@ -3,7 +3,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 
-from backstay.internal.tools.v1 import adapters_pb2, tools_pb2
+from backstay.internal.tools.v1 import adapters_pb2, session_providers_pb2, tools_pb2
 from backstay.shared.directory import Directory, RemoteDirectory
 from backstay.shared.limits import MIB
 from backstay.shared.network.connections import Connections
@@ -18,6 +18,7 @@ from tool_host.adapters import AdapterServicer
 from tool_host.commands import Commands
 from tool_host.compatibility import Compatibility
 from tool_host.reloading import LiveProject, ProjectFiles
+from tool_host.session_providers import SessionProviderServicer
 from tool_host.tools import ToolServicer
 
 
@@ -49,6 +50,9 @@ async def serving(settings: ToolHostSettings, files: ProjectFiles) -> AsyncItera
         )
         servicers = {
             tools_pb2.DESCRIPTOR: tools,
+            session_providers_pb2.DESCRIPTOR: SessionProviderServicer(
+                project.current, directory, connections
+            ),
             adapters_pb2.DESCRIPTOR: AdapterServicer(project.current, directory),
         }
         # A call that is cut off is asked again: a query reruns, and a command gives its receipt.

@@ -17,7 +17,6 @@ from agent_server.api.administration import (
     expiry_fact,
     invalid,
     managed_tenant,
-    page_of,
     require_operator,
 )
 from backstay.admin.v1 import actors_pb2 as messages
@@ -35,6 +34,7 @@ from backstay.shared.guard import (
 )
 from backstay.shared.ids import new_id, new_token, not_found, token_hash
 from backstay.shared.limits import MAX_ACTORS_PER_TENANT, MAX_KEYS_PER_ACTOR, MAX_NAMES_PER_LIST
+from backstay.shared.paging import page_of
 from backstay.shared.release import ADMIN_ROLE
 from backstay.shared.roster import ADMIN_TOKEN_KEY_ID, ALL_TENANTS
 

@@ -2,8 +2,7 @@
 
 import re
 import time
-from bisect import bisect_right
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -16,7 +15,6 @@ from backstay.shared.directory import Directory
 from backstay.shared.guard import DEFAULT_TENANT, Actor, Guard
 from backstay.shared.ids import not_found
 from backstay.shared.limits import MAX_NAMES_PER_LIST
-from backstay.shared.paging import checked_limit
 from backstay.shared.release import LABEL
 from backstay.shared.roster import ALL_TENANTS
 from backstay.shared.rpc.channel import Peer
@@ -135,12 +133,3 @@ def checked_expiry(request: Any) -> Timestamp | None:
 
 def expiry_fact(request: Any) -> str | None:
     return request.expires_at.ToJsonString() if request.HasField("expires_at") else None
-
-
-def page_of(names: Sequence[str], request: Any) -> tuple[Sequence[str], str | None]:
-    """Those of the sorted names that the request asks for, and the next page's cursor."""
-    if request.cursor and not re.fullmatch(r"[\w.:/@+-]+", request.cursor):
-        raise invalid("The cursor is not one that a page gave.")
-    start = bisect_right(names, request.cursor)
-    end = start + checked_limit(request, default=50)
-    return names[start:end], names[end - 1] if end < len(names) else None

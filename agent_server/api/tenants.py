@@ -14,7 +14,6 @@ from agent_server.api.administration import (
     expiry_fact,
     invalid,
     managed_tenant,
-    page_of,
     require_operator,
 )
 from backstay.admin.v1 import tenants_pb2 as messages
@@ -33,7 +32,8 @@ from backstay.shared.guard import (
 )
 from backstay.shared.ids import not_found
 from backstay.shared.limits import MAX_TENANT_BYTES
-from backstay.shared.release import ADMIN_ROLE, Operation, Tool, feature_of
+from backstay.shared.paging import page_of
+from backstay.shared.release import ADMIN_ROLE, Guarded, feature_of
 from backstay.shared.roster import ALL_TENANTS
 
 _PATTERN_FORM = r"[\w.:/@*-]{1,128}", "a pattern of up to 128 characters, such as shop.*"
@@ -151,7 +151,8 @@ class TenantServicer:
     ) -> messages.ListFeaturesResponse:
         guard = await self._read(caller, MANAGE_FEATURES)
         record, release = _switches(guard, caller, request.tenant), guard.release
-        declared: list[Operation | Tool] = [*release.operations.values(), *release.tools.values()]
+        declared: list[Guarded] = [*release.operations.values(), *release.tools.values()]
+        declared += [*release.knowledge_bases.values(), *release.imported_sessions.values()]
         off_for_all = guard.roster.tenant(ALL_TENANTS).features_off
         known = {*map(feature_of, declared), *record.features_off, *off_for_all}
         keys, cursor = page_of(sorted(known), request)

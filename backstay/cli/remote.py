@@ -45,7 +45,8 @@ def _client(data_dir: Path | None) -> "Client":
         return Client.local(data_dir or DATA_DIR, token, retry_for=5)
     if token is None:
         sys.exit(f"{ADDRESS} is set, so {TOKEN} has to be too.")
-    return Client(address, token, credentials=_tls(), retry_for=5)
+    memory = os.environ.get("BACKSTAY_MEMORY_SERVICE_ADDRESS") or None
+    return Client(address, token, memory_target=memory, credentials=_tls(), retry_for=5)
 
 
 def _tls() -> Any:

@@ -13,6 +13,8 @@ from backstay.client import (
     calls,
     contexts,
     identities,
+    imported_sessions,
+    knowledge,
     memories,
     sessions,
     sources,
@@ -199,6 +201,15 @@ class Client(BaseClient[grpc.Channel]):
     list_memories = _paged(memories.list_memories)
     search_memories = _unary(memories.search_memories)
     delete_memory = _unary(memories.delete_memory)
+    list_knowledge_bases = _paged(knowledge.list_knowledge_bases)
+    add_document = _unary(knowledge.add_document)
+    replace_document = _unary(knowledge.replace_document)
+    get_document = _unary(knowledge.get_document)
+    list_documents = _paged(knowledge.list_documents)
+    delete_document = _unary(knowledge.delete_document)
+    search_knowledge = _unary(knowledge.search_knowledge)
+    list_imported_sessions = _paged(imported_sessions.list_imported_sessions)
+    get_imported_session = _unary(imported_sessions.get_imported_session)
 
     def start(
         self,

@@ -72,7 +72,7 @@ class Connection:
         if request.DESCRIPTOR.file.package != _MEMORY_PACKAGE:
             return self.target
         if self._memory_target is None:
-            raise invalid("memory_target", "must be given to the client for calls about memories")
+            raise invalid("memory_target", "must be given for calls about memories or knowledge")
         return self._memory_target
 
     def close(self) -> list[Any]:

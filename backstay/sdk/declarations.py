@@ -35,6 +35,15 @@ class DeclaredOperation:
     fields: dict[str, Any]
 
 
+@dataclass(frozen=True)
+class Declared:
+    """Anything else that has a name in its module."""
+
+    origin: Origin
+    name: str
+    fields: dict[str, Any]
+
+
 @dataclass(eq=False)
 class DeclaredModule:
     origin: Origin
@@ -42,6 +51,8 @@ class DeclaredModule:
     tools: list[DeclaredTool] = field(default_factory=list)
     adapters: list[tuple[Any, Origin]] = field(default_factory=list)
     operations: list[DeclaredOperation] = field(default_factory=list)
+    knowledge_bases: list[Declared] = field(default_factory=list)
+    imported_sessions: list[Declared] = field(default_factory=list)
 
 
 # Set while a project is imported, so that a module counts even if no variable keeps it.

@@ -6,12 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
 
 from backstay.sdk.declarations import (
+    Declared,
     DeclaredModule,
     DeclaredOperation,
     DeclaredTool,
     Origin,
     collected,
 )
+from backstay.sdk.imported import SessionProvider
 from backstay.sdk.tools import Access, Approval
 
 if TYPE_CHECKING:
@@ -149,6 +151,9 @@ class Module:
         prepare_timeout_seconds: float = 30,
         recall: bool = False,
         max_images: int | None = None,
+        knowledge: Sequence[str] = (),
+        retrieve: bool = True,
+        max_passages: int = 5,
         max_input_bytes: int | None = None,
         max_output_bytes: int | None = None,
         history: Literal["truncate", "summarize"] = "truncate",
@@ -178,6 +183,10 @@ class Module:
             prepare_timeout_seconds: How long the hook may take.
             recall: Whether each run is shown the actor's memories that fit its message.
             max_images: Lets the input have `images`: up to this many `{"artifactId": ...}`.
+            knowledge: The keys of the knowledge bases that it may search.
+            retrieve: Whether they are searched for the message before the first request. With
+                "system.search_knowledge" among the `tools`, the model can search them itself.
+            max_passages: How many passages one search of them gives.
             max_input_bytes: The most that the input's JSON may take, without its spacing.
             max_output_bytes: The most that one answer of the model may take.
             history: Whether turns that no longer fit the window are dropped, or summarized.
@@ -205,6 +214,9 @@ class Module:
             "prepare_timeout_seconds": prepare_timeout_seconds,
             "recall": recall,
             "max_images": max_images,
+            "knowledge": knowledge,
+            "retrieve": retrieve,
+            "max_passages": max_passages,
             "max_input_bytes": max_input_bytes,
             "max_output_bytes": max_output_bytes,
             "history": history,
@@ -215,6 +227,59 @@ class Module:
             "data_policy": data_policy,
         }
         self.declared.operations.append(DeclaredOperation(Origin.of_caller(), name, fields))
+
+    def knowledge_base(
+        self,
+        name: str,
+        *,
+        description: str = "",
+        permission: str | None = None,
+        manage_permission: str | None = None,
+        feature: str | None = None,
+        entitlement: str | None = None,
+        scopes: Sequence[str] = (),
+        classification: Literal["public", "internal", "sensitive"] = "internal",
+    ) -> str:
+        """Declare a set of documents, of which each tenant has its own. It returns the key.
+
+        Args:
+            permission: What a reader must hold. The default is `<key>.read`.
+            manage_permission: What it takes to change documents. The default is `<key>.manage`.
+            feature: The flag that switches it off. The default is the module's name.
+            entitlement: What the caller's tenant must be licensed for.
+            scopes: The data scopes that readers and managers must hold, all of them.
+            classification: A sensitive base serves only sensitive operations.
+        """
+        fields = {
+            "description": description,
+            "permission": permission,
+            "manage_permission": manage_permission,
+            "feature": feature,
+            "entitlement": entitlement,
+            "scopes": scopes,
+            "classification": classification,
+        }
+        self.declared.knowledge_bases.append(Declared(Origin.of_caller(), name, fields))
+        return f"{self.name}.{name}"
+
+    def imported_sessions(
+        self,
+        name: str,
+        provider: SessionProvider,
+        *,
+        permission: str | None = None,
+        timeout_seconds: float = 5,
+        **access: Unpack[Access],
+    ) -> None:
+        """Show the module's own past conversations as read-only sessions.
+
+        Args:
+            permission: What the caller must hold. The default is `<module>.<name>`.
+            timeout_seconds: How long one call of the provider may take.
+            access: `feature`, `entitlement`, `scopes` and `network`. See `Access`.
+        """
+        given = {"provider": provider, "permission": permission, "timeout_seconds": timeout_seconds}
+        self.declared.imported_sessions.append(Declared(Origin.of_caller(), name, given | access))
 
     def _tool(
         self,

@@ -14,7 +14,7 @@ from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.directory_pb2 import ReadDirectoryResponse
 from backstay.shared.credential import Credential
 from backstay.shared.ids import not_found
-from backstay.shared.release import ADMIN_ROLE, Operation, Release, Tool, feature_of
+from backstay.shared.release import ADMIN_ROLE, Guarded, Operation, Release, feature_of
 from backstay.shared.roster import ALL_TENANTS, Roster, compile_patterns
 
 DEFAULT_TENANT = "default"
@@ -122,9 +122,12 @@ class Guard:
         self.require_use(actor_id, operation)
         return operation
 
-    def require_use(self, actor_id: str, declared: Operation | Tool) -> None:
+    def require_use(self, actor_id: str, declared: Guarded) -> None:
         if obstacle := self._obstacle(actor_id, declared):
             raise BackstayError(*obstacle)
+
+    def allows_use(self, actor_id: str, declared: Guarded) -> bool:
+        return self._obstacle(actor_id, declared) is None
 
     def allows_tool(
         self, actor_id: str, operation: Operation, tool_key: str, pinned: Release | None = None
@@ -139,7 +142,7 @@ class Guard:
             or (then is not current and self._obstacle(actor_id, then))
         )
 
-    def _obstacle(self, actor_id: str, declared: Operation | Tool) -> tuple[Code, str] | None:
+    def _obstacle(self, actor_id: str, declared: Guarded) -> tuple[Code, str] | None:
         """Only someone who holds the permission learns what else is missing."""
         actor = self.actor(actor_id)
         if declared.permission and not self.allows(actor_id, declared.permission):

@@ -27,6 +27,7 @@ COMMIT_SECONDS = Histogram("backstay_commit_seconds", "Group commits.", buckets=
 CHANGES = Counter("backstay_changes", "Changes that group commits carried.")
 RUNS_ENDED = Counter("backstay_runs_ended", "Runs that ended.", ["status", "code"])
 RUNS_RESUMED = Counter("backstay_runs_resumed", "Runs that another worker took over.")
+DOCUMENTS = Counter("backstay_documents", "Ingestions that ended.", ["status"])
 AUDIT_FAILURES = Counter("backstay_audit_failures", "Writes that the audit log refused.")
 UNRECORDED_REFUSALS = Counter("backstay_unrecorded_refusals", "Refusals that the audit log missed.")
 

@@ -1,6 +1,8 @@
 """Lists go newest first. Ids rise with time, so a page's last id is the next page's cursor."""
 
 import re
+from bisect import bisect_right
+from collections.abc import Sequence
 from typing import Any
 
 from backstay.errors import BackstayError, Code
@@ -29,6 +31,15 @@ def checked_sequence_cursor(request: Any) -> int:
     if not re.fullmatch("[0-9]{0,18}", request.cursor):
         raise bad_cursor()
     return int(request.cursor or 0)
+
+
+def page_of(names: Sequence[str], request: Any) -> tuple[Sequence[str], str | None]:
+    """Those of the sorted names that the request asks for, and the next page's cursor."""
+    if request.cursor and not re.fullmatch(r"[\w.:/@+-]+", request.cursor):
+        raise bad_cursor()
+    start = bisect_right(names, request.cursor)
+    end = start + checked_limit(request, default=50)
+    return names[start:end], names[end - 1] if end < len(names) else None
 
 
 def bad_cursor() -> BackstayError:

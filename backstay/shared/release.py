@@ -15,6 +15,7 @@ JsonSchema = dict[str, Any]
 
 ADMIN_ROLE = "admin"
 SYSTEM_MODULE = "system"
+SEARCH_KNOWLEDGE = "system.search_knowledge"
 # A feature, an entitlement or a scope. It has to fit in a URL's path.
 LABEL = r"[A-Za-z0-9][A-Za-z0-9_.:@+-]{0,127}"
 
@@ -111,6 +112,9 @@ class Operation(Struct, frozen=True, kw_only=True):
     prepare_timeout_seconds: float = 30
     recall: bool = False  # Its runs are shown the actor's memories that fit their message.
     max_images: int = 0  # Above 0, the input may have `images`.
+    knowledge: tuple[str, ...] = ()  # The keys of the bases that it may search.
+    retrieve: bool = True  # They are searched for the message, before the first request.
+    max_passages: int = 5  # From one search of them.
     max_input_bytes: int = MAX_REQUEST_BYTES
     max_output_bytes: int | None = None  # None is whatever a model may answer.
     max_tool_rounds: int = 16
@@ -130,7 +134,36 @@ class Operation(Struct, frozen=True, kw_only=True):
         return bool(self.prepare) or self.prompt is not None or is_template(self.instructions)
 
 
-def feature_of(declared: Operation | Tool) -> str:
+class KnowledgeBase(Struct, frozen=True, kw_only=True):
+    key: str
+    description: str = ""
+    permission: str
+    manage_permission: str
+    feature: str | None = None  # None is its module.
+    entitlement: str | None = None
+    scopes: tuple[str, ...] = ()
+    classification: Literal["public", "internal", "sensitive"] = "internal"
+
+    def serves(self, operation: Operation) -> bool:
+        return self.classification != "sensitive" or operation.classification == "sensitive"
+
+
+class ImportedSessions(Struct, frozen=True, kw_only=True):
+    """A module's provider of its own past conversations."""
+
+    key: str
+    permission: str
+    feature: str | None = None  # None is its module.
+    entitlement: str | None = None
+    scopes: tuple[str, ...] = ()
+    network: tuple[str, ...] = ()
+    timeout_seconds: float = 5
+
+
+Guarded = Operation | Tool | KnowledgeBase | ImportedSessions
+
+
+def feature_of(declared: Guarded) -> str:
     return declared.feature or declared.key.partition(".")[0]
 
 
@@ -142,6 +175,8 @@ def is_template(text: str) -> bool:
 class Release(Struct, frozen=True, kw_only=True):
     operations: dict[str, Operation] = {}
     tools: dict[str, Tool] = {}
+    knowledge_bases: dict[str, KnowledgeBase] = {}
+    imported_sessions: dict[str, ImportedSessions] = {}
     deployments: dict[str, Deployment] = {}
     routes: dict[str, tuple[str, ...]] = {}  # Deployment names, in order of preference.
     roles: dict[str, tuple[str, ...]] = {}  # Permission patterns, in which `*` matches anything.

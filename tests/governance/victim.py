@@ -8,6 +8,7 @@ from collections import defaultdict
 from tests.artifacts.pictures import picture
 from tests.artifacts.support import stored, upload
 from tests.artifacts.test_vision import showing
+from tests.knowledge.support import Shelf
 from tests.support.api import answer
 from tests.support.scripted_model import calls, says
 
@@ -31,6 +32,7 @@ class Victim:
         self._work(model)
         self._be_administered(mesh.admin)
         self._use_sources(mesh, model)
+        self._keep_knowledge()
 
     def close(self):
         self.admin.close()
@@ -86,6 +88,13 @@ class Victim:
         note = {"kind": "own.note", "sourceId": f"note-{self.mark}", "actorId": self.owner.actor_id}
         self._harvest(answer(self.admin.post("/api/admin/sources/revoke", json=note), 202))
         self.ids |= {"Uses.sourceId": [image], "Uses.run": [run.id]}
+
+    def _keep_knowledge(self):
+        shelf = Shelf(self.admin)
+        document = shelf.ready(shelf.add(self.secret, text=f"tea {self.secret}"))
+        letters = answer(self.owner.get("/api/agent/imported-sessions"))["sessions"]
+        self.ids["documentId"] = [document["documentId"]]
+        self.ids["importedSessionId"] = [letters[0]["sessionId"]]
 
     def _harvest(self, response):
         for name, value in response.items():

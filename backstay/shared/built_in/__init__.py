@@ -11,6 +11,7 @@ from backstay.sdk.declarations import DeclaredTool
 
 # The file that declares each, by its key.
 BUILT_IN_TOOLS: dict[str, str] = {
+    "system.search_knowledge": "backstay.shared.built_in.knowledge",
     "system.save_memory": "backstay.shared.built_in.memories",
     "system.search_memories": "backstay.shared.built_in.memories",
 }

@@ -1,10 +1,11 @@
 """Finds the project's modules, and gives those in Python and those in YAML one form."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from backstay.sdk.declarations import DeclaredModule, DeclaredTool
+from backstay.sdk.declarations import Declared, DeclaredModule, DeclaredTool
 from backstay.shared.project import fields
 from backstay.shared.project.documents import read_document
 from backstay.shared.project.imports import PACKAGE, import_modules
@@ -26,6 +27,8 @@ class FoundModule:
     tools: list[tuple[DeclaredTool, Place]]
     operations: list[tuple[Any, Any, Place]]  # The name, and the fields.
     adapters: list[tuple[Any, Place]] = field(default_factory=list, kw_only=True)
+    knowledge_bases: Sequence[tuple[Any, Any, Place]] = field(default=(), kw_only=True)
+    imported_sessions: Sequence[tuple[Any, Any, Place]] = field(default=(), kw_only=True)
 
 
 def find_modules(directory: Path, problems: Problems) -> tuple[list[FoundModule], bool]:
@@ -66,7 +69,16 @@ def _from_python(module: DeclaredModule, problems: Problems) -> FoundModule:
             for each in module.operations
         ],
         adapters=[(function, problems.place(*origin)) for function, origin in module.adapters],
+        knowledge_bases=_placed(module.knowledge_bases, problems),
+        imported_sessions=_placed(module.imported_sessions, problems),
     )
+
+
+def _placed(declared: list[Declared], problems: Problems) -> list[tuple[Any, Any, Place]]:
+    return [
+        (each.name, each.fields, problems.place(*each.origin).called(f"`{each.name}`"))
+        for each in declared
+    ]
 
 
 def _from_yaml(file: Path, problems: Problems) -> FoundModule | None:
@@ -74,8 +86,12 @@ def _from_yaml(file: Path, problems: Problems) -> FoundModule | None:
     if document is None:  # Empty, or all commented out.
         return None
     checks: dict[str, fields.Check[Any]] = {"module": fields.text, "operations": fields.mapping}
+    checks["knowledge_bases"] = fields.mapping
     found = fields.read_fields(document, root, checks, required=["module"])
     if "module" not in found:
         return None
     operations = fields.entries(found.get("operations"), root.at("operations"))
-    return FoundModule(found["module"], root.at("module"), [], list(operations))
+    bases = list(fields.entries(found.get("knowledge_bases"), root.at("knowledge_bases")))
+    return FoundModule(
+        found["module"], root.at("module"), [], list(operations), knowledge_bases=bases
+    )

@@ -69,7 +69,7 @@ def _check(source: str, operation: Operation, place: Place) -> None:
             pointer_into(operation.input)(pointer, place)
 
 
-def takes(function: Callable[..., Any], count: int) -> bool:
+def takes(function: Any, count: int) -> bool:
     try:
         inspect.signature(function).bind(*[None] * count)
     except (TypeError, ValueError):

@@ -1,0 +1,89 @@
+"""What extraction gives, and the formats that it takes. No parser is imported here."""
+
+import re
+import unicodedata
+from email.message import EmailMessage
+from pathlib import PurePosixPath
+from typing import Literal
+
+from msgspec import Struct
+
+from backstay.errors import BackstayError, Code
+
+Format = Literal["text", "markdown", "html", "pdf"]
+
+_BY_SUFFIX: dict[str, Format] = {
+    ".txt": "text",
+    ".text": "text",
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".htm": "html",
+    ".html": "html",
+    ".xhtml": "html",
+    ".pdf": "pdf",
+}
+_BY_MEDIA_TYPE: dict[str, Format] = {
+    "text/markdown": "markdown",
+    "text/x-markdown": "markdown",
+    "text/html": "html",
+    "application/xhtml+xml": "html",
+    "application/pdf": "pdf",
+}
+_LONGEST_HEADING = 120
+_LINE_END = re.compile("\r\n?|[\x85\u2028\u2029]")
+_UNSEEN = re.compile("[\x00-\x08\x0e-\x1f\x7f\xad\u200b\ufeff\ufffe]")
+
+
+class Section(Struct, frozen=True):
+    text: str
+    headings: tuple[str, ...] = ()  # Those that it stands under, the outermost first.
+    line: int | None = None  # Where it begins, in a file whose lines are the text's own.
+
+
+class Page(Struct, frozen=True):
+    """A format without pages has one, with no number. A scanned page has no sections."""
+
+    sections: list[Section]
+    number: int | None = None
+
+
+class Outline:
+    """The headings above the place that a reader has come to."""
+
+    def __init__(self) -> None:
+        self._titles: dict[int, str] = {}
+
+    def enter(self, level: int, title: str) -> None:
+        self._titles = {above: each for above, each in self._titles.items() if above < level}
+        if title := " ".join(tidy(title).split()):
+            self._titles[level] = title[:_LONGEST_HEADING]
+
+    @property
+    def headings(self) -> tuple[str, ...]:
+        return tuple(self._titles.values())
+
+
+def tidy(text: str) -> str:
+    """One spelling for what looks the same, whichever program saved it."""
+    return unicodedata.normalize("NFC", _UNSEEN.sub("", _LINE_END.sub("\n", text)))
+
+
+def format_of(name: str, media_type: str = "") -> Format | None:
+    """The suffix comes first, since uploaders call whatever they do not know plain text."""
+    plain = media_type.partition(";")[0].strip().lower()
+    found = _BY_SUFFIX.get(PurePosixPath(name).suffix.lower()) or _BY_MEDIA_TYPE.get(plain)
+    return found or ("text" if plain == "text/plain" else None)
+
+
+def charset_of(media_type: str) -> str | None:
+    header = EmailMessage()
+    header["content-type"] = media_type
+    return header.get_content_charset()
+
+
+def unreadable(message: str) -> BackstayError:
+    return BackstayError(Code.DOCUMENT_UNREADABLE, message)
+
+
+def over_limit(message: str) -> BackstayError:
+    return BackstayError(Code.PAYLOAD_TOO_LARGE, message)

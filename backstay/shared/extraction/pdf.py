@@ -1,0 +1,55 @@
+"""The text layer of a PDF. Its bookmarks are its headings."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+
+import pypdfium2
+from pypdfium2 import raw
+
+from backstay.shared.extraction.pages import Outline, Page, Section, over_limit, tidy, unreadable
+from backstay.shared.limits import MAX_DOCUMENT_PAGES
+
+_HAN_AND_KANA = "[\u2e80-\u2fdf\u3040-\u30ff\u3400-\u9fff]"
+# These scripts wrap in the middle of a word.
+_WRAP = re.compile(f"(?<={_HAN_AND_KANA})\n(?={_HAN_AND_KANA})")
+
+
+def read_pdf(content: bytes, encoding: str | None) -> Iterator[Page]:
+    try:
+        document = pypdfium2.PdfDocument(content)
+    except pypdfium2.PdfiumError as error:
+        if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
+            raise unreadable("The PDF is encrypted. Save a copy without its password.") from None
+        raise unreadable("The file is not a PDF, or is broken or cut short.") from None
+    with closing(document):
+        if len(document) > MAX_DOCUMENT_PAGES:
+            raise over_limit(f"The PDF has over {MAX_DOCUMENT_PAGES:,} pages. Split it.")
+        bookmarks, outline = defaultdict(list), Outline()
+        for mark in document.get_toc(max_depth=6):
+            if place := mark.get_dest():
+                bookmarks[place.get_index()].append((mark.level, mark.get_title()))
+        for index in range(len(document)):
+            yield Page(_sections(_text_of(document, index), bookmarks[index], outline), index + 1)
+
+
+def _text_of(document: pypdfium2.PdfDocument, index: int) -> str:
+    try:
+        with closing(document[index]) as page, closing(page.get_textpage()) as layer:
+            return tidy(layer.get_text_bounded())
+    except pypdfium2.PdfiumError:
+        raise unreadable(f"Page {index + 1:,} of the PDF is broken.") from None
+
+
+def _sections(text: str, bookmarks: list[tuple[int, str]], outline: Outline) -> list[Section]:
+    """A bookmark takes effect at the line that is its title, or else as early as it can."""
+    parts = []
+    for level, title in bookmarks:
+        before, found, after = f"\n{text}\n".partition(f"\n{tidy(title).strip()}\n")
+        if found and title.strip():
+            parts.append((before, outline.headings))
+            text = f"{title}\n{after}" if not after.strip() else after
+        outline.enter(level, title)
+    parts.append((text, outline.headings))
+    return [Section(_WRAP.sub("", part.strip()), above) for part, above in parts if part.strip()]

@@ -1,0 +1,30 @@
+"""Knowledge bases: documents, their ingestion into the index, and their search."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from backstay.shared.directory import Directory
+from backstay.shared.rpc.channel import Peer
+from backstay.shared.storage.database import Database
+from backstay.shared.storage.keyring import Keyring
+from memory_service.knowledge.catalog import Catalog
+from memory_service.knowledge.erasure import Erasure
+from memory_service.knowledge.ingestion import Ingestion
+from memory_service.knowledge.jobs import Jobs
+from memory_service.knowledge.retrieval import Retrieval
+from memory_service.knowledge.servicer import KnowledgeServicer
+from memory_service.search import Index
+
+
+@asynccontextmanager
+async def open_knowledge(
+    database: Database, keyring: Keyring, directory: Directory, store: Peer, index: Index
+) -> AsyncIterator[KnowledgeServicer]:
+    erasure = Erasure(database, keyring, index, store)
+    ingestion = Ingestion(database, keyring, directory, index, store, erasure)
+    retrieval = Retrieval(database, keyring, directory, index, store)
+    jobs = Jobs(database, keyring, ingestion.ingest, erasure.erase_version)
+    async with jobs.running():
+        yield KnowledgeServicer(
+            directory, store, Catalog(database, keyring), jobs, erasure, retrieval
+        )
