@@ -200,14 +200,11 @@ class Driver:
 
     def _succeed(self, fact: Done, result: Result) -> None:
         address = Address.of(fact.id)
-        ended = NodeEnded(
-            execution=fact.id,
-            output_json=msgspec.json.encode(result.value),
-            holds=fact.holds,
-            size=fact.size,
-            sources=result.sources,
-        )
-        self._run.log.add(*result.events, hurry=False)
+        ended = NodeEnded(execution=fact.id, holds=fact.holds, size=fact.size)
+        if result.held_in is None:
+            ended.output_json = msgspec.json.encode(result.value)
+        else:
+            self._run.log.add(result.held_in, hurry=False)
         if address.phase in ("", "leave"):
             self._end_step(address, events_pb2.NODE_STATE_COMPLETED, ended)
         else:

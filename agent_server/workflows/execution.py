@@ -1,13 +1,13 @@
 """What an executor is handed, and what it gives back."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from backstay.agent.v1.runs_pb2 import Citation
 from backstay.errors import BackstayError, Code
-from backstay.internal.store.v1.log_pb2 import Event, RunStarted, SourceUse, WaitEnded
+from backstay.internal.store.v1.log_pb2 import Event, RunStarted, SourceUse, ToolResult, WaitEnded
+from backstay.shared.json_input import parse_json
 from backstay.shared.runner.engine import ActiveRun
 
 # What a model node's calls add to its id: the round, and the place in it.
@@ -57,14 +57,18 @@ class Task:
 @dataclass(frozen=True, slots=True)
 class Result:
     value: Any
-    sources: Sequence[Citation] = ()
-    # These commit together with the node's end.
-    events: Sequence[Event] = ()
+    # The ToolCompleted that holds the value, if one does. It commits with the node's end.
+    held_in: Event | None = None
 
 
 # It raises BackstayError to fail the node. It gives None when the node has to wait, and is then
 # called again once there is news, as it is after a crash: so it repeats nothing that `events` has.
 Executor = Callable[[Any, Task], Awaitable[Result | None]]
+
+
+def value_of(result: ToolResult) -> Any:
+    text = result.text[: len(result.text) - result.listing_characters]
+    return parse_json(text.encode(), "A tool's result") if result.is_json else text
 
 
 def execution_of(call_id: str) -> str:

@@ -6,12 +6,11 @@ from typing import Any
 
 import msgspec
 
-from agent_server.workflows.execution import Execution, execution_of
+from agent_server.workflows.execution import Execution, execution_of, value_of
 from backstay.agent.v1.events_pb2 import Error
 from backstay.agent.v1.runs_pb2 import Citation
 from backstay.internal.store.v1.log_pb2 import Event, NodeEnded, RunStarted, SourceUse
 from backstay.shared.release import Release
-from backstay.shared.sources import uses_in
 from backstay.shared.workflows.addresses import Address, node_at
 from backstay.shared.workflows.graph import Graph, Model, Retry
 from backstay.shared.workflows.interpreter import Interpreter
@@ -113,14 +112,18 @@ class Progress:
         given: Any = {"message": started.message}
         sendable = given
         if started.input_json:
-            given, sendable = map(msgspec.json.decode, (started.input_json, started.message))
+            given = msgspec.json.decode(started.input_json)
+            sendable = msgspec.json.decode(started.message)
         self.started, self.values = started, Values(self.graph, given, sendable)
 
     def _settle(self, ended: NodeEnded) -> list[Command]:
         execution_id = ended.execution
-        if execution := self.executions.pop(execution_id or ended.ending.step_id, None):
-            uses = (use for event in execution.events for use in uses_in(event))
-            self.uses.update((use.SerializeToString(), use) for use in uses)
+        execution = self.executions.pop(execution_id or ended.ending.step_id, None)
+        events = execution.events if execution else ()
+        results = [each.tool_completed.result for each in events if each.HasField("tool_completed")]
+        for result in results:
+            self.uses.update((each.SerializeToString(), each) for each in result.uses)
+            self.sources.update((each.SerializeToString(), each) for each in result.sources)
         if not execution_id:
             return []
         if ended.HasField("error"):
@@ -129,8 +132,9 @@ class Progress:
                 Failed(execution_id, ended.error.code, ended.may_retry)
             )
         else:
-            self.values.record(execution_id, msgspec.json.decode(ended.output_json))
-            self.sources.update((each.SerializeToString(), each) for each in ended.sources)
+            own = ended.output_json
+            value = msgspec.json.decode(own) if own else value_of(results[-1])
+            self.values.record(execution_id, value)
             commands = self.interpreter.apply(Done(execution_id, ended.holds, ended.size))
         if commands and isinstance(last := commands[-1], Complete | Fail):
             self.ending = last

@@ -134,7 +134,7 @@ def close_work_item(
         )
         record(ledger, run, Event(approval_resolved=resolved))
     if run.open_work.nodes:  # Its node hears of it, whatever the others wait for.
-        ended = WaitEnded(wait_id=item.tool_call_id, outcome=outcome, decided_by=decided_by)
+        ended = WaitEnded(wait_id=item.tool_call_id, outcome=outcome, decided_by=decided_by or "")
         if item.receipt and item.call.HasField("node"):
             ended.text = item.receipt.text
         record(ledger, run, Event(wait_ended=ended))

@@ -5,7 +5,7 @@ NUMBER = {"type": "object", "properties": {"n": {"type": "integer"}}, "required"
 AT_ONCE = {"retry": 2, "backoff_seconds": 0}
 
 
-def tool(key, on_failure="fail", **arguments):
+def tool(key, on_failure="fail", /, **arguments):
     return {"type": "tool", "tool": key, "arguments": arguments, "on_failure": on_failure}
 
 
@@ -78,6 +78,12 @@ WORKFLOWS = {
             until="state.value == 250",
             max_rounds=1000,
         ),
+    ),
+    "quote": chain(
+        "nodes.one.text",
+        read=tool("bench.read", note="input.note"),
+        pause=signal(),
+        one=ask("{{ input.a }} {{ nodes.read }}"),
     ),
     "file": chain("nodes.file", file={"type": "artifact", "content": "Dear {{ input.a }}"}),
     "two_steps": chain(
@@ -161,7 +167,7 @@ HASTY = {
 
 
 def operation(workflow, **fields):
-    return {"input": ANYTHING, "send": [""], "workflow": workflow, **fields}
+    return {"input": ANYTHING, "send": [""], "output": ANYTHING, "workflow": workflow, **fields}
 
 
 MODULE = {

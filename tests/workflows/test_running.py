@@ -169,6 +169,22 @@ def test_authority_is_checked_at_each_node(backend, owner, new_probe):
     assert second.notes() == []
 
 
+def test_a_forgotten_source_reaches_no_later_model(backend, owner, model):
+    script, notes = model.script(says("Hi")), [f"{each}-{owner.actor_id}" for each in "ab"]
+    kept, lost = (start(owner, "quote", a=script.tag, note=note) for note in notes)
+    lost.wait_for("node.waiting")
+    source = {"kind": "bench.note", "sourceId": notes[1]}
+    answer(backend.admin.post("/api/admin/sources/forget", json=source), 202)
+    for run in (kept, lost):
+        answer(send(run, "go"))
+
+    assert (value(kept), failure(lost)) == ("Hi", "SOURCE_WITHDRAWN")
+    (request,) = script.requests
+    assert "a secret" in conversation(request)[0][1]
+    (context,) = answer(owner.get(f"{kept.path}/contexts"))["contexts"]
+    assert context["stepId"] == "one"
+
+
 def test_a_run_finishes_on_its_own_release(backend, owner):
     def deploy(word):
         operation = flows.operation(flows.chain(f"'{word}'", **{word: flows.signal()}))

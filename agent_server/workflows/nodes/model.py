@@ -56,7 +56,7 @@ class _NodeRun(ActiveRun):
     ) -> None:
         text = events[-1].model_responded.text
         value = {"text": text} if output_json is None else msgspec.json.decode(output_json)
-        self.result, self.released = Result(value, citations), True
+        self.result, self.released = Result(value), True
 
     async def park(self) -> None:
         self.released = True

@@ -37,7 +37,7 @@ async def ask_question(node: Input, task: Task) -> Result | None:
 async def wait(node: Wait, task: Task) -> Result | None:
     execution = task.execution
     seconds = node.timeout_seconds if node.signal else _seconds(task)
-    ended = await _wait(task, WaitStarted(signal=node.signal), seconds)
+    ended = await _wait(task, WaitStarted(signal=node.signal or ""), seconds)
     if ended is None:
         return None
     if not node.signal:

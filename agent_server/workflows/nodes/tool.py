@@ -1,17 +1,15 @@
 """A tool node: one call through the tool host."""
 
 import asyncio
-from typing import Any
 
 import msgspec
 
 from agent_server.direct.tool_calls import ToolCaller
-from agent_server.workflows.execution import Result, Task
+from agent_server.workflows.execution import Result, Task, value_of
 from backstay.agent.v1.events_pb2 import ToolRequested
 from backstay.errors import Code
 from backstay.internal.store.v1 import log_pb2
-from backstay.internal.store.v1.log_pb2 import Event, ToolCompleted, ToolResult
-from backstay.shared.json_input import parse_json
+from backstay.internal.store.v1.log_pb2 import Event, ToolCompleted
 from backstay.shared.workflows.graph import ToolCall
 
 
@@ -40,10 +38,4 @@ async def call_tool(tools: ToolCaller, node: ToolCall, task: Task) -> Result | N
     if result.error_code:
         run.log.add(event, hurry=False)
         raise execution.failure(result.error_code, f"got no result from {node.tool}")
-    event.tool_completed.result.text = ""  # The node's end holds it.
-    return Result(_value(result), result.sources, [event])
-
-
-def _value(result: ToolResult) -> Any:
-    text = result.text[: len(result.text) - result.listing_characters]
-    return parse_json(text.encode(), "A tool's result") if result.is_json else text
+    return Result(value_of(result), event)

@@ -1095,13 +1095,14 @@ class NodeEnded(_message.Message):
     ENDING_FIELD_NUMBER: _builtins.int
     OUTPUT_JSON_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
-    SOURCES_FIELD_NUMBER: _builtins.int
     EXECUTION_FIELD_NUMBER: _builtins.int
     HOLDS_FIELD_NUMBER: _builtins.int
     SIZE_FIELD_NUMBER: _builtins.int
     MAY_RETRY_FIELD_NUMBER: _builtins.int
     output_json: _builtins.bytes
-    """What the node gave, if it completed."""
+    """What the node gave, if it completed. A tool node's is in its ToolCompleted alone, where it
+    can be erased with its sources.
+    """
     execution: _builtins.str
     """The interpreter's fact. Its id is empty if the step ended only because another did."""
     holds: _builtins.bool
@@ -1113,15 +1114,12 @@ class NodeEnded(_message.Message):
     def error(self) -> _events_pb2.Error:
         """Or why it failed."""
 
-    @_builtins.property
-    def sources(self) -> _containers.RepeatedCompositeFieldContainer[_runs_pb2.Citation]: ...
     def __init__(
         self,
         *,
         ending: _events_pb2.NodeEnded | None = ...,
         output_json: _builtins.bytes = ...,
         error: _events_pb2.Error | None = ...,
-        sources: _abc.Iterable[_runs_pb2.Citation] | None = ...,
         execution: _builtins.str = ...,
         holds: _builtins.bool = ...,
         size: _builtins.int = ...,
@@ -1129,7 +1127,7 @@ class NodeEnded(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["ending", b"ending", "error", b"error"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ending", b"ending", "error", b"error", "execution", b"execution", "holds", b"holds", "may_retry", b"may_retry", "output_json", b"output_json", "size", b"size", "sources", b"sources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ending", b"ending", "error", b"error", "execution", b"execution", "holds", b"holds", "may_retry", b"may_retry", "output_json", b"output_json", "size", b"size"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from backstay import Module, ToolContext, ToolError
+from backstay import Module, Source, Sourced, ToolContext, ToolError
 
 bench = Module("bench")
 
@@ -21,6 +21,12 @@ def fail_at_first(key, failures, note):
 async def lookup(key: str) -> dict:
     """Look a key up."""
     return {"key": key}
+
+
+@bench.query
+async def read(note: str) -> Sourced:
+    """Read a note that can be forgotten."""
+    return Sourced({"says": "a secret"}, [Source(note, "A note", kind="note")])
 
 
 @bench.query
