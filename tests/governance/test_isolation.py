@@ -102,10 +102,14 @@ def all_rows(mesh):
 def rows_of(mesh, victim, intruders):
     """All that is stored of the victim, and the features that are switched for every tenant."""
     theirs = "|".join([victim.tenant, *victim.own_ids, r"^\(\*,"])
+    ours = [each.actor_id for each in intruders]
+    # An entry of the index names its tenant and its memory, and not whose that is.
+    memories = "SELECT id::text FROM memory_service.memories WHERE actor_id = ANY($1)"
+    ours += [memory_id for (memory_id,) in mesh.sql(memories, ours)]
     rows = mesh.sql(
         f"SELECT line FROM ({all_rows(mesh)}) AS t (line) WHERE line ~ $1 AND line !~ $2",
         theirs,
-        "|".join(each.actor_id for each in intruders),
+        "|".join(ours),
     )
     assert len(rows) > 10
     return sorted(rows)

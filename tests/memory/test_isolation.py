@@ -5,7 +5,7 @@ import uuid
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.memory.users import MEMORIES, User, port, save, search
@@ -53,7 +53,7 @@ def marks(text):
     return {int(number) for number in re.findall(r"mark(\d+)x", str(text))}
 
 
-@settings(max_examples=10)
+@settings(max_examples=10, phases=[Phase.generate])  # Shrinking would take minutes.
 @given(st.lists(STEPS, min_size=6, max_size=8))
 def test_a_run_is_shown_all_that_is_its_own_and_nothing_else(mesh, model, steps):
     with ExitStack() as stack:
