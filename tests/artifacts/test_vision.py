@@ -149,7 +149,6 @@ def test_later_turns_show_a_note_and_a_repeat_finds_its_run(member, model):
     artifact_id = stored(member, picture())
     run = member.start(showing(first.tag, artifact_id), "own.inspect", key="once")
     run.events()
-    answer(member.delete(f"/api/artifacts/{artifact_id}"))
 
     member.start(second.tag, "own.inspect", sessionId=run.session_id).events()
 
@@ -158,6 +157,7 @@ def test_later_turns_show_a_note_and_a_repeat_finds_its_run(member, model):
         "Red.",
         second.tag,
     ]
+    answer(member.delete(f"/api/artifacts/{artifact_id}"))
     assert member.start(showing(first.tag, artifact_id), "own.inspect", key="once").id == run.id
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.artifacts.support import download
+from tests.artifacts.support import download, stored
 from tests.forgetting.support import (
     killed_before,
     markers_in,
@@ -11,6 +11,7 @@ from tests.forgetting.support import (
     wait_for_outbox,
 )
 from tests.governance.test_privacy import dump, holds
+from tests.knowledge.support import Shelf
 from tests.support.api import answer, refusal
 from tests.support.scripted_model import calls
 from tests.support.waiting import eventually
@@ -89,12 +90,36 @@ def test_what_a_session_saved_goes_with_it(desk, mesh, verb, path):
     assert desk.kinds_holding(marker, elsewhere.session_id) == {"model_responded"}
 
 
+@pytest.mark.parametrize("deleted", ["document", "artifact"])
+def test_a_document_goes_with_what_was_learnt_from_it(desk, mesh, deleted):
+    marker, shelf = new_marker(), Shelf(desk.api, "desk.manuals")
+    artifact_id = stored(desk.api, f"Brew tea with {marker}.".encode(), "text/plain")
+    document = shelf.ready(shelf.add(f"{deleted}.txt", artifactId=artifact_id))
+    run = desk.turn(operation="desk.informed", words="tea")
+    fork = desk.fork(run)
+    desk.turn(saving(f"Tea: {marker}"), after=fork, operation="desk.recalling")
+    assert remembered(desk) == markers_in(shelf.search("tea")) == {marker}
+
+    with outbox_stopped(mesh):
+        paths = {"document": shelf.at(document), "artifact": f"/api/artifacts/{artifact_id}"}
+        answer(desk.api.delete(paths[deleted]))
+
+        assert shelf.search("tea") == []
+        assert desk.shown(run, operation="desk.informed", words="tea") == set()
+        assert remembered(desk) == desk.shown(fork) == set()
+    wait_for_outbox(mesh.admin)
+
+    assert rows_of(desk) == 0
+    eventually(lambda: not mesh.sql("SELECT FROM memory_service.passages"))
+    assert desk.kinds_holding(marker, fork) == {"model_responded"}
+
+
 def test_a_workflows_values_and_artifacts_go_with_their_source(desk, mesh):
     note, other = desk.write(), desk.write()
     run, kept = (desk.api.start(each.id, "office.file") for each in (note, other))
     gone_id, kept_id = (each.result()["output"]["artifactId"] for each in (run, kept))
     assert download(desk.api, gone_id).text == note.marker
-    assert "node_ended" in desk.kinds_holding(note.marker, run.session_id)
+    assert desk.kinds_holding(note.marker, run.session_id) == {"tool_completed", "node_ended"}
 
     with outbox_stopped(mesh):
         invalidation = desk.forget(note)

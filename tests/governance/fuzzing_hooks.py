@@ -21,7 +21,9 @@ def before_call(_context, case, kwargs):
     noun = re.findall("[A-Z]?[a-z]+", operation)[-1]
     for fields in (case.path_parameters, case.query, case.headers, case.body):
         for name, value in [*fields.items()] if isinstance(fields, Mapping) else ():
-            real = _KNOWN.get(f"{noun}.{name}") or _KNOWN.get(name)
+            real = next(
+                filter(None, map(_KNOWN.get, (f"{operation}.{name}", f"{noun}.{name}", name))), None
+            )
             # Schemathesis also learns ids from answers. With them it could disable or demote the
             # caller, or watch a run that never ends.
             is_unsafe = value == os.environ["CALLER"] or (

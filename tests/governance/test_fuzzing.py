@@ -17,6 +17,7 @@ VALID = {
     "query": ["tea"],
     "amount": ["1000"],
     "limit": [1],
+    "Source.kind": ["own.note"],
 }
 SHORT = ("--phases=fuzzing", "--max-examples=5")
 LONG = ("--phases=coverage,fuzzing", "--max-examples=60")
@@ -70,7 +71,9 @@ def test_no_request_gets_a_5xx(new_mesh, own_model, project, tmp_path, effort):
     with new_mesh(project, MODEL_URL=own_model.url) as mesh:
         for tenant in ("acme", "default"):  # The operator goes last, and may break what it likes.
             with closing(Victim(mesh, own_model, tenant)) as victim:
-                calls = fuzz(victim.admin, victim.ids | VALID, effort, tmp_path)
+                with mesh.admin.new_actor(tenant=tenant) as spare:  # The owner is needed later.
+                    known = victim.ids | VALID | {"EraseActor.id": [spare.actor_id]}
+                calls = fuzz(victim.admin, known, effort, tmp_path)
 
                 assert victim.admin.get("/api/admin/actors").is_success
             assert_thorough(calls)
