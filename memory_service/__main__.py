@@ -6,6 +6,7 @@ from backstay.internal.memory.v1 import run_knowledge_pb2
 from backstay.memory.v1 import knowledge_pb2
 from backstay.shared.directory import Directory, RemoteDirectory
 from backstay.shared.process import run_service
+from backstay.shared.refusals import Refusals
 from backstay.shared.rpc.channel import connect
 from backstay.shared.rpc.server import serve_grpc
 from backstay.shared.settings import MemoryServiceSettings
@@ -45,7 +46,12 @@ async def serving(settings: MemoryServiceSettings) -> AsyncIterator[None]:
             delivering(store, erasers=[memories.erase, knowledge.erasure.deliver])
         )
         async with serve_grpc(
-            settings, directory, servicers, grace_seconds=settings.drain_seconds, probe=probe
+            settings,
+            directory,
+            servicers,
+            grace_seconds=settings.drain_seconds,
+            probe=probe,
+            on_refusal=Refusals(store, directory).record,
         ):
             yield
 

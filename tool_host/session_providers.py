@@ -6,7 +6,10 @@ from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
-from backstay.agent.v1.chat_pb2 import ChatMessage, SessionSummary
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from backstay.agent.v1.chat_pb2 import ChatMessage, ChatRole, SessionSummary
+from backstay.agent.v1.runs_pb2 import RUN_STATUS_COMPLETED
 from backstay.errors import BackstayError, Code
 from backstay.internal.tools.v1 import session_providers_pb2 as messages
 from backstay.sdk import ImportedMessage, ImportedPage, ImportedSession, ToolContext
@@ -37,6 +40,10 @@ _TITLE_CHARACTERS = 200
 
 class _Misfit(Exception):
     """What a provider gave that it must not. It quotes nothing."""
+
+
+class _NoSuchSession(Exception):
+    pass
 
 
 class SessionProviderServicer:
@@ -99,10 +106,6 @@ class SessionProviderServicer:
         return outcome
 
 
-class _NoSuchSession(Exception):
-    pass
-
-
 def _require(holds: object, otherwise: str) -> None:
     if not holds:
         raise _Misfit(otherwise)
@@ -154,10 +157,10 @@ def _message(sequence: int, message: Any) -> ChatMessage:
     _require(fits, f"a message that is not text of at most {most:,} characters")
     return ChatMessage(
         sequence=sequence,
-        role=f"CHAT_ROLE_{message.role.upper()}",
+        role=ChatRole.Value(f"CHAT_ROLE_{message.role.upper()}"),
         text=well_formed(text),
         created_at=_time(message.created_at),
-        status="RUN_STATUS_COMPLETED" if message.role == "assistant" else None,
+        status=RUN_STATUS_COMPLETED if message.role == "assistant" else None,
     )
 
 
@@ -169,7 +172,9 @@ def _name(value: Any, what: str, most: int) -> str:
     return str(value)
 
 
-def _time(value: Any) -> datetime:
+def _time(value: Any) -> Timestamp:
     if not isinstance(value, datetime) or value.utcoffset() is None:
         raise _Misfit("a time that is not a datetime with a time zone")
-    return value
+    time = Timestamp()
+    time.FromDatetime(value)
+    return time

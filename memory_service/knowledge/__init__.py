@@ -7,10 +7,12 @@ from backstay.shared.directory import Directory
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
+from backstay.shared.tasks import repeating
 from memory_service.knowledge.catalog import Catalog
 from memory_service.knowledge.erasure import Erasure
 from memory_service.knowledge.ingestion import Ingestion
 from memory_service.knowledge.jobs import Jobs
+from memory_service.knowledge.reclassifying import mark_sensitive
 from memory_service.knowledge.retrieval import Retrieval
 from memory_service.knowledge.servicer import KnowledgeServicer
 from memory_service.search import Index
@@ -24,7 +26,11 @@ async def open_knowledge(
     ingestion = Ingestion(database, keyring, directory, index, store, erasure)
     retrieval = Retrieval(database, keyring, directory, index, store)
     jobs = Jobs(database, keyring, ingestion.ingest, erasure.erase_version)
-    async with jobs.running():
+
+    async def reclassify() -> None:
+        await mark_sensitive(database, directory, index)
+
+    async with jobs.running(), repeating(reclassify, pause=2):
         yield KnowledgeServicer(
             directory, store, Catalog(database, keyring), jobs, erasure, retrieval
         )

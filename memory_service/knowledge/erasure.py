@@ -101,7 +101,7 @@ class Erasure:
 
     async def _erase_artifact(self, version: Version) -> None:
         """Unless another version came from it, which that would forget."""
-        artifact_id = version.details.content.artifact_id
+        artifact_id = version.details.content.artifact_id or ""
         if await self._database.fetch(_IN_USE, artifact_id):
             return
         request = EraseArtifactRequest(artifact_id=artifact_id, actor_id=version.details.actor_id)

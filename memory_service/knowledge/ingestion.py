@@ -134,7 +134,7 @@ class Ingestion:
             if not (row := await self._database.fetch_row(_TEXT, version.id, lease)):
                 raise _Overtaken
             return self._keyring.open(row[0], version.id, "text")
-        opening = Opening(artifact_id=details.content.artifact_id, actor_id=details.actor_id)
+        opening = Opening(artifact_id=details.content.artifact_id or "", actor_id=details.actor_id)
         return b"".join([part.data async for part in self._artifacts.download(opening)])
 
     async def _read(self, version: Version, content: bytes) -> list[Chunk]:
@@ -164,7 +164,7 @@ class Ingestion:
         base = await self._directory.judge(
             lambda now: now.release.knowledge_bases.get(version.base)
         )
-        sensitive = version.details.sensitive or not base or base.classification == "sensitive"
+        sensitive = not base or base.classification == "sensitive"
         for position, chunk in enumerate(chunks, start):
             # A passage often leaves its subject to the title and the headings.
             above = " > ".join((title, *chunk.headings)) + "\n"

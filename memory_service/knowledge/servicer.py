@@ -1,9 +1,9 @@
 """KnowledgeService. Each call is judged on a fresh directory, and within the caller's tenant."""
 
 import time
-from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Literal
 
+from google.protobuf.timestamp import from_microseconds
 from msgspec.structs import replace
 
 from backstay.agent.v1.artifacts_pb2 import Artifact
@@ -200,17 +200,15 @@ class KnowledgeServicer:
         old: Document | None,
     ) -> Document | None:
         """None if another write came first. The record precedes it, so that none goes without."""
-        details = Details(
-            name=name,
-            content=content,
-            actor_id=caller.id,
-            submitted_at=time.time(),
-            sensitive=base.classification == "sensitive",
-        )
+        details = Details(name=name, content=content, actor_id=caller.id, submitted_at=time.time())
         document_id = old.newest.document_id if old else new_id()
         number = old.last_number + 1 if old else 1
         version = Version(new_id(), document_id, number, caller.tenant, base.key, details)
-        facts = {"knowledgeBase": base.key, "version": number, "sizeBytes": content.size_bytes}
+        facts: dict[str, Any] = {
+            "knowledgeBase": base.key,
+            "version": number,
+            "sizeBytes": content.size_bytes,
+        }
         verb = "replace" if old else "add"
         await self._auditor.record(action(caller, f"document.{verb}", document_id, **facts))
         stored = await self._catalog.put(version, request.text.encode() if content.inline else None)
@@ -229,17 +227,17 @@ def _described(document: Document) -> messages.Document:
         document_id=version.document_id,
         knowledge_base=version.base,
         name=details.name,
-        created_at=document.created_at,
+        created_at=from_microseconds(round(document.created_at.timestamp() * 1e6)),
         served_version=document.served,
         version=version.number,
-        status=f"DOCUMENT_STATUS_{details.status.upper()}",
-        format=f"DOCUMENT_FORMAT_{content.format.upper()}",
+        status=messages.DocumentStatus.Value(f"DOCUMENT_STATUS_{details.status.upper()}"),
+        format=messages.DocumentFormat.Value(f"DOCUMENT_FORMAT_{content.format.upper()}"),
         size_bytes=content.size_bytes,
         sha256=content.sha256,
         artifact_id=content.artifact_id,
         url=content.url,
         actor_id=details.actor_id,
-        updated_at=datetime.fromtimestamp(details.submitted_at, UTC),
+        updated_at=from_microseconds(round(details.submitted_at * 1e6)),
         pages=details.pages,
         pages_without_text=details.pages_without_text,
         passages=details.passages,

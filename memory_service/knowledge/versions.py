@@ -38,7 +38,6 @@ class Details(Struct, kw_only=True):
     content: Content
     actor_id: str
     submitted_at: float
-    sensitive: bool  # Its base was, when it was submitted.
     status: str = "queued"
     pages: int | None = None
     pages_without_text: int | None = None

@@ -35,6 +35,9 @@ _RERANKED = 30
 _IDLE_SECONDS = 2
 
 _HITS = "SELECT key, id::text, sealed FROM memory_service.entries WHERE key = ANY($1)"
+_MARK = """
+UPDATE memory_service.entries SET sensitive = true WHERE id = ANY($1::uuid[]) AND NOT sensitive
+"""
 _TEXTS = "SELECT id::text, sealed FROM memory_service.entries WHERE id = ANY($1::uuid[])"
 
 
@@ -100,6 +103,9 @@ class Index:
         if self._reranker and hits:
             hits = await _rerank(self._reranker, query, hits)
         return hits[:limit]
+
+    async def mark_sensitive(self, ids: Sequence[str]) -> None:
+        await self._database.fetch(_MARK, ids)
 
     async def texts(self, ids: Sequence[str]) -> dict[str, str]:
         """By id, for an owner that keeps no copy of its own."""

@@ -23,7 +23,7 @@ _PLAIN = {
     "by": "actor",
     "last": True,
     "Key.name": "A label, not an id.",
-    "knowledgeBase": "shelf.manuals",
+    "knowledgeBase": "shelf.locked",
     "Document.name": "A label, not an id.",
     "Document.text": "Green tea.",
     "Checkpoint.name": "A label, not an id.",

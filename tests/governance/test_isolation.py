@@ -12,7 +12,7 @@ from functools import cache
 import pytest
 
 from tests.governance.doors import DOORS
-from tests.governance.victim import UUID, Victim
+from tests.governance.victim import UUID, Victim, with_scope
 from tests.support.api import Api
 
 READS = [door for door in DOORS if door.operation.verb == "GET"]
@@ -152,6 +152,7 @@ def test_nobody_else_reaches_what_is_the_victims(mesh, door, victim):
         mesh.admin.new_actor("admin", tenant=elsewhere) as stranger,
         mesh.admin.new_actor("member", tenant=victim.tenant) as fellow,
     ):
+        with_scope(stranger)
         before = rows_of(mesh, victim, [stranger, fellow])
 
         for fields in requests:
@@ -186,6 +187,7 @@ def test_anothers_cursor_opens_nothing(mesh, door, victim):
     cursors = re.findall(r'next_?[cC]ursor"?: ?"(.+?)"', " ".join(page.text for page in pages))
 
     with mesh.admin.new_actor("admin", tenant=f"tenant-{uuid.uuid4().hex}") as stranger:
+        with_scope(stranger)
         for cursor in ("", *cursors):
             answer = door.send(mesh, stranger, door.least() | ids | {"cursor": cursor})
             assert not victim.traces_in(answer.text)

@@ -16,6 +16,12 @@ UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _AT_REST = ("run.completed", "approval.required")
 
 
+def with_scope(admin):
+    """Members here hold every permission, so a scope is what keeps them from a knowledge base."""
+    answer(admin.patch(f"/api/admin/actors/{admin.actor_id}", json={"scopes": ["shelf"]}))
+    return admin
+
+
 class Victim:
     """Its names all hold `mark`, and all that it said holds `secret`.
 
@@ -90,7 +96,7 @@ class Victim:
         self.ids |= {"Uses.sourceId": [image], "Uses.run": [run.id]}
 
     def _keep_knowledge(self):
-        shelf = Shelf(self.admin)
+        shelf = Shelf(with_scope(self.admin), "shelf.locked")
         document = shelf.ready(shelf.add(self.secret, text=f"tea {self.secret}"))
         letters = answer(self.owner.get("/api/agent/imported-sessions"))["sessions"]
         self.ids["documentId"] = [document["documentId"]]

@@ -57,8 +57,9 @@ def test_markdown_is_cut_at_its_headings():
         (MANUAL.replace("\n", "\r").encode(), None),
         (unicodedata.normalize("NFD", MANUAL).encode(), None),
         (MANUAL.encode("gb18030"), "gb18030"),
+        (MANUAL.replace("\n", " \n").replace("30 ", "\x1b[1m30\xa0").encode(), None),
     ],
-    ids=["bom", "notepad", "bom-wins", "cr", "nfd", "gb18030"],
+    ids=["bom", "notepad", "bom-wins", "cr", "nfd", "gb18030", "pasted"],
 )
 def test_a_file_reads_the_same_however_it_was_saved(kind, saved, encoding):
     assert passages(saved, kind, encoding) == passages(MANUAL.encode(), kind)

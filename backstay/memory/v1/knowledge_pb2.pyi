@@ -33,7 +33,8 @@ class _DocumentFormatEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Docume
     DOCUMENT_FORMAT_HTML: _DocumentFormat.ValueType  # 3
     DOCUMENT_FORMAT_PDF: _DocumentFormat.ValueType  # 4
 
-class DocumentFormat(_DocumentFormat, metaclass=_DocumentFormatEnumTypeWrapper): ...
+class DocumentFormat(_DocumentFormat, metaclass=_DocumentFormatEnumTypeWrapper):
+    """How a document is read."""
 
 DOCUMENT_FORMAT_UNSPECIFIED: DocumentFormat.ValueType  # 0
 DOCUMENT_FORMAT_TEXT: DocumentFormat.ValueType  # 1
@@ -56,7 +57,8 @@ class _DocumentStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Docume
     DOCUMENT_STATUS_READY: _DocumentStatus.ValueType  # 4
     DOCUMENT_STATUS_FAILED: _DocumentStatus.ValueType  # 5
 
-class DocumentStatus(_DocumentStatus, metaclass=_DocumentStatusEnumTypeWrapper): ...
+class DocumentStatus(_DocumentStatus, metaclass=_DocumentStatusEnumTypeWrapper):
+    """How far a version's ingestion has come."""
 
 DOCUMENT_STATUS_UNSPECIFIED: DocumentStatus.ValueType  # 0
 DOCUMENT_STATUS_QUEUED: DocumentStatus.ValueType  # 1

@@ -11,6 +11,7 @@ import msgspec
 from backstay.errors import BackstayError
 from backstay.shared.extraction.pages import Format, Page, over_limit, unreadable
 from backstay.shared.limits import (
+    MAX_DOCUMENT_PASSAGES,
     MAX_DOCUMENT_TEXT_BYTES,
     MAX_EXTRACTION_BYTES,
     MAX_EXTRACTION_SECONDS,
@@ -22,12 +23,14 @@ def pages_of(content: bytes, kind: Format, encoding: str | None = None) -> Itera
         raise unreadable(f"The file is a PDF, but was given as {kind}.")
     # Only the parser that is needed is loaded.
     module = import_module(f"{__package__}.{'text' if kind == 'markdown' else kind}")
-    size = 0
+    size = sections = 0
     for page in getattr(module, f"read_{kind}")(content, encoding):
         for section in page.sections:
             size += len(section.text.encode()) + len("".join(section.headings).encode())
         if size > MAX_DOCUMENT_TEXT_BYTES:
             raise over_limit(f"The text is over {MAX_DOCUMENT_TEXT_BYTES:,} bytes. Split the file.")
+        if (sections := sections + len(page.sections)) > MAX_DOCUMENT_PASSAGES:
+            raise over_limit(f"The file has over {MAX_DOCUMENT_PASSAGES:,} sections. Split it.")
         yield page
 
 

@@ -59,7 +59,8 @@ def _walk(body: LexborNode) -> Iterator[str | tuple[int, str]]:
             waiting += reversed(children[end:] if end is not None else [])
         else:
             before, after = _AROUND.get(node.tag or "", ("", ""))
-            inside = [node.text()] if node.tag == "pre" else list(node.iter(include_text=True))
+            inside: list[LexborNode | str] = []
+            inside += [node.text()] if node.tag == "pre" else node.iter(include_text=True)
             waiting += [after, *reversed(inside), before]
 
 

@@ -35,7 +35,7 @@ async def read_pages(
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.DEVNULL,  # A parser's errors may quote the document.
-        limit=4 * MAX_DOCUMENT_TEXT_BYTES,
+        limit=7 * MAX_DOCUMENT_TEXT_BYTES,  # JSON may spell a byte with six.
         start_new_session=True,  # A signal for the service must not pass for the file's fault.
     )
     assert process.stdin and process.stdout  # noqa: PT018
@@ -55,8 +55,6 @@ async def read_pages(
             yield page
     except TimeoutError:
         raise over_limit(f"Reading the file took over {seconds:g} seconds. Split it.") from None
-    except ValueError:  # A line over the limit.
-        raise over_limit("The file has too many sections. Split it.") from None
     finally:
         if process.returncode is None:
             with suppress(ProcessLookupError):

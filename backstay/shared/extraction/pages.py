@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from email.message import EmailMessage
+from email.message import Message
 from pathlib import PurePosixPath
 from typing import Literal
 
@@ -31,7 +31,8 @@ _BY_MEDIA_TYPE: dict[str, Format] = {
 }
 _LONGEST_HEADING = 120
 _LINE_END = re.compile("\r\n?|[\x85\u2028\u2029]")
-_UNSEEN = re.compile("[\x00-\x08\x0e-\x1f\x7f\xad\u200b\ufeff\ufffe]")
+# Terminals' colour codes, and characters that show nothing.
+_UNSEEN = re.compile("\x1b\\[[0-9;]{0,32}m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\ufeff\ufffe]")
 
 
 class Section(Struct, frozen=True):
@@ -65,7 +66,8 @@ class Outline:
 
 def tidy(text: str) -> str:
     """One spelling for what looks the same, whichever program saved it."""
-    return unicodedata.normalize("NFC", _UNSEEN.sub("", _LINE_END.sub("\n", text)))
+    lines = _LINE_END.sub("\n", _UNSEEN.sub("", text).replace("\xa0", " ")).split("\n")
+    return unicodedata.normalize("NFC", "\n".join(line.rstrip(" \t") for line in lines))
 
 
 def format_of(name: str, media_type: str = "") -> Format | None:
@@ -76,7 +78,7 @@ def format_of(name: str, media_type: str = "") -> Format | None:
 
 
 def charset_of(media_type: str) -> str | None:
-    header = EmailMessage()
+    header = Message()
     header["content-type"] = media_type
     return header.get_content_charset()
 

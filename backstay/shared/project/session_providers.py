@@ -29,7 +29,8 @@ def read_session_providers(
             key = f"{module.name}.{name}"
             fields.plain_name(name, place.beside().called(f"The name `{name}`"))
             place.claim("provider of imported sessions", key, taken)
-            found = {"permission": key} | fields.read_fields(given, place, checks, ["provider"])
+            found = fields.read_fields(given, place, checks, ["provider"])
+            found.setdefault("permission", key)
             providers[key] = found.pop("provider", None)
             declared[key] = ImportedSessions(key=key, **found)
     return declared, providers

@@ -10,6 +10,7 @@ shelf = Module("shelf")
 # The role `member` holds those that begin with `probe`.
 MANUALS = shelf.knowledge_base("manuals", permission="probe.manuals")
 FILES = shelf.knowledge_base("files", classification="sensitive")
+shelf.knowledge_base("locked", scopes=["shelf"])
 
 ASKING = {"route": "agent.fast", "permission": "probe.chat"}
 shelf.operation("ask", knowledge=[MANUALS], max_passages=2, **ASKING)
