@@ -144,6 +144,15 @@ def test_a_wide_list_comes_back_in_order(owner):
     assert value(start(owner, "items", items=items)) == [{"value": each} for each in items]
 
 
+def test_a_nodes_end_commits_with_the_next_ones_start(owner):
+    run = start(owner, "values")
+    run.events()
+
+    trajectory = answer(owner.get(f"{run.path}/trajectory"))["steps"]
+    first, second, _ = (step for step in trajectory if step["kind"] == "node")
+    assert first["endedAt"] == second["startedAt"] != first["startedAt"]
+
+
 def test_a_long_loop_without_work_ends(owner):
     run = start(owner, "count")
 

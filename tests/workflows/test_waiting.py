@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support.api import answer, refusal
-from tests.support.scripted_model import says
+from tests.support.scripted_model import calls, says
 from tests.support.work_items import decide, inbox
 from tests.workflows.watching import (
     failure,
@@ -42,6 +42,15 @@ def test_a_rejection_fails_its_node(owner, reviewer, model):
     answer(decide(reviewer, run.wait_for("approval.required"), "rejected", reason="No."))
 
     assert failure(run) == steps(run)["sign"] == "APPROVAL_REJECTED"
+
+
+def test_so_does_that_of_a_call_which_its_model_chose(owner, reviewer, model, new_probe):
+    script = model.script(calls(("probe__refund", new_probe(held=False).arguments)), says("Sorry."))
+    run = start(owner, "react", a=script.tag)
+    answer(decide(reviewer, run.wait_for("approval.required"), "rejected"))
+
+    assert steps(run) == {"one": "APPROVAL_REJECTED"}
+    assert len(script.requests) == 1
 
 
 def test_what_nobody_decides_goes_to_the_nodes_policy(owner, new_probe):

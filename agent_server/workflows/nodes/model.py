@@ -43,6 +43,7 @@ class _NodeRun(ActiveRun):
 
     async def commit_authorized(self, prepare: Callable[[Guard], tuple[Sequence[Event], T]]) -> T:
         def noting(guard: Guard) -> tuple[Sequence[Event], T]:
+            self._require_approved()
             events, prepared = prepare(guard)
             for event in events:
                 if event.HasField("tool_requested"):
@@ -50,6 +51,19 @@ class _NodeRun(ActiveRun):
             return events, prepared
 
         return await self.task.run.commit_authorized(noting)
+
+    def _require_approved(self) -> None:
+        """The store would fail a whole run for these. Here they fail only the node."""
+        execution, failing = self.task.execution, {Code.APPROVAL_TIMED_OUT.value}
+        if self.operation.on_rejection == "fail":
+            failing.add(Code.APPROVAL_REJECTED)
+        for event in reversed(execution.events):
+            if not event.HasField("tool_completed"):
+                return
+            call = event.tool_completed
+            if call.result.error_code in failing:
+                what = f"was not approved to call {call.tool_key}"
+                raise execution.failure(call.result.error_code, what)
 
     async def complete(
         self, *events: Event, output_json: bytes | None = None, citations: Sequence[Citation] = ()
