@@ -9,6 +9,7 @@ from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event, RunStarted, SourceUse, ToolResult, WaitEnded
 from backstay.shared.json_input import parse_json
 from backstay.shared.runner.engine import ActiveRun
+from backstay.shared.sources import ERASED_RESULT
 
 # What a model node's calls add to its id: the round, and the place in it.
 _OF_A_MODEL = re.compile(r"\.\d+\.\d+$")
@@ -67,6 +68,9 @@ Executor = Callable[[Any, Task], Awaitable[Result | None]]
 
 
 def value_of(result: ToolResult) -> Any:
+    if result.uses and result.text == ERASED_RESULT:
+        message = "A source that a tool gave the workflow has been withdrawn, and its text erased."
+        raise BackstayError(Code.SOURCE_WITHDRAWN, message)
     text = result.text[: len(result.text) - result.listing_characters]
     return parse_json(text.encode(), "A tool's result") if result.is_json else text
 

@@ -14,7 +14,7 @@ from session_store.log import ALL_KINDS, Log, event_row
 from session_store.sessions.lineage import END
 
 _BATCH = 500
-_ALL_BUT_NODES = ALL_KINDS - {"node_ended", "node_advanced"}
+_ALL_BUT_NODES = ALL_KINDS - {"node_ended", "node_advanced", "tool_completed"}
 _ERASED_OUTPUT = b'"(Erased, since a source has been withdrawn.)"'
 _GONE = f"(erased OR expires_at <= now() OR {is_invalid('uses', 'uses.tenant', 'uses.actor_id')})"
 _LATER = "now() + interval '10 seconds'"
@@ -121,7 +121,7 @@ class Copies:
         self, session_id: str, run_id: str, after: int, through: int
     ) -> AsyncIterator[Event]:
         """Emptied, since any may have copied a result. An open workflow still needs them."""
-        more = True
+        more, calls = True, []
         while more:
             events, more = await self._log.read(
                 session_id, after=after, through=through, run_id=run_id, without=_ALL_BUT_NODES
@@ -130,11 +130,16 @@ class Copies:
                 after = event.sequence
                 if (kind := event.WhichOneof("kind")) is None:
                     continue
+                if kind == "tool_completed":  # It holds the output of a tool node.
+                    calls.append(event)
+                    continue
                 node = getattr(event, kind)
                 if node.output_json == _ERASED_OUTPUT:  # Then so are all after it.
                     return
                 node.output_json = _ERASED_OUTPUT
-                _blank(node.sources)
+                while calls:  # Only once a node has shown that this is a workflow.
+                    erase_uses(calls[-1], ())
+                    yield calls.pop()
                 yield event
 
     def _opened(self, session_id: str, sequence: int, kind: str, sealed: bytes) -> Event:
