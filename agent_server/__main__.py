@@ -69,7 +69,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
         capacity = Capacity(lambda: runner.peers + 1)
         tools = ToolCaller(tool_host)
         memories = Memories(memory)
-        gatherers: list[Gatherer] = [memories, KnowledgeGatherer(memory)]
+        gatherers: list[Gatherer] = [tools, memories, KnowledgeGatherer(memory)]
         direct = DirectEngine(
             models, tools, Conversations(store), capacity, images, gatherers, memories.keep_summary
         )

@@ -1,14 +1,12 @@
 """Before a run's first request: what memory, knowledge bases and modules have to add to it."""
 
-import asyncio
 from collections.abc import Sequence
-from itertools import chain, zip_longest
 from typing import Protocol
 
 from agent_server.context.turn import Turn
 from agent_server.context.withholding import still_valid
 from backstay.internal.store.v1.log_pb2 import ContextGathered, Event, Passage
-from backstay.shared.limits import MAX_GATHERED_BYTES, MAX_PASSAGES
+from backstay.shared.passages import gather_in_turn
 from backstay.shared.release import Operation
 from backstay.shared.runner.engine import ActiveRun
 
@@ -26,25 +24,7 @@ async def gather(gatherers: Sequence[Gatherer], run: ActiveRun, turn: Turn) -> N
     asked = [each for each in gatherers if each.serves(run.operation)]
     if not asked or turn.passages is not None or turn.steps:
         return
-    outcomes = await asyncio.gather(
-        *(each.gather(run, turn) for each in asked), return_exceptions=True
-    )
-    found = []
-    for outcome in outcomes:
-        if isinstance(outcome, BaseException):
-            raise outcome
-        found.append(await still_valid(run, outcome))
-    event = Event(context_gathered=ContextGathered(passages=within_limits(found)))
+    found = await gather_in_turn(each.gather(run, turn) for each in asked)
+    event = Event(context_gathered=ContextGathered(passages=await still_valid(run, found)))
     run.log.add(event)
     turn.apply(event)
-
-
-def within_limits(lists: Sequence[Sequence[Passage]]) -> list[Passage]:
-    """One of each list in turn, so that what is cut is the worst of each."""
-    kept: list[Passage] = []
-    room = MAX_GATHERED_BYTES
-    for passage in chain.from_iterable(zip_longest(*lists)):
-        if passage is not None and len(kept) < MAX_PASSAGES and passage.ByteSize() <= room:
-            kept.append(passage)
-            room -= passage.ByteSize()
-    return kept

@@ -2,10 +2,12 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
 
 from agent_server.context.conversations import Conversation
 from agent_server.context.history import own_call_id
@@ -14,12 +16,19 @@ from agent_server.direct.attempts import Answer
 from backstay.agent.v1.events_pb2 import ToolRequested
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import log_pb2
-from backstay.internal.store.v1.log_pb2 import Event, PrepareRequested, ToolCall, ToolResult
+from backstay.internal.store.v1.log_pb2 import (
+    Event,
+    Passage,
+    PrepareRequested,
+    ToolCall,
+    ToolResult,
+)
 from backstay.internal.tools.v1 import tools_pb2
-from backstay.internal.tools.v1.tools_pb2 import Call, CallToolRequest, PrepareRequest
+from backstay.internal.tools.v1.tools_pb2 import Call, CallToolRequest
 from backstay.shared.grants import PREPARE, prepare_call_id
 from backstay.shared.limits import MAX_PARALLEL_TOOL_CALLS
 from backstay.shared.models import tool_alias
+from backstay.shared.release import Operation
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.rpc.relay import Relay, ReplicaLost
 from backstay.shared.runner.engine import ActiveRun
@@ -79,22 +88,38 @@ class ToolCaller:
 
     async def prepare(self, run: ActiveRun, turn: Turn) -> None:
         """The result commits with the first request's record, or before it."""
-        for renewals_left in range(_MOST_RENEWALS, -1, -1):
-            await run.commit_authorized(
-                lambda _: ([Event(prepare_requested=PrepareRequested())], None)
-            )
-            call_id = prepare_call_id(run.lease.run_id)
-            call = Call(grant=run.log.grant, tool_call_id=call_id, tool_key=PREPARE)
-            request = PrepareRequest(call=call, message=turn.message)
-            try:
-                response = await self._ask(_METHODS["Prepare"], request, "the prepare hook")
-                break
-            except BackstayError as refusal:
-                if refusal.code != Code.GRANT_EXPIRED or not renewals_left:
-                    raise
+        response = await self._ask_to_prepare(run, turn, "Prepare", "the prepare hook")
         event = Event(run_prepared=response.prepared)
         run.log.add(event)
         turn.apply(event)
+
+    def serves(self, operation: Operation) -> bool:
+        """It is the gatherer for modules' context sources."""
+        return bool(operation.context)
+
+    async def gather(self, run: ActiveRun, turn: Turn) -> Sequence[Passage]:
+        response = await self._ask_to_prepare(run, turn, "GatherContext", "a context source")
+        return list(response.passages)
+
+    async def _ask_to_prepare(self, run: ActiveRun, turn: Turn, name: str, subject: str) -> Any:
+        request_type: Any = GetMessageClass(_METHODS[name].input_type)
+        call_id, renewals = prepare_call_id(run.lease.run_id), 0
+        while True:
+            await run.commit_authorized(
+                lambda _: ([Event(prepare_requested=PrepareRequested())], None)
+            )
+            call = Call(
+                grant=run.log.grant, tool_call_id=call_id, tool_key=PREPARE, case_id=turn.case_id
+            )
+            request = request_type(call=call, message=turn.message)
+            try:
+                return await self._ask(_METHODS[name], request, subject)
+            except BackstayError as refusal:
+                if (
+                    refusal.code != Code.GRANT_EXPIRED
+                    or (renewals := renewals + 1) > _MOST_RENEWALS
+                ):
+                    raise
 
     async def finish_open_calls(self, run: ActiveRun, turn: Turn) -> None:
         calls, renewing = turn.open_calls, asyncio.Lock()

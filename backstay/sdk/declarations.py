@@ -49,6 +49,7 @@ class DeclaredModule:
     origin: Origin
     name: str
     tools: list[DeclaredTool] = field(default_factory=list)
+    context_sources: list[DeclaredTool] = field(default_factory=list)
     adapters: list[tuple[Any, Origin]] = field(default_factory=list)
     operations: list[DeclaredOperation] = field(default_factory=list)
     knowledge_bases: list[Declared] = field(default_factory=list)

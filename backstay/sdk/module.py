@@ -122,6 +122,42 @@ class Module:
         fields = {"idempotent": idempotent, "approval": approval, "permission": permission}
         return self._tool(Origin.of_caller(), "command", function, {**fields, **access})
 
+    @overload
+    def context_source(self, function: F, /) -> F: ...
+
+    @overload
+    def context_source(
+        self,
+        /,
+        *,
+        permission: str | None = None,
+        timeout_seconds: float = 30,
+        **access: Unpack[Access],
+    ) -> Callable[[F], F]: ...
+
+    def context_source(
+        self,
+        function: F | None = None,
+        /,
+        *,
+        permission: str | None = None,
+        timeout_seconds: float = 30,
+        **access: Unpack[Access],
+    ) -> F | Callable[[F], F]:
+        """Declare a function of `(input)` or `(input, context)` that returns `ContextItem`s.
+
+        It runs before the first request of each operation that lists it in `context`, unless it is
+        out of the caller's reach. The options are those of `query`.
+        """
+        origin = Origin.of_caller()
+        fields = {"permission": permission, "timeout_seconds": timeout_seconds, **access}
+
+        def declare(function: F) -> F:
+            self.declared.context_sources.append(DeclaredTool(origin, "query", function, fields))
+            return function
+
+        return declare if function is None else declare(function)
+
     def adapter(self, function: F, /) -> F:
         """Declare the function of `(ObjectRef, Reader)` that vouches for the module's objects.
 
@@ -156,6 +192,7 @@ class Module:
         max_passages: int = 5,
         max_input_bytes: int | None = None,
         max_output_bytes: int | None = None,
+        context: Sequence[Callable[..., Any] | str] = (),
         history: Literal["truncate", "summarize"] = "truncate",
         max_tool_rounds: int = 16,
         timeout_seconds: float = 900,
@@ -189,6 +226,7 @@ class Module:
             max_passages: How many passages one search of them gives.
             max_input_bytes: The most that the input's JSON may take, without its spacing.
             max_output_bytes: The most that one answer of the model may take.
+            context: Its context sources: declared functions, or keys.
             history: Whether turns that no longer fit the window are dropped, or summarized.
             max_tool_rounds: How many times in one run the model may ask for tools.
             timeout_seconds: How long a run may take, not counting its waits for people.
@@ -219,6 +257,7 @@ class Module:
             "max_passages": max_passages,
             "max_input_bytes": max_input_bytes,
             "max_output_bytes": max_output_bytes,
+            "context": context,
             "history": history,
             "max_tool_rounds": max_tool_rounds,
             "timeout_seconds": timeout_seconds,

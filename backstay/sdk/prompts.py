@@ -66,6 +66,18 @@ class Sourced:
         object.__setattr__(self, "sources", _checked(self.sources))
 
 
+@dataclass(frozen=True, slots=True)
+class ContextItem:
+    """What a context source adds to a run. A `source` without a kind takes the function's key."""
+
+    text: str
+    source: Source
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.text, str) and isinstance(self.source, Source)):
+            raise TypeError("A ContextItem has a text and a Source.")
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Prepared:
     """What a `prepare` hook made of a run's input. None of it is read as a template.

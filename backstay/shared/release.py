@@ -119,6 +119,7 @@ class Operation(Struct, frozen=True, kw_only=True):
     max_output_bytes: int | None = None  # None is whatever a model may answer.
     max_tool_rounds: int = 16
     timeout_seconds: float = 900
+    context: tuple[str, ...] = ()  # The keys of its context sources.
     history: Literal["truncate", "summarize"] = "truncate"
     on_rejection: Literal["fail", "continue"] = "fail"
     classification: Literal["public", "internal", "sensitive"] = "internal"
@@ -177,6 +178,7 @@ class Release(Struct, frozen=True, kw_only=True):
     tools: dict[str, Tool] = {}
     knowledge_bases: dict[str, KnowledgeBase] = {}
     imported_sessions: dict[str, ImportedSessions] = {}
+    context_sources: dict[str, Tool] = {}  # Guarded as queries are, but no model can call them.
     deployments: dict[str, Deployment] = {}
     routes: dict[str, tuple[str, ...]] = {}  # Deployment names, in order of preference.
     roles: dict[str, tuple[str, ...]] = {}  # Permission patterns, in which `*` matches anything.

@@ -170,6 +170,8 @@ def erase_uses(event: Event, places: Collection[int]) -> set[str]:
             result = event.tool_completed.result
             result.text, result.is_json, result.listing_characters = ERASED_RESULT, False, 0
             citations += result.sources
+        case "history_summarized":
+            event.history_summarized.ClearField("text")
         case "run_prepared":
             event.run_prepared.ClearField("instructions")
             event.run_prepared.ClearField("prompt")

@@ -110,3 +110,18 @@ def test_a_summary_is_a_memory_and_leaves_the_context_with_it(member, model):
     later = [script.requests for script in chat.scripts[chat.runs.index(run) + 1 :]]
     assert "Second summary." not in str(later)
     assert "First summary." not in str(later)
+
+
+def test_a_fork_carries_on_from_its_parents_summary_and_window(member, model):
+    chat = Chat(member, model, "desk.recap")
+    until_a_summary_is_asked_for(chat, says("First summary."))
+    until_a_summary_is_asked_for(chat, says("Second summary."))
+    fork = member.post(f"/api/agent/sessions/{chat.session_id}/fork", json={})
+    chat.session_id = answer(fork, 201)["sessionId"]
+
+    request = chat.turn("Short.")
+
+    assert chat.scripts[-1].bodies[0].startswith(chat.scripts[-2].bodies[0][:-2])
+    (context,) = contexts_of(chat.runs[-1])
+    assert turns_left_out(context) == turns_left_out(contexts_of(chat.runs[-2])[-1])
+    assert_rebuilds(chat.runs[-1], context, request)

@@ -26,6 +26,7 @@ class FoundModule:
     place: Place
     tools: list[tuple[DeclaredTool, Place]]
     operations: list[tuple[Any, Any, Place]]  # The name, and the fields.
+    context_sources: list[tuple[DeclaredTool, Place]] = field(default_factory=list, kw_only=True)
     adapters: list[tuple[Any, Place]] = field(default_factory=list, kw_only=True)
     knowledge_bases: Sequence[tuple[Any, Any, Place]] = field(default=(), kw_only=True)
     imported_sessions: Sequence[tuple[Any, Any, Place]] = field(default=(), kw_only=True)
@@ -68,6 +69,7 @@ def _from_python(module: DeclaredModule, problems: Problems) -> FoundModule:
             (each.name, each.fields, problems.place(*each.origin).called(f"`{each.name}`"))
             for each in module.operations
         ],
+        context_sources=[(each, problems.place(*each.origin)) for each in module.context_sources],
         adapters=[(function, problems.place(*origin)) for function, origin in module.adapters],
         knowledge_bases=_placed(module.knowledge_bases, problems),
         imported_sessions=_placed(module.imported_sessions, problems),

@@ -45,6 +45,11 @@ class ToolServiceStub:
                 request_serializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.PrepareRequest.SerializeToString,
                 response_deserializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.PrepareResponse.FromString,
                 _registered_method=True)
+        self.GatherContext = channel.unary_unary(
+                '/backstay.internal.tools.v1.ToolService/GatherContext',
+                request_serializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.GatherContextRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.GatherContextResponse.FromString,
+                _registered_method=True)
 
 
 class ToolServiceServicer:
@@ -67,6 +72,14 @@ class ToolServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GatherContext(self, request, context):
+        """Judges, then runs those of the operation's context sources that the actor may use, side by
+        side. A repeat runs them again.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ToolServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -79,6 +92,11 @@ def add_ToolServiceServicer_to_server(servicer, server):
                     servicer.Prepare,
                     request_deserializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.PrepareRequest.FromString,
                     response_serializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.PrepareResponse.SerializeToString,
+            ),
+            'GatherContext': grpc.unary_unary_rpc_method_handler(
+                    servicer.GatherContext,
+                    request_deserializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.GatherContextRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.GatherContextResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -136,6 +154,33 @@ class ToolService:
             '/backstay.internal.tools.v1.ToolService/Prepare',
             backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.PrepareRequest.SerializeToString,
             backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.PrepareResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GatherContext(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.internal.tools.v1.ToolService/GatherContext',
+            backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.GatherContextRequest.SerializeToString,
+            backstay_dot_internal_dot_tools_dot_v1_dot_tools__pb2.GatherContextResponse.FromString,
             options,
             channel_credentials,
             insecure,

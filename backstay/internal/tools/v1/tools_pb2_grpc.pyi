@@ -40,6 +40,10 @@ class ToolServiceStub:
     """
     Prepare: _grpc.UnaryUnaryMultiCallable[_tools_pb2.PrepareRequest, _tools_pb2.PrepareResponse]
     """Judges, then runs the operation's hook and renders its templates. A repeat does it all again."""
+    GatherContext: _grpc.UnaryUnaryMultiCallable[_tools_pb2.GatherContextRequest, _tools_pb2.GatherContextResponse]
+    """Judges, then runs those of the operation's context sources that the actor may use, side by
+    side. A repeat runs them again.
+    """
 
 @_typing.type_check_only
 class ToolServiceAsyncStub(ToolServiceStub):
@@ -53,6 +57,10 @@ class ToolServiceAsyncStub(ToolServiceStub):
     """
     Prepare: _aio.UnaryUnaryMultiCallable[_tools_pb2.PrepareRequest, _tools_pb2.PrepareResponse]  # type: ignore[assignment]
     """Judges, then runs the operation's hook and renders its templates. A repeat does it all again."""
+    GatherContext: _aio.UnaryUnaryMultiCallable[_tools_pb2.GatherContextRequest, _tools_pb2.GatherContextResponse]  # type: ignore[assignment]
+    """Judges, then runs those of the operation's context sources that the actor may use, side by
+    side. A repeat runs them again.
+    """
 
 class ToolServiceServicer(metaclass=_abc_1.ABCMeta):
     """Runs the project's tools. Served by the tool host, and takes only the service token."""
@@ -75,5 +83,15 @@ class ToolServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_tools_pb2.PrepareResponse, _abc.Awaitable[_tools_pb2.PrepareResponse]]:
         """Judges, then runs the operation's hook and renders its templates. A repeat does it all again."""
+
+    @_abc_1.abstractmethod
+    def GatherContext(
+        self,
+        request: _tools_pb2.GatherContextRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tools_pb2.GatherContextResponse, _abc.Awaitable[_tools_pb2.GatherContextResponse]]:
+        """Judges, then runs those of the operation's context sources that the actor may use, side by
+        side. A repeat runs them again.
+        """
 
 def add_ToolServiceServicer_to_server(servicer: ToolServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
