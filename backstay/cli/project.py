@@ -3,8 +3,12 @@
 import shlex
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from backstay.cli.common import ProjectDir, load_dotenv, own_command
+
+if TYPE_CHECKING:
+    from backstay.shared.release import Release
 
 
 def init(directory: ProjectDir) -> None:
@@ -23,16 +27,21 @@ def init(directory: ProjectDir) -> None:
     print(f"  MODEL_URL=... MODEL_NAME=... {own_command()} serve {shlex.quote(str(directory))}")
 
 
-def check(directory: ProjectDir = Path()) -> None:
-    """Compose a project without serving it, and name what is wrong."""
+def composed(directory: Path, *, require_keys: bool) -> "Release":
+    """Exits with the project's mistakes, if it has any."""
     from backstay.shared.project import ProjectError
     from backstay.shared.project.loading import load_without_secrets
 
     load_dotenv(directory)
     try:
-        release = load_without_secrets(directory, require_keys=True).release
+        return load_without_secrets(directory, require_keys=require_keys).release
     except ProjectError as problems:
         sys.exit(str(problems))
+
+
+def check(directory: ProjectDir = Path()) -> None:
+    """Compose a project without serving it, and name what is wrong."""
+    release = composed(directory, require_keys=True)
     for operation in release.operations.values():
         print(f"{operation.key}: tools {', '.join(operation.tools) or 'none'}")
     for route, names in release.routes.items():

@@ -53,6 +53,7 @@ class DeclaredModule:
     adapters: list[tuple[Any, Origin]] = field(default_factory=list)
     operations: list[DeclaredOperation] = field(default_factory=list)
     knowledge_bases: list[Declared] = field(default_factory=list)
+    node_types: list[Declared] = field(default_factory=list)
     imported_sessions: list[Declared] = field(default_factory=list)
 
 

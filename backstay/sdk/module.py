@@ -172,7 +172,8 @@ class Module:
         name: str,
         *,
         instructions: str = "",
-        route: str,
+        route: str | None = None,
+        workflow: Mapping[str, Any] | None = None,
         tools: Sequence[Callable[..., Any] | str] = (),
         input: type[BaseModel] | Mapping[str, Any] | None = None,  # noqa: A002
         send: Sequence[str] | None = None,
@@ -204,7 +205,8 @@ class Module:
 
         Args:
             instructions: The system prompt, which may be a Jinja2 template.
-            route: One of the `routes` in `backstay.yaml`.
+            route: One of the `routes` in `backstay.yaml`. A workflow's nodes may name their own.
+            workflow: A graph or a pattern, as YAML would give it. See `docs/workflows.md`.
             tools: What the model may call: declared functions, or keys such as "shop.refund".
             input: A pydantic model or a JSON Schema. The default is `{"message": string}`.
             send: JSON pointers to the parts of a custom input that may leave for the provider,
@@ -238,6 +240,7 @@ class Module:
         fields = {
             "instructions": instructions,
             "route": route,
+            "workflow": workflow,
             "tools": tools,
             "input": input,
             "send": send,
@@ -266,6 +269,10 @@ class Module:
             "data_policy": data_policy,
         }
         self.declared.operations.append(DeclaredOperation(Origin.of_caller(), name, fields))
+
+    def node_type(self, name: str, *, tool: Callable[..., Any] | str) -> None:
+        """Let workflows write `type: <module>.<name>`, with the tool's arguments as its fields."""
+        self.declared.node_types.append(Declared(Origin.of_caller(), name, {"tool": tool}))
 
     def knowledge_base(
         self,

@@ -104,8 +104,18 @@ def names_in(source: str) -> tuple[set[str], set[tuple[str, ...]]]:
     """The variables that a template needs, and the paths that it reads under `input`."""
     _compile(source)
     tree = _environment.parse(source)
-    paths = (_input_path(node) for node in tree.find_all((nodes.Getattr, nodes.Getitem)))
-    return meta.find_undeclared_variables(tree), set(filter(None, paths))
+    paths = (_path(node) for node in tree.find_all((nodes.Getattr, nodes.Getitem)))
+    return meta.find_undeclared_variables(tree), {
+        each[1:] for each in paths if each[:1] == ("input",)
+    }
+
+
+def paths_in(source: str) -> list[tuple[str, ...]]:
+    """Each variable that a template needs, with the fields that it goes on to read."""
+    _compile(source)
+    tree = _environment.parse(source)
+    needed = meta.find_undeclared_variables(tree)
+    return [path for path in _longest_paths(tree) if path[0] in needed]
 
 
 def render(source: str, variables: Mapping[str, Any]) -> str:
@@ -161,11 +171,19 @@ def _is_variable(node: nodes.Node) -> bool:
     return isinstance(node, nodes.Name) or node.find(nodes.Name) is not None
 
 
-def _input_path(node: nodes.Node) -> tuple[str, ...] | None:
+def _longest_paths(node: nodes.Node) -> Iterator[tuple[str, ...]]:
+    if path := _path(node):
+        yield path
+    else:
+        for child in node.iter_child_nodes():
+            yield from _longest_paths(child)
+
+
+def _path(node: nodes.Node) -> tuple[str, ...]:
     match node:
-        case nodes.Name(name="input"):
-            return ()
+        case nodes.Name(name=name, ctx="load"):
+            return (name,)
         case nodes.Getattr(attr=step) | nodes.Getitem(arg=nodes.Const(value=step)):
-            path = _input_path(node.node)
-            return None if path is None else (*path, str(step))
-    return None
+            path = _path(node.node)
+            return path and (*path, str(step))
+    return ()

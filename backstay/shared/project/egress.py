@@ -2,6 +2,7 @@
 
 import re
 import ssl
+from collections.abc import Mapping, Sequence
 from ipaddress import ip_network
 from pathlib import Path
 from typing import Any
@@ -75,7 +76,16 @@ def check_endpoint(deployment: Deployment, place: Place) -> None:
     place.report(f"The host of `endpoint` {why}. {mend}")
 
 
-def check_served(operation: Operation, route: list[Deployment], place: Place) -> None:
+def check_served(
+    operation: Operation,
+    routes: Mapping[str, Sequence[str]],
+    deployments: Mapping[str, Deployment],
+    place: Place,
+) -> None:
+    names = routes.get(operation.route, ())
+    if not all(name in deployments for name in names):
+        return  # One of them has a mistake of its own.
+    route = [deployments[name] for name in names]
     needs, sensitive = needs_of(operation), operation.classification == "sensitive"
     reasons = {each.name: why_unfit(each, needs, sensitive=sensitive) for each in route}
     if reasons and all(reasons.values()):

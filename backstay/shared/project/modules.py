@@ -29,6 +29,7 @@ class FoundModule:
     context_sources: list[tuple[DeclaredTool, Place]] = field(default_factory=list, kw_only=True)
     adapters: list[tuple[Any, Place]] = field(default_factory=list, kw_only=True)
     knowledge_bases: Sequence[tuple[Any, Any, Place]] = field(default=(), kw_only=True)
+    node_types: Sequence[tuple[Any, Any, Place]] = field(default=(), kw_only=True)
     imported_sessions: Sequence[tuple[Any, Any, Place]] = field(default=(), kw_only=True)
 
 
@@ -72,6 +73,7 @@ def _from_python(module: DeclaredModule, problems: Problems) -> FoundModule:
         context_sources=[(each, problems.place(*each.origin)) for each in module.context_sources],
         adapters=[(function, problems.place(*origin)) for function, origin in module.adapters],
         knowledge_bases=_placed(module.knowledge_bases, problems),
+        node_types=_placed(module.node_types, problems),
         imported_sessions=_placed(module.imported_sessions, problems),
     )
 

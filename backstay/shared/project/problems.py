@@ -58,6 +58,10 @@ class Place:
         """A new place in the same file, for a mistake that is not in this one's value."""
         return Place(self._problems, self.file, line or self.line, self.label)
 
+    def whole(self, label: str) -> "Place":
+        """One place for every part of a value that was generated from this one."""
+        return _Whole(self._problems, self.file, self.line, label)
+
     def called(self, label: str) -> "Place":
         """This place, under the name that messages should give it."""
         self.label = label
@@ -75,6 +79,14 @@ class Place:
         if not self._reported:
             self._reported = True
             self._problems.add(self.file, self.line, message)
+
+
+class _Whole(Place):
+    def at(self, key: str | int, line: int | None = None) -> Place:
+        return self
+
+    def called(self, label: str) -> Place:
+        return self
 
 
 def suggest(name: str, known: Iterable[str], otherwise: str) -> str:

@@ -17,13 +17,13 @@ _STRING = r"""[bB]?[rR](?:'''.*?'''|\"\"\".*?\"\"\"|'[^']*'|"[^"]*")|[bB]?(?:%s)
 _NAME = r"[A-Za-z_]\w*+(?!\s*\()"  # Not of a function.
 _PATH = rf"{_NAME}(?:\s*\.\s*{_NAME})*"
 _TOKEN = re.compile(
-    rf"{_STRING}|//[^\n]*|\.\s*(?:all|exists|exists_one|filter|map)\s*\(\s*(?P<bound>\w+)"
+    rf"{_STRING}|//[^\n]*|\.\s*(?:all|exists|exists_one|filter|map|sortBy)\s*\(\s*(?P<bound>\w+)"
     rf"|has\s*\(\s*(?P<tested>{_PATH})\s*\)|(?P<path>{_PATH})|\.\s*\w+|\w+",
     re.DOTALL | re.ASCII,
 )
 _WORDS = {"true", "false", "null", "in"}
 _TYPE_NAMES = {"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "uint"}
-RESERVED = frozenset(_WORDS | _TYPE_NAMES)
+RESERVED = frozenset(_WORDS | _TYPE_NAMES | {"lists", "math", "strings"})  # And namespaces.
 
 
 class BadExpression(Exception):
@@ -74,7 +74,7 @@ def evaluate(expression: Any, variables: Mapping[str, Any]) -> Any:
     data = select(variables, (mention.path for mention in mentions))
     if _has_nul(data):
         raise BadExpression("reads text with a NUL character, at which CEL would cut it short")
-    result = _program(expression).eval(data=data)
+    result = program(expression).eval(data=data)
     if result.type().name() == "ERROR":
         for mention in mentions:
             if not mention.tested and "not found" in str(result.value()).lower():
@@ -112,7 +112,7 @@ def _extensions() -> list[Any]:
 
 
 @lru_cache(maxsize=4096)
-def _program(source: str) -> Any:
+def program(source: str) -> Any:
     from cel_expr_python import cel
 
     return compile_with(source, {each.path[0]: cel.Type.DYN for each in scan(source).mentions})

@@ -179,7 +179,7 @@ class Approval(Pause, frozen=True, kw_only=True, tag="approval"):
 
     @property
     def result_schema(self) -> dict[str, Any]:
-        return {"type": "object", "properties": {}}
+        return {"type": "object", "properties": {"decidedBy": {"type": "string"}}}
 
 
 class Input(Pause, frozen=True, kw_only=True, tag="input"):

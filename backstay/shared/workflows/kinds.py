@@ -23,3 +23,7 @@ def kind_of(annotation: Any) -> str | None:
 def fields_of_kind(node_type: type[Node], *kinds: str) -> tuple[str, ...]:
     fields = msgspec.structs.fields(node_type)
     return tuple(each.name for each in fields if kind_of(each.type) in kinds)
+
+
+def written_name(node_type: type[Node], field: str) -> str:
+    return node_type.__struct_encode_fields__[node_type.__struct_fields__.index(field)]

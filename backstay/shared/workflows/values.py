@@ -1,7 +1,6 @@
 """The data of a run: what each node is given, worked out from the input and earlier results."""
 
 from collections.abc import Iterator, Mapping, MutableMapping
-from functools import cache
 from typing import Any
 
 import msgspec
@@ -22,7 +21,7 @@ from backstay.shared.workflows.graph import (
     Subgraph,
     Work,
 )
-from backstay.shared.workflows.kinds import fields_of_kind
+from backstay.shared.workflows.kinds import fields_of_kind, written_name
 from backstay.shared.workflows.messages import Done
 
 _PYTHON_TYPES = {"boolean": (bool,), "number": (int, float), "string": (str,), "array": (list,)}
@@ -147,7 +146,7 @@ def _output_of(scope: str) -> str:
 
 
 def _work_out(address: Address, node: Node, name: str, variables: Mapping[str, Any]) -> Any:
-    source, written = getattr(node, name), _written_names(type(node))[name]
+    source, written = getattr(node, name), written_name(type(node), name)
     if name in fields_of_kind(type(node), "template"):
         return _render(address, written, source, variables) if is_template(source) else source
     try:
@@ -167,11 +166,6 @@ def _render(address: Address, written: str, source: str, variables: Mapping[str,
         return templates.render(source, variables)
     except templates.BadTemplate as mistake:
         raise _error(address, f"failed: its `{written}` {mistake}") from None
-
-
-@cache
-def _written_names(kind: type[Node]) -> dict[str, str]:
-    return dict(zip(kind.__struct_fields__, kind.__struct_encode_fields__, strict=True))
 
 
 def _bounded(address: Address, value: Any) -> Any:

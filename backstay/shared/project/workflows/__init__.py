@@ -1,0 +1,1 @@
+"""Compiles what a project wrote as a `workflow` into a checked graph."""
