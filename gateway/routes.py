@@ -312,6 +312,7 @@ ROUTES = [
         "Replace the fields that the body names.",
         body_field="actor",
     ),
+    Route("GET", "/api/agent/authority", _ACTORS["GetAuthority"], "Read who the caller is."),
     Route("GET", "/api/admin/actors", _ACTORS["ListActors"], "List actors."),
     Route(
         "GET", "/api/admin/actors/{id}", _ACTORS["GetActor"], "Read an actor.", body_field="actor"

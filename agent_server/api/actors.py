@@ -1,5 +1,7 @@
 """ActorService."""
 
+import hashlib
+import json
 from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Any
@@ -47,6 +49,7 @@ class ActorServicer:
     def __init__(self, administration: Administration) -> None:
         self._read = administration.read
         self._write = administration.write
+        self._confirm = administration.confirm
 
     async def create_actor(
         self, request: messages.CreateActorRequest, caller: Actor
@@ -79,6 +82,20 @@ class ActorServicer:
         guard = await self._read(caller, MANAGE_ACTORS)
         record = _managed(guard, caller, request.id, MANAGE_ACTORS)
         return messages.GetActorResponse(actor=record.actor)
+
+    async def get_authority(
+        self, _: messages.GetAuthorityRequest, caller: Actor
+    ) -> messages.GetAuthorityResponse:
+        guard = await self._confirm(caller)
+        usable = [
+            sorted(key for key, each in declared.items() if guard.allows_use(caller.id, each))
+            for declared in (guard.release.operations, guard.release.tools)
+        ]
+        return messages.GetAuthorityResponse(
+            actor=guard.roster.actors[caller.id].actor,
+            release_digest=guard.release_digest or None,
+            access_digest=hashlib.sha256(json.dumps(usable).encode()).hexdigest(),
+        )
 
     async def list_actors(
         self, request: messages.ListActorsRequest, caller: Actor

@@ -39,9 +39,13 @@ class Administration:
         self._stub = directory_pb2_grpc.DirectoryServiceStub(store.channel)
         self._directory = directory
 
-    async def read(self, caller: Actor, permission: str) -> Guard:
+    async def confirm(self, caller: Actor) -> Guard:
         guard = await self._directory.refresh()
         guard.confirm(caller)
+        return guard
+
+    async def read(self, caller: Actor, permission: str) -> Guard:
+        guard = await self.confirm(caller)
         guard.require(caller.id, permission)
         return guard
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -15,7 +15,9 @@ from backstay.cli.common import DATA_DIR
 from backstay.errors import BackstayError
 
 if TYPE_CHECKING:
-    from backstay.client import Client
+    from backstay.client import AsyncClient, Client
+
+AnyClient = TypeVar("AnyClient", "Client", "AsyncClient")
 
 ADDRESS = "BACKSTAY_ADDRESS"
 TOKEN = "BACKSTAY_TOKEN"
@@ -30,23 +32,23 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of a t
 @contextmanager
 def connected(data_dir: Path | None) -> Iterator["Client"]:
     """A refusal ends the command with status 1, and its code and message."""
+    from backstay.client import Client
+
     try:
-        with _client(data_dir) as client:
+        with open_client(Client, data_dir) as client:
             yield client
     except BackstayError as refusal:
         sys.exit(str(refusal))
 
 
-def _client(data_dir: Path | None) -> "Client":
-    from backstay.client import Client
-
+def open_client(kind: type[AnyClient], data_dir: Path | None) -> AnyClient:
     address, token = os.environ.get(ADDRESS), os.environ.get(TOKEN) or None
     if data_dir or not address:
-        return Client.local(data_dir or DATA_DIR, token, retry_for=5)
+        return kind.local(data_dir or DATA_DIR, token, retry_for=5)
     if token is None:
         sys.exit(f"{ADDRESS} is set, so {TOKEN} has to be too.")
     memory = os.environ.get("BACKSTAY_MEMORY_SERVICE_ADDRESS") or None
-    return Client(address, token, memory_target=memory, credentials=_tls(), retry_for=5)
+    return kind(address, token, memory_target=memory, credentials=_tls(), retry_for=5)
 
 
 def _tls() -> Any:
@@ -73,7 +75,7 @@ def show(records: Any, *columns: str, as_json: bool = False) -> None:
     elif rows:
         names = columns or [field.name for field in dataclasses.fields(rows[0])]
         header = [name.replace("_", " ").upper() for name in names]
-        _print_table([header, *([_cell(getattr(row, name)) for name in names] for row in rows)])
+        print_table([header, *([_cell(getattr(row, name)) for name in names] for row in rows)])
 
 
 def as_rest(records: Any) -> Any:
@@ -82,7 +84,7 @@ def as_rest(records: Any) -> Any:
     return _camel_case(msgspec.to_builtins(records))
 
 
-def _print_table(lines: list[list[str]]) -> None:
+def print_table(lines: list[list[str]]) -> None:
     """Nothing is wrapped or cut, so that an id or a token can be copied."""
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:

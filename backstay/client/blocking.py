@@ -172,6 +172,7 @@ class Client(BaseClient[grpc.Channel]):
     create_actor = _unary(calls.create_actor)
     update_actor = _unary(calls.update_actor)
     get_actor = _unary(identities.get_actor)
+    get_authority = _unary(identities.get_authority)
     list_actors = _paged(identities.list_actors)
     erase_actor = _unary(sources.erase_actor)
     forget_source = _unary(sources.forget_source)

@@ -28,6 +28,15 @@ class NewApiKey:
     token: str = field(repr=False)
 
 
+@mirrors(actors_pb2.GetAuthorityResponse)
+class Authority:
+    """`access_digest` stands for the operations and tools that the actor may use."""
+
+    actor: Actor
+    release_digest: str | None
+    access_digest: str
+
+
 @mirrors(tenants_pb2.Tenant)
 class Tenant:
     id: str
@@ -59,6 +68,11 @@ class Entitlement:
 def get_actor(actor_id: str) -> Call[Actor]:
     """Reads an actor."""
     return Call(build(actors_pb2.GetActorRequest, id=actor_id), _field("actor"))
+
+
+def get_authority() -> Call[Authority]:
+    """Reads who the caller is, and which release is current."""
+    return Call(actors_pb2.GetAuthorityRequest(), convert)
 
 
 def list_actors(*, tenant: str | None = None, page_size: int | None = None) -> Call[Page[Actor]]:

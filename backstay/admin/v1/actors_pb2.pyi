@@ -197,6 +197,53 @@ class GetActorResponse(_message.Message):
 Global___GetActorResponse: _TypeAlias = GetActorResponse  # noqa: Y015
 
 @_typing.final
+class GetAuthorityRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetAuthorityRequest: _TypeAlias = GetAuthorityRequest  # noqa: Y015
+
+@_typing.final
+class GetAuthorityResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACTOR_FIELD_NUMBER: _builtins.int
+    RELEASE_DIGEST_FIELD_NUMBER: _builtins.int
+    ACCESS_DIGEST_FIELD_NUMBER: _builtins.int
+    release_digest: _builtins.str
+    """Of the current release. Absent until a tool host has published one."""
+    access_digest: _builtins.str
+    """Of the operations and tools that the actor may use, so it follows their roles' permissions,
+    and their tenant's features and entitlements.
+    """
+    @_builtins.property
+    def actor(self) -> Global___Actor: ...
+    def __init__(
+        self,
+        *,
+        actor: Global___Actor | None = ...,
+        release_digest: _builtins.str | None = ...,
+        access_digest: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_release_digest", b"_release_digest", "actor", b"actor", "release_digest", b"release_digest"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_release_digest", b"_release_digest", "access_digest", b"access_digest", "actor", b"actor", "release_digest", b"release_digest"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__release_digest: _TypeAlias = _typing.Literal["release_digest"]  # noqa: Y015
+    _WhichOneofArgType__release_digest: _TypeAlias = _typing.Literal["_release_digest", b"_release_digest"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__release_digest) -> _WhichOneofReturnType__release_digest | None: ...
+
+Global___GetAuthorityResponse: _TypeAlias = GetAuthorityResponse  # noqa: Y015
+
+@_typing.final
 class ListActorsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -53,6 +53,11 @@ class ActorServiceStub:
                 request_serializer=backstay_dot_admin_dot_v1_dot_actors__pb2.GetActorRequest.SerializeToString,
                 response_deserializer=backstay_dot_admin_dot_v1_dot_actors__pb2.GetActorResponse.FromString,
                 _registered_method=True)
+        self.GetAuthority = channel.unary_unary(
+                '/backstay.admin.v1.ActorService/GetAuthority',
+                request_serializer=backstay_dot_admin_dot_v1_dot_actors__pb2.GetAuthorityRequest.SerializeToString,
+                response_deserializer=backstay_dot_admin_dot_v1_dot_actors__pb2.GetAuthorityResponse.FromString,
+                _registered_method=True)
         self.ListActors = channel.unary_unary(
                 '/backstay.admin.v1.ActorService/ListActors',
                 request_serializer=backstay_dot_admin_dot_v1_dot_actors__pb2.ListActorsRequest.SerializeToString,
@@ -106,6 +111,14 @@ class ActorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetAuthority(self, request, context):
+        """Reads who the caller is and what they act under, with every write that has returned. It needs
+        no permission.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListActors(self, request, context):
         """Reads a page of actors, in the order of their ids.
         """
@@ -153,6 +166,11 @@ def add_ActorServiceServicer_to_server(servicer, server):
                     servicer.GetActor,
                     request_deserializer=backstay_dot_admin_dot_v1_dot_actors__pb2.GetActorRequest.FromString,
                     response_serializer=backstay_dot_admin_dot_v1_dot_actors__pb2.GetActorResponse.SerializeToString,
+            ),
+            'GetAuthority': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetAuthority,
+                    request_deserializer=backstay_dot_admin_dot_v1_dot_actors__pb2.GetAuthorityRequest.FromString,
+                    response_serializer=backstay_dot_admin_dot_v1_dot_actors__pb2.GetAuthorityResponse.SerializeToString,
             ),
             'ListActors': grpc.unary_unary_rpc_method_handler(
                     servicer.ListActors,
@@ -243,6 +261,33 @@ class ActorService:
             '/backstay.admin.v1.ActorService/GetActor',
             backstay_dot_admin_dot_v1_dot_actors__pb2.GetActorRequest.SerializeToString,
             backstay_dot_admin_dot_v1_dot_actors__pb2.GetActorResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetAuthority(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.admin.v1.ActorService/GetAuthority',
+            backstay_dot_admin_dot_v1_dot_actors__pb2.GetAuthorityRequest.SerializeToString,
+            backstay_dot_admin_dot_v1_dot_actors__pb2.GetAuthorityResponse.FromString,
             options,
             channel_credentials,
             insecure,

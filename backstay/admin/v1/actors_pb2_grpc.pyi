@@ -46,6 +46,10 @@ class ActorServiceStub:
     """Makes an actor and their first API key. An id or a subject that is taken is ALREADY_EXISTS."""
     GetActor: _grpc.UnaryUnaryMultiCallable[_actors_pb2.GetActorRequest, _actors_pb2.GetActorResponse]
     """Reads an actor."""
+    GetAuthority: _grpc.UnaryUnaryMultiCallable[_actors_pb2.GetAuthorityRequest, _actors_pb2.GetAuthorityResponse]
+    """Reads who the caller is and what they act under, with every write that has returned. It needs
+    no permission.
+    """
     ListActors: _grpc.UnaryUnaryMultiCallable[_actors_pb2.ListActorsRequest, _actors_pb2.ListActorsResponse]
     """Reads a page of actors, in the order of their ids."""
     UpdateActor: _grpc.UnaryUnaryMultiCallable[_actors_pb2.UpdateActorRequest, _actors_pb2.UpdateActorResponse]
@@ -75,6 +79,10 @@ class ActorServiceAsyncStub(ActorServiceStub):
     """Makes an actor and their first API key. An id or a subject that is taken is ALREADY_EXISTS."""
     GetActor: _aio.UnaryUnaryMultiCallable[_actors_pb2.GetActorRequest, _actors_pb2.GetActorResponse]  # type: ignore[assignment]
     """Reads an actor."""
+    GetAuthority: _aio.UnaryUnaryMultiCallable[_actors_pb2.GetAuthorityRequest, _actors_pb2.GetAuthorityResponse]  # type: ignore[assignment]
+    """Reads who the caller is and what they act under, with every write that has returned. It needs
+    no permission.
+    """
     ListActors: _aio.UnaryUnaryMultiCallable[_actors_pb2.ListActorsRequest, _actors_pb2.ListActorsResponse]  # type: ignore[assignment]
     """Reads a page of actors, in the order of their ids."""
     UpdateActor: _aio.UnaryUnaryMultiCallable[_actors_pb2.UpdateActorRequest, _actors_pb2.UpdateActorResponse]  # type: ignore[assignment]
@@ -113,6 +121,16 @@ class ActorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_actors_pb2.GetActorResponse, _abc.Awaitable[_actors_pb2.GetActorResponse]]:
         """Reads an actor."""
+
+    @_abc_1.abstractmethod
+    def GetAuthority(
+        self,
+        request: _actors_pb2.GetAuthorityRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_actors_pb2.GetAuthorityResponse, _abc.Awaitable[_actors_pb2.GetAuthorityResponse]]:
+        """Reads who the caller is and what they act under, with every write that has returned. It needs
+        no permission.
+        """
 
     @_abc_1.abstractmethod
     def ListActors(
