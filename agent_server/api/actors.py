@@ -87,9 +87,10 @@ class ActorServicer:
         self, _: messages.GetAuthorityRequest, caller: Actor
     ) -> messages.GetAuthorityResponse:
         guard = await self._confirm(caller)
+        release = guard.release
         usable = [
             sorted(key for key, each in declared.items() if guard.allows_use(caller.id, each))
-            for declared in (guard.release.operations, guard.release.tools)
+            for declared in (release.operations, release.tools, release.knowledge_bases)
         ]
         return messages.GetAuthorityResponse(
             actor=guard.roster.actors[caller.id].actor,

@@ -30,7 +30,7 @@ class NewApiKey:
 
 @mirrors(actors_pb2.GetAuthorityResponse)
 class Authority:
-    """`access_digest` stands for the operations and tools that the actor may use."""
+    """`access_digest` stands for what the actor may use of the project."""
 
     actor: Actor
     release_digest: str | None

@@ -221,8 +221,8 @@ class GetAuthorityResponse(_message.Message):
     release_digest: _builtins.str
     """Of the current release. Absent until a tool host has published one."""
     access_digest: _builtins.str
-    """Of the operations and tools that the actor may use, so it follows their roles' permissions,
-    and their tenant's features and entitlements.
+    """Of the operations, tools and knowledge bases that the actor may use, so it follows their roles'
+    permissions, and their tenant's features and entitlements.
     """
     @_builtins.property
     def actor(self) -> Global___Actor: ...
