@@ -30,7 +30,7 @@ def as_uses(
     digest = sha256(text).digest() if objects else b""
     return [
         SourceUse(
-            source=SourceRef(kind=kind, id=source.id, version=source.version),
+            source=SourceRef(kind=kind, id=source.id, version=source.version or ""),
             digest=digest,
             reason=reason,
             expires_at=max(source.expires_at.timestamp(), 1) if source.expires_at else 0,

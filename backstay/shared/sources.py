@@ -59,7 +59,7 @@ def checked_ref(kind: str, source_id: str, version: str | None = None) -> Source
         if text is not None and not (0 < len(text) <= _LONGEST_NAME and text.isprintable()):
             message = f"A source's {noun} is 1 to {_LONGEST_NAME} printable characters."
             raise BackstayError(Code.INVALID_INPUT, message)
-    return SourceRef(kind=kind, id=source_id, version=version)
+    return SourceRef(kind=kind, id=source_id, version=version or "")
 
 
 def source_facts(source: SourceRef, actor_id: str = "") -> dict[str, str]:

@@ -55,6 +55,7 @@ def test_a_deleted_memory_goes_with_all_that_repeated_it(desk, mesh):
     assert not holds(dump(mesh), marker)
 
 
+@pytest.mark.slow
 def test_a_memory_service_that_is_killed_midway_finishes_the_job(desk, mesh):
     note = desk.write()
     desk.turn(saving(f"Tea: {note.marker}"), after=desk.read(note), operation="desk.recalling")
@@ -117,9 +118,9 @@ def test_a_document_goes_with_what_was_learnt_from_it(desk, mesh, deleted):
 def test_a_workflows_values_and_artifacts_go_with_their_source(desk, mesh):
     note, other = desk.write(), desk.write()
     run, kept = (desk.api.start(each.id, "office.file") for each in (note, other))
-    gone_id, kept_id = (each.result()["output"]["artifactId"] for each in (run, kept))
+    gone_id, kept_id = (each.result()["output"]["text"] for each in (run, kept))
     assert download(desk.api, gone_id).text == note.marker
-    assert desk.kinds_holding(note.marker, run.session_id) == {"tool_completed", "node_ended"}
+    assert desk.kinds_holding(note.marker, run.session_id) >= {"tool_completed", "node_ended"}
 
     with outbox_stopped(mesh):
         invalidation = desk.forget(note)

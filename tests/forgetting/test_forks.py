@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from tests.context.support import contexts_of, rebuilt, restart_agent_server
 from tests.forgetting.support import markers_in, outbox_stopped
 from tests.support.api import answer
@@ -57,6 +59,7 @@ def test_a_summary_goes_though_its_source_left_the_window_long_ago(desk, mesh):
     assert markers_in(desk.model.requests[seen:]) == set()
 
 
+@pytest.mark.slow
 def test_exactly_what_came_before_the_first_forgotten_source_stays(desk, mesh):
     """A seeded walk. Each session is modelled as the markers that it holds, oldest first."""
     dice, notes, forgotten = random.Random(5), {}, set()

@@ -128,7 +128,7 @@ def test_the_client(desk, mesh):
         {"reason": "superseded"},
         {"reason": "revoked"},
     ],
-    ids=str,
+    ids=lambda fields: str(fields)[:30],
 )
 def test_bad_input_is_refused(mesh, fields):
     body = {"kind": "desk.note", "sourceId": "a"} | fields
