@@ -80,13 +80,19 @@ def test_html_gives_what_a_reader_sees():
 
 
 def test_a_pdf_is_cut_at_its_pages_and_bookmarks():
-    pages = ["Welcome.", "Returns", "Within 30 days."], [], ["退款需要五个工", "作日。"]
+    pages = ["Welcome.", "2.1 RETURNS", "Within 30 days."], ["2"], ["退款需要五个工", "作日。"]
 
     assert passages(pdf(*pages, bookmarks=[("Returns", 0)]), "pdf") == [
         ("page 1", "Welcome."),
         ("page 1, Returns", "Within 30 days."),
         ("page 3, Returns", "退款需要五个工作日。"),
     ]
+
+
+def test_bookmarks_that_cannot_be_placed_name_nothing():
+    file = pdf(["Shoes."], ["Hats, then coats."], bookmarks=[("A", 0), ("B", 1), ("C", 1)])
+
+    assert passages(file, "pdf") == [("page 1, A", "Shoes."), ("page 2", "Hats, then coats.")]
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from backstay.shared.limits import MAX_DOCUMENT_PAGES
 _HAN_AND_KANA = "[\u2e80-\u2fdf\u3040-\u30ff\u3400-\u9fff]"
 # These scripts wrap in the middle of a word.
 _WRAP = re.compile(f"(?<={_HAN_AND_KANA})\n(?={_HAN_AND_KANA})")
+_FOLIO = re.compile("[0-9]{1,4}")
 
 
 def read_pdf(content: bytes, encoding: str | None) -> Iterator[Page]:
@@ -43,13 +44,24 @@ def _text_of(document: pypdfium2.PdfDocument, index: int) -> str:
 
 
 def _sections(text: str, bookmarks: list[tuple[int, str]], outline: Outline) -> list[Section]:
-    """A bookmark takes effect at the line that is its title, or else as early as it can."""
-    parts = []
-    for level, title in bookmarks:
-        before, found, after = f"\n{text}\n".partition(f"\n{tidy(title).strip()}\n")
-        if found and title.strip():
-            parts.append((before, outline.headings))
-            text = f"{title}\n{after}" if not after.strip() else after
+    """A bookmark takes effect at the line that is its title. If none is, it may at the top."""
+    lines, parts, start = text.split("\n"), [], 0
+    keys = [_words(line) for line in lines] if bookmarks else []
+    for count, (level, title) in enumerate(bookmarks, 1):
+        if (key := _words(tidy(title))) and key in keys[start:]:
+            place = keys.index(key, start)
+            parts.append((lines[start:place], outline.headings))
+            start = place + any(keys[place + 1 :])  # A title that ends the page is its text.
+        elif count > 1 and level <= bookmarks[count - 2][0]:
+            title = ""  # Where the one before it ends is unknown, so neither is named.
         outline.enter(level, title)
-    parts.append((text, outline.headings))
-    return [Section(_WRAP.sub("", part.strip()), above) for part, above in parts if part.strip()]
+    parts.append((lines[start:], outline.headings))
+    texts = [(_WRAP.sub("", "\n".join(part).strip()), above) for part, above in parts]
+    if _FOLIO.fullmatch(texts[0][0]):  # A page's number alone is no passage.
+        del texts[0]
+    return [Section(text, above) for text, above in texts if text]
+
+
+def _words(line: str) -> str:
+    """Without the numbering and spacing in which a heading and its bookmark often differ."""
+    return "".join(line.casefold().split()).lstrip("0123456789.")
