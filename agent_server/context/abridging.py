@@ -7,7 +7,7 @@ from msgspec.json import decode, encode
 _TURN_CHARACTERS = 1000
 _SHED_CHARACTERS = 100
 # A shorter message would save next to nothing.
-WORTH_SHEDDING_BYTES = 400
+_WORTH_SHEDDING_BYTES = 400
 
 
 def abridged_turn(turn: bytes, most_bytes: int) -> bytes:
@@ -23,7 +23,7 @@ def abridged_turn(turn: bytes, most_bytes: int) -> bytes:
 
 def shed_message(message: bytes) -> bytes:
     """It still says what was called, and how that went. What a user said stays whole."""
-    if len(message) <= WORTH_SHEDDING_BYTES or (decoded := decode(message))["role"] == "user":
+    if len(message) <= _WORTH_SHEDDING_BYTES or (decoded := decode(message))["role"] == "user":
         return message
     return encode(_cut(decoded, _SHED_CHARACTERS))
 

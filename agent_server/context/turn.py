@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from agent_server.context.abridging import shed_message
 from agent_server.context.passages import Quoted, quoted, with_passages
+from agent_server.context.shedding import Shedding
 from agent_server.context.versions import (
     SHED,
     WINDOW,
@@ -85,8 +85,7 @@ class Turn:
         self._with_reasoning: dict[int, tuple[str, bytes]] = {}
         # Likewise: what the message is, its id, and the sources that it holds.
         self._origins: dict[int, tuple[str, str, Sequence[SourceUse]]] = {0: ("prompt", "", ())}
-        self._round_places: list[int] = []
-        self._shed_forms: dict[bytes, bytes] = {}
+        self._shedding = Shedding()
 
     @property
     def open_calls(self) -> list[ToolCall]:
@@ -169,7 +168,7 @@ class Turn:
     ) -> bytes:
         """The turn so far, for a request."""
         messages = self._messages_for(deployment)
-        messages[1:shed_before] = map(self._shed, messages[1:shed_before])
+        messages[1:shed_before] = map(self._shedding.shed, messages[1:shed_before])
         if passages:
             messages[0] = with_passages(messages[0], passages)
         if image_urls:
@@ -177,19 +176,11 @@ class Turn:
         return b",".join(messages)
 
     def shed_before(self, deployment: str, room: int) -> int:
-        """The place before which messages are cut short for the turn to fit, if it can.
-
-        It moves by whole rounds, never past the newest, and frees a quarter of the room each time.
-        """
+        """The place before which messages are cut short for the turn to fit, if it can."""
         place = self.context.shed_before if self.context else 0
-        if len(self._round_places) < 2:
+        if self.tool_rounds < 2:
             return place
-        messages = self._messages_for(deployment)
-        size = sum(map(len, messages)) - self._savings(messages[:place])
-        for following in self._round_places if size > room else ():
-            if size > room * 3 // 4 and (saved := self._savings(messages[place:following])):
-                place, size = following, size - saved
-        return place
+        return self._shedding.place_to_fit(self._messages_for(deployment), place, room)
 
     def shown_passages(self, context: ContextVersion) -> list[Quoted]:
         if not self.passages:
@@ -202,7 +193,8 @@ class Turn:
             yield named_use(each.passage.use, WINDOW if place in context.passages_left_out else "")
         for place, message in enumerate(self._messages):
             kind, id_, uses = self._origins.get(place) or ("message", str(place), ())
-            shed = SHED if place < context.shed_before and self._shed(message) != message else ""
+            is_shed = place < context.shed_before and self._shedding.shed(message) != message
+            shed = SHED if is_shed else ""
             yield named(kind, id_, message, shed)
             for use in uses:
                 yield named_use(use, shed)
@@ -238,14 +230,6 @@ class Turn:
             if source == deployment:
                 messages[place] = message
         return messages
-
-    def _shed(self, message: bytes) -> bytes:
-        if message not in self._shed_forms:
-            self._shed_forms[message] = shed_message(message)
-        return self._shed_forms[message]
-
-    def _savings(self, messages: list[bytes]) -> int:
-        return sum(len(each) - len(self._shed(each)) for each in messages)
 
     def _add(self, message: bytes, kind: str, id_: str, uses: Sequence[SourceUse] = ()) -> None:
         self._origins[len(self._messages)] = (kind, id_, uses)
@@ -290,7 +274,7 @@ class Turn:
             message = assistant_message(text, calls, before.reasoning_kept.reasoning_json)
             self._with_reasoning[len(self._messages)] = (before.reasoning_kept.deployment, message)
         if calls:
-            self._round_places.append(len(self._messages))
+            self._shedding.round_places.append(len(self._messages))
         self._add(assistant_message(text, calls), "model-output", step.step_id)
         self._calls, self._results, self._answered = list(step.tool_calls), {}, not calls
         self.provider_ids.update(call.provider_id for call in calls)

@@ -1,6 +1,9 @@
 import signal
 from pathlib import Path
 
+import grpc
+
+from backstay.internal.store.v1.context_pb2_grpc import ContextStoreServiceStub
 from tests.support.api import answer
 from tests.support.scripted_model import says
 from tests.support.waiting import eventually
@@ -24,6 +27,13 @@ class Chat:
         self.runs.append(run := self._api.start(message, operation, sessionId=self.session_id))
         assert run.result()["status"] == "completed", (run.result(), script.refusals)
         return script.requests[0]
+
+
+def ask_store(mesh, method, request):
+    options = [("grpc.enable_http_proxy", 0)]
+    with grpc.insecure_channel(mesh.address("session-store"), options) as channel:
+        call = getattr(ContextStoreServiceStub(channel), method)
+        return call(request, metadata=[("authorization", f"Bearer {SERVICE_TOKEN}")], timeout=20)
 
 
 def contexts_of(run, api=None, **query):

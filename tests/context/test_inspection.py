@@ -2,14 +2,11 @@
 
 from hashlib import sha256
 
-import grpc
-
 from backstay.client import Client
 from backstay.internal.store.v1.context_pb2 import KeyDigestsRequest, ReadRangeRequest
-from backstay.internal.store.v1.context_pb2_grpc import ContextStoreServiceStub
 from tests.context.support import (
-    SERVICE_TOKEN,
     Chat,
+    ask_store,
     assert_rebuilds,
     contexts_of,
     parts,
@@ -20,13 +17,6 @@ from tests.support.api import answer, refusal
 from tests.support.scripted_model import calls, fails, says
 
 READ = ("desk__read", {"size": 10})
-
-
-def ask_store(mesh, method, request):
-    options = [("grpc.enable_http_proxy", 0)]
-    with grpc.insecure_channel(mesh.address("session-store"), options) as channel:
-        call = getattr(ContextStoreServiceStub(channel), method)
-        return call(request, metadata=[("authorization", f"Bearer {SERVICE_TOKEN}")], timeout=20)
 
 
 def test_each_attempt_names_its_sources_and_the_digest_of_the_bytes_sent(mesh, member, model):

@@ -1,7 +1,12 @@
 """Keeping within the window by summary. Its request gets the script of the last turn in it."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from backstay.internal.store.v1.context_pb2 import ReadRangeRequest
 from tests.context.support import (
     Chat,
+    ask_store,
     assert_rebuilds,
     contexts_of,
     parts,
@@ -12,6 +17,7 @@ from tests.context.support import (
 from tests.support.api import answer
 from tests.support.runs import outline
 from tests.support.scripted_model import fails, says
+from tests.support.waiting import eventually
 
 KEY = f"ghp_{'a1B2' * 9}"
 
@@ -92,7 +98,7 @@ def test_a_summary_of_sensitive_turns_is_for_sensitive_operations_alone(member, 
     assert "Plain." in str(request)
 
 
-def test_a_summary_is_a_memory_and_leaves_the_context_with_it(member, model):
+def test_a_summary_is_a_memory_and_leaves_the_context_with_it(mesh, member, model):
     chat = Chat(member, model, "desk.recap")
     until_a_summary_is_asked_for(chat, says("First summary."))
     until_a_summary_is_asked_for(chat, says("Second summary."))
@@ -110,6 +116,8 @@ def test_a_summary_is_a_memory_and_leaves_the_context_with_it(member, model):
     later = [script.requests for script in chat.scripts[chat.runs.index(run) + 1 :]]
     assert "Second summary." not in str(later)
     assert "First summary." not in str(later)
+    stored = ReadRangeRequest(session_id=chat.session_id, through=10**6)
+    eventually(lambda: "Second summary." not in str(ask_store(mesh, "ReadRange", stored)))
 
 
 def test_a_fork_carries_on_from_its_parents_summary_and_window(member, model):
@@ -125,3 +133,21 @@ def test_a_fork_carries_on_from_its_parents_summary_and_window(member, model):
     (context,) = contexts_of(chat.runs[-1])
     assert turns_left_out(context) == turns_left_out(contexts_of(chat.runs[-2])[-1])
     assert_rebuilds(chat.runs[-1], context, request)
+
+
+def test_a_summary_that_a_crash_cuts_off_is_asked_for_again(mesh, member, model):
+    chat, never = Chat(member, model, "desk.recap"), threading.Event()
+
+    def crash_once_it_is_asked_for():
+        script = eventually(lambda: next((s for s in chat.scripts if s.requests[1:]), None))
+        script.replies.append(says("Whole summary."))
+        mesh.restart("agent-server")
+
+    with ThreadPoolExecutor() as pool:
+        crashing = pool.submit(crash_once_it_is_asked_for)
+        _, request = until_a_summary_is_asked_for(chat, says("Half a", never))
+        crashing.result()
+
+    assert "Whole summary." in str(request)
+    assert [each["summarizing"] for each in contexts_of(chat.runs[-1])] == [True, True, False]
+    assert "Half a" not in str((request, chat.runs[-1].events()))
