@@ -27,6 +27,11 @@ def is_surely_false(expression: str, parameters: JsonSchema, arguments_json: byt
     return compile_condition(expression, parameters).eval(data=arguments).value() is False
 
 
+def reason_of(error: RuntimeError) -> str:
+    """What the compiler objects to, without its position and its excerpt."""
+    return re.sub(r"^.*?<input>:\S+ | \(in container.*", "", str(error).partition("\n")[0])
+
+
 @lru_cache(maxsize=1024)
 def _compile(expression: str, kinds: tuple[tuple[str, str], ...]) -> Any:
     from cel_expr_python import cel  # Large, and most projects have no condition.
@@ -37,8 +42,7 @@ def _compile(expression: str, kinds: tuple[tuple[str, str], ...]) -> Any:
     try:
         compiled = cel.NewEnv(variables=variables).compile(expression)
     except RuntimeError as error:
-        reason = re.sub(r"^.*?<input>:\S+ | \(in container.*", "", str(error).partition("\n")[0])
-        raise BadCondition(reason) from None
+        raise BadCondition(reason_of(error)) from None
     if compiled.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
         raise BadCondition("it gives neither true nor false")
     return compiled

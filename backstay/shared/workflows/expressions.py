@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from backstay.shared.conditions import reason_of
+
 Path = tuple[str, ...]
 
 _STRING = r"""[bB]?[rR](?:'''.*?'''|\"\"\".*?\"\"\"|'[^']*'|"[^"]*")|[bB]?(?:%s)""" % "|".join(  # noqa: UP031
@@ -100,8 +102,7 @@ def compile_with(source: str, variables: Mapping[str, Any]) -> Any:
     try:
         return cel.NewEnv(variables=variables, extensions=_extensions()).compile(source)
     except RuntimeError as error:
-        reason = re.sub(r"^.*?<input>:\S+ | \(in container.*", "", str(error).partition("\n")[0])
-        raise BadExpression(f"is not valid CEL: {reason}") from None
+        raise BadExpression(f"is not valid CEL: {reason_of(error)}") from None
 
 
 @cache

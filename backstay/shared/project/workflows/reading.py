@@ -97,7 +97,9 @@ class Reader:
             return None
         given = {"route": self._default_route} | _without(given, "pattern")
         pattern = structs.read_struct(PATTERNS[name], given, place, self._checks)
-        return pattern and self._written_out(pattern.expand(), place.whole(f"The pattern `{name}`"))
+        if pattern is None:
+            return None
+        return self._written_out(pattern.expand(), place.whole(f"The pattern `{name}`"))
 
     def _written_out(self, given: dict[str, Any], place: Place) -> Graph | None:
         nodes = given.get("nodes")
