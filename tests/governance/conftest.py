@@ -3,6 +3,12 @@ import pytest
 from tests.artifacts.test_vision import OPERATIONS, project_in
 from tests.support.scripted_model import ScriptedModel
 
+_NODES = {
+    "hear": {"type": "wait", "signal": "go", "timeout_seconds": 3600, "next": "done"},
+    "done": {"type": "final", "output": {"text": "input.message"}},
+}
+LISTEN = {"workflow": {"start": "hear", "nodes": _NODES}}
+
 
 @pytest.fixture(scope="module")
 def own_model():
@@ -13,5 +19,5 @@ def own_model():
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    """The usual one, and `own.inspect`, whose input names artifacts."""
-    return project_in(tmp_path_factory.mktemp("project"), OPERATIONS)
+    """The usual one, and `own.inspect`, whose input names artifacts, and a workflow."""
+    return project_in(tmp_path_factory.mktemp("project"), OPERATIONS | {"listen": LISTEN})

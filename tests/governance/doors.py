@@ -22,6 +22,7 @@ _PLAIN = {
     "amount": "5",
     "by": "actor",
     "last": True,
+    "Run.name": "go",
     "Key.name": "A label, not an id.",
     "knowledgeBase": "shelf.locked",
     "Document.name": "A label, not an id.",

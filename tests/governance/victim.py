@@ -11,6 +11,7 @@ from tests.artifacts.test_vision import showing
 from tests.knowledge.support import Shelf
 from tests.support.api import answer
 from tests.support.scripted_model import calls, says
+from tests.support.waiting import eventually
 
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _AT_REST = ("run.completed", "approval.required")
@@ -56,6 +57,10 @@ class Victim:
         self.ids["sessionIds"] = [self.ids["sessionId"]]
         contexts = answer(self.owner.get(f"{run.path}/contexts"))["contexts"]
         self.ids["contextId"] = [contexts[0]["contextId"]]
+        listening = self.owner.start(said, "own.listen")
+        listening.wait_for("node.waiting")
+        eventually(lambda: listening.state()["status"] == "waiting")
+        self._harvest(listening.created)
         memory = {"kind": "user-preference", "text": f"tea {said}"}
         self._harvest(answer(self.owner.post("/api/agent/memories", json=memory), 201))
         self._harvest(answer(upload(self.owner, picture() + said.encode(), fileName=said), 201))
