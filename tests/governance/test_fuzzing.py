@@ -15,6 +15,7 @@ VALID = {
     "operationKey": ["own.inspect"],
     "Idempotency-Key": ["a-key"],
     "query": ["tea"],
+    "knowledgeBase": ["shelf.locked"],
     "amount": ["1000"],
     "limit": [1],
     "Source.kind": ["own.note"],
