@@ -8,6 +8,8 @@ COPY . .
 RUN python -m venv /opt/backstay \
  && /opt/backstay/bin/pip install --no-cache-dir -c constraints.txt . \
  && install -m 644 constraints.txt /opt/backstay/
+# No service downloads anything, so the embedding model comes with the image.
+RUN /opt/backstay/bin/backstay fetch-model /opt/backstay/embedding
 
 FROM ${PYTHON_IMAGE}
 # As process 1, a service would ignore SIGTERM while it starts, and reap no orphan of a tool.
@@ -17,7 +19,7 @@ RUN apt-get update \
  && useradd --uid 10001 --user-group --no-create-home --home-dir /tmp backstay \
  && install -d -o backstay -g backstay -m 700 /artifacts
 COPY --from=build /opt/backstay /opt/backstay
-ENV PATH=/opt/backstay/bin:$PATH PYTHONUNBUFFERED=1
+ENV PATH=/opt/backstay/bin:$PATH PYTHONUNBUFFERED=1 BACKSTAY_EMBEDDING_DIR=/opt/backstay/embedding
 # A smoke test. It also leaves the standard library's bytecode, which a service cannot write.
 RUN backstay init /tmp/starter && backstay check /tmp/starter && rm -r /tmp/starter
 # Volumes aside, /tmp is the one writable place, whichever uid the platform assigns.

@@ -7,6 +7,7 @@ import asyncpg
 from pydantic import SecretStr
 
 from backstay.doctor.findings import ANSWER_SECONDS, Finding, fault, ok, warning
+from backstay.doctor.search import check_pgvector
 from backstay.errors import BackstayError
 from backstay.shared.secret_names import (
     DATABASE_URL,
@@ -88,6 +89,7 @@ async def _check_main(connection: Connection, environ: Mapping[str, str]) -> Asy
     yield _version(server)
     yield _writing(server)
     yield _durability(server)
+    yield await check_pgvector(connection)
     yield _room(server, pooled=pooled)
     if pooled:
         async for finding in _check_pooler(connection, environ):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from backstay.doctor import database, project, services, settings
+from backstay.doctor import database, project, search, services, settings
 from backstay.doctor.findings import Finding, fault
 from backstay.local import LocalError
 from backstay.local.data_dir import MESH_FILE, load_secrets
@@ -37,6 +37,7 @@ def examine(directory: Path | None, data_dir: Path | None) -> Iterator[Finding]:
     yield from settings.check_settings(environ, deployed=bool(targets))
     tls, tls_findings = settings.check_tls()
     yield from tls_findings
+    yield from search.check_models()
     if directory:
         yield from project.check_project(directory, environ)
 

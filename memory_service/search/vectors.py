@@ -10,7 +10,7 @@ from contextlib import suppress
 import asyncpg
 
 from backstay.errors import BackstayError
-from backstay.shared.metrics import BACKLOG
+from backstay.shared.metrics import UNEMBEDDED
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from memory_service.search.embedders import Embedder, NotEmbedded, Text, Vector
@@ -92,7 +92,7 @@ class Vectors:
                     return True
             return False
         unqueued_from, waiting = state
-        BACKLOG.labels("unembedded").set(waiting)
+        UNEMBEDDED.labels(self.space.id).set(waiting)
         if self._embedder.is_resting:
             return False
         if waiting and (claimed := await self._database.fetch(_CLAIM, self.space.id, _BATCH)):

@@ -22,8 +22,8 @@ tool-host:
 memory-service:
   calls: [session-store, tool-host]
   secrets: [BACKSTAY_SERVICE_TOKEN, DATABASE_URL, BACKSTAY_ENCRYPTION_KEY]
-  optionalSecrets: [BACKSTAY_PREVIOUS_ENCRYPTION_KEY]
-  egress: [database]
+  optionalSecrets: [BACKSTAY_PREVIOUS_ENCRYPTION_KEY, BACKSTAY_EMBEDDING_API_KEY]
+  egress: [database, embeddings]
   public: true
 
 session-store:

@@ -7,7 +7,8 @@ imagePullSecrets: [] # Names of Secrets.
 secrets:
   # Required: DATABASE_URL, BACKSTAY_ENCRYPTION_KEY, BACKSTAY_SERVICE_TOKEN, BACKSTAY_ADMIN_TOKEN.
   # Optional: BACKSTAY_PREVIOUS_ENCRYPTION_KEY, BACKSTAY_DIRECT_DATABASE_URL,
-  # BACKSTAY_ARTIFACTS_ACCESS_KEY_ID, BACKSTAY_ARTIFACTS_SECRET_ACCESS_KEY.
+  # BACKSTAY_ARTIFACTS_ACCESS_KEY_ID, BACKSTAY_ARTIFACTS_SECRET_ACCESS_KEY,
+  # BACKSTAY_EMBEDDING_API_KEY.
   # Each service is given only the keys that it uses.
   backstay: ""
   providerKeys: "" # For the agent server alone.
@@ -58,6 +59,7 @@ networkPolicy:
     artifacts: [] # The session store: the server of its bucket, if it has one.
     models: # The agent server.
       - ports: [{port: 443}]
+    embeddings: [] # The memory service: its embeddings endpoint, if it has one.
     tools: [] # The tool host: the business systems that your tools call.
     oidc: [] # The session store: the OIDC issuer's keys.
     tracing: # Every service, if tracing.endpoint is set.
@@ -101,5 +103,8 @@ services:
   # At their most, these two stay within PostgreSQL's default of 100 connections.
   memory-service:
     autoscaling: {maxReplicas: 4}
+    resources: # With its embedding model loaded.
+      requests: {memory: 768Mi}
+      limits: {memory: 2Gi}
   session-store:
     autoscaling: {maxReplicas: 4}
