@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from backstay.internal.memory.v1.askers_pb2 import Asker
 from backstay.shared.directory import Directory
 from backstay.shared.guard import Actor, Guard
-from backstay.shared.release import Operation
+from backstay.shared.release import DataPolicy, Operation
 from backstay.shared.runner.engine import ActiveRun
 
 
@@ -27,6 +27,14 @@ class Judged:
     # The operation in the run's release and in the current one. The stricter of them holds.
     pinned: Operation
     current: Operation
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether it asks for more care of its text than an embeddings endpoint's policy takes."""
+        return any(
+            each.classification == "sensitive" or each.data_policy != DataPolicy()
+            for each in (self.pinned, self.current)
+        )
 
 
 async def judge_asker(directory: Directory, asker: Asker) -> Judged:

@@ -104,6 +104,12 @@ services:
       # Not in depends_on, which would be a circle. Without it, case memory is left out.
       BACKSTAY_TOOL_HOST_ADDRESS: dns:///tool-host:9000
       BACKSTAY_MEMORY_BYTES_PER_ACTOR:
+      # An endpoint, in place of the image's own model.
+      BACKSTAY_EMBEDDING_URL:
+      BACKSTAY_EMBEDDING_MODEL:
+      BACKSTAY_EMBEDDING_API_KEY:
+      BACKSTAY_EMBEDDING_ALLOWED_HOSTS:
+      BACKSTAY_EMBEDDING_PERSONAL_DATA:
     networks: [default, database]
     depends_on:
       postgres: {condition: service_healthy}

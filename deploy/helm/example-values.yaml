@@ -39,6 +39,9 @@ networkPolicy:
     models:
       - to: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: models}}}]
         ports: [{port: 8000}]
+    embeddings:
+      - to: [{ipBlock: {cidr: 203.0.113.0/24}}]
+        ports: [{port: 8001}]
     tools:
       - to: [{ipBlock: {cidr: 198.51.100.0/24}}]
         ports: [{port: 443}]

@@ -70,14 +70,13 @@ class Retrieval:
             for both in declared.values()
             if all(each.serves(operation) and guard.allows_use(actor.id, each) for each in both)
         ]
-        sensitive = "sensitive" in (operation.classification, judged.current.classification)
         found = await self.search(
             actor,
             bases,
             request.query,
             operation.max_passages,
             run_id=asker.run_id,
-            sensitive=sensitive,
+            sensitive=judged.is_guarded,
         )
         passages = [
             _passage(each, declared[each.version.base][1], request.reason) for each in found

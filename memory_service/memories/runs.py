@@ -69,7 +69,7 @@ class RunMemoryServicer:
             query,
             MAX_RECALLED,
             lambda each: not each.rejected,
-            sensitive=here.sensitive,
+            sensitive=(await judge_asker(self._directory, request.asker)).is_guarded,
         )
         reason = lineage.SEARCHED if request.by_tool else lineage.RECALLED
         passages: dict[str, Passage] = {}

@@ -2,7 +2,7 @@
 
     python -m tests.benchmarks.search [--large 100000] [--scopes 1000] [--queries 200]
 
-A memory is two sentences from Python's standard library, so words are as common as they are in prose. To
+A memory is two sentences from Python's standard library, so words are as common as in prose. To
 load in minutes, rows are written in bulk, and a memory's vector is the mean of its sentences'.
 Queries are embedded as ever.
 """
@@ -78,7 +78,8 @@ class Corpus:
         scope = self.scope_of(actor_id)
         for start in range(0, count, 250):
             pairs = [
-                self._random.sample(range(len(SENTENCES)), 2) for _ in range(min(250, count - start))
+                self._random.sample(range(len(SENTENCES)), 2)
+                for _ in range(min(250, count - start))
             ]
             memories = [
                 Memory(
@@ -164,7 +165,12 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory:
         # Without a model at first, or the service would embed what is being loaded.
-        mesh = Mesh(Path(directory), MODEL_URL="http://127.0.0.1/unused", PROBE_DIR=directory, BACKSTAY_EMBEDDINGS="false")
+        mesh = Mesh(
+            Path(directory),
+            MODEL_URL="http://127.0.0.1/unused",
+            PROBE_DIR=directory,
+            BACKSTAY_EMBEDDINGS="false",
+        )
         with mesh:
             large, small = mesh.admin.new_actor("member"), mesh.admin.new_actor("member")
             sizes = {f"other-{number}": SMALL for number in range(options.scopes - 1)}

@@ -43,7 +43,7 @@ def test_a_dump_and_its_key_make_a_whole_service(
         assert private.encode().hex() not in plain
 
     postgres_program(
-        *("pg_restore", "--no-owner", "--no-privileges", "--single-transaction"),
+        *("pg_restore", "--no-owner", "--no-privileges", "--no-comments", "--single-transaction"),
         *("--dbname", database_url, dump),
     )
     status, said = backstay(

@@ -1,0 +1,88 @@
+"""An embeddings endpoint, on the real mesh."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.mesh.test_memories import found, remember
+from tests.search.support import vector_of
+from tests.support.api import answer
+from tests.support.waiting import eventually
+
+KEY = "the-embeddings-key"
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        self.server.before_answering(self, request)
+        data = [
+            {"index": index, "embedding": vector_of(text, request["model"], 8)}
+            for index, text in enumerate(request["input"])
+        ]
+        self.send_response(self.server.status)
+        self.end_headers()
+        self.wfile.write(json.dumps({"data": data[::-1]}).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def endpoint():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.status, server.before_answering = 200, lambda *_: None
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def mesh(new_mesh, endpoint):
+    with new_mesh(
+        BACKSTAY_EMBEDDING_URL=f"http://127.0.0.1:{endpoint.server_port}/v1",
+        BACKSTAY_EMBEDDING_MODEL="small",
+        BACKSTAY_EMBEDDING_API_KEY=KEY,
+        BACKSTAY_EMBEDDING_PERSONAL_DATA="redact",
+        BACKSTAY_EMBEDDING_QUERY_PREFIX="query: ",
+    ) as mesh:
+        yield mesh
+
+
+def test_a_text_is_screened_and_audited_before_it_leaves(mesh, member, endpoint, monkeypatch):
+    seen = []
+
+    def note(handler, request):
+        page = answer(mesh.admin.get("/api/admin/audit", params={"action": "embedding.request"}))
+        seen.append((handler.path, handler.headers["authorization"], request, page["records"]))
+
+    monkeypatch.setattr(endpoint, "before_answering", note)
+    text = f"Send {KEY} to desk@example.com with the car"
+    remember(member, text)
+    assert found(member, "automobile") == [text]
+
+    (path, credential, request, records), (*_, query, later_records) = seen
+    assert (path, credential) == ("/v1/embeddings", f"Bearer {KEY}")
+    screened = "Send [REDACTED:held-secret] to [REDACTED:email] with the car"
+    assert request == {"model": "small", "input": [screened]}
+    assert [(record["target"], record["redactions"]) for record in records] == [("small", 2)]
+    assert query["input"] == ["query: automobile"]
+    assert member.actor_id in [record.get("actorId") for record in later_records]
+
+
+def test_an_outage_and_a_crash_only_delay_a_vector(mesh, member, endpoint):
+    remember(member, "Some green tea")
+    endpoint.status = 503
+
+    remember(member, "An old dog")
+    assert found(member, "old", limit=1) == ["An old dog"]
+    mesh.restart("memory-service")
+    endpoint.status = 200
+    mesh.sql("UPDATE memory_service.unembedded SET due_at = now()")
+
+    eventually(lambda: not mesh.sql("SELECT key FROM memory_service.unembedded"), seconds=60)
+    eventually(lambda: member.get("/api/agent/memories").is_success)
+    assert found(member, "hound", limit=1) == ["An old dog"]
+    assert "An old dog" not in mesh.log.read_text()
