@@ -61,4 +61,5 @@ CREATE TABLE memory_service.unembedded (
     attempts integer NOT NULL DEFAULT 0,
     PRIMARY KEY (space, key)
 );
-CREATE INDEX unembedded_when_due ON memory_service.unembedded (space, due_at);
+-- Partial in name only, so that a statement that goes by the key cannot choose it.
+CREATE INDEX unembedded_when_due ON memory_service.unembedded (space, due_at) WHERE attempts >= 0;

@@ -45,7 +45,7 @@ class Effort:
     """Within these bounds a search is exact."""
 
     sample: int = 512  # The holders of a term that are counted. More are estimated.
-    postings: int = 20_000
+    postings: int = 12_000
     compared: int = 4000  # The largest scope whose vectors are all compared.
 
 
@@ -59,6 +59,7 @@ class Search:
         self._effort = effort
         self._sizes: dict[bytes, int] = {}
         self._vector: Vector | None = None
+        self._nearest: dict[int, float] = {}
 
     async def run(
         self, scopes: Sequence[str], query: Text, limit: int, *, sensitive: bool
@@ -69,14 +70,14 @@ class Search:
             return {}
         self._sizes = {scope: size for scope, size, _ in rows}
         count = max(_CANDIDATES, limit)
-        (wording, worded), nearest = await asyncio.gather(
+        (wording, worded), self._nearest = await asyncio.gather(
             self._by_wording(query.text, sum(row[2] for row in rows), count),
             self._by_meaning(query, count, sensitive),
         )
-        found = await self._examine({*worded, *nearest}, wording)
+        found = await self._examine({*worded, *self._nearest}, wording)
         if not found:
             return {}
-        scale = Scale(found.values(), wording.whole, nearest.values())
+        scale = Scale(found.values(), wording.whole, self._nearest.values())
         lenders = heapq.nlargest(_LENDERS, found, key=lambda key: (scale.score(found[key]), key))
         neighbours = [(*row,) for row in await self._database.fetch(_NEIGHBOURS, lenders)]
         found |= await self._examine({row[2] for row in neighbours} - found.keys(), wording)
@@ -114,6 +115,7 @@ class Search:
         }
 
     async def _compare(self, keys: Sequence[int]) -> dict[int, float]:
-        if self._vectors and self._vector:
-            return await self._vectors.space.similarities(self._vector, keys)
-        return {}
+        unknown = [key for key in keys if key not in self._nearest]
+        if self._vectors and self._vector and unknown:
+            return self._nearest | await self._vectors.space.similarities(self._vector, unknown)
+        return self._nearest

@@ -30,7 +30,7 @@ DO $$ BEGIN
         embedding halfvec({dimensions}) NOT NULL
     );
     ALTER TABLE {table} ALTER embedding SET STORAGE MAIN;
-    CREATE INDEX ON {table} (scope, linked);
+    CREATE INDEX ON {table} (scope, (linked::int));
     {graph}
 END $$
 """
@@ -50,26 +50,32 @@ _UNUSED = """
 SELECT id FROM memory_service.spaces WHERE id > '' AND used_at < now() - interval '7 days'
 """
 _DIMENSIONS = "SELECT dimensions FROM memory_service.spaces WHERE id = $1"
-# An entry that is being deleted is waited for, and then passed over.
+# An entry that is being deleted stays queued. To wait for it could deadlock with its deletion.
 _STORE = """
-WITH stored AS (
+WITH live AS (
+    SELECT key, scope, embedding
+    FROM unnest($1::bigint[], $2::text[]) AS given (key, embedding), LATERAL (
+        SELECT scope FROM memory_service.entries WHERE key = given.key FOR KEY SHARE SKIP LOCKED
+    ) AS entry
+), stored AS (
     INSERT INTO {table}
     SELECT key, scope,
-        (SELECT entry_count FROM memory_service.scopes WHERE scope = entry.scope) > $3,
+        (SELECT entry_count FROM memory_service.scopes WHERE scope = live.scope) > $3,
         embedding::halfvec
-    FROM unnest($1::bigint[], $2::text[]) AS given (key, embedding), LATERAL (
-        SELECT scope FROM memory_service.entries WHERE key = given.key FOR KEY SHARE
-    ) AS entry
+    FROM live ORDER BY key
     ON CONFLICT DO NOTHING
 )
-DELETE FROM memory_service.unembedded WHERE space = '{id}' AND key = ANY($1)
+DELETE FROM memory_service.unembedded
+WHERE space = '{id}' AND key = ANY(ARRAY(SELECT key FROM live))
 """
-# The settings last for this statement. `IS TRUE` keeps the planner off the scopes' index.
+# The settings last for this statement. `IS TRUE` and the cast of `linked` leave the planner no
+# other way to the linked entries than the graph, whatever it believes of the table's size.
 _NEAREST = """
 WITH query AS MATERIALIZED (SELECT $1::real[]::halfvec AS embedding), found AS (
     SELECT key, embedding <#> (TABLE query) AS distance FROM {table} WHERE scope = ANY($2)
     UNION ALL
-    SELECT key, embedding <#> (TABLE query) FROM {table} WHERE scope = ANY($3) AND NOT linked
+    SELECT key, embedding <#> (TABLE query) FROM {table}
+    WHERE scope = ANY($3) AND linked::int = 0
     UNION ALL (
         SELECT key, embedding <#> (TABLE query) FROM {table}
         WHERE cardinality($3) > 0 AND linked AND (scope = ANY($3)) IS TRUE AND (

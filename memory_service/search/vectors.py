@@ -40,7 +40,7 @@ _CLAIM = """
 UPDATE memory_service.unembedded
 SET attempts = attempts + 1, due_at = now() + interval '15 s' * 2 ^ least(attempts, 6)
 WHERE space = $1 AND key = ANY(ARRAY(
-    SELECT key FROM memory_service.unembedded WHERE space = $1 AND due_at <= now()
+    SELECT key FROM memory_service.unembedded WHERE space = $1 AND due_at <= now() AND attempts >= 0
     ORDER BY due_at LIMIT $2 FOR UPDATE SKIP LOCKED
 ))
 RETURNING key, attempts
@@ -109,7 +109,6 @@ class Vectors:
     async def _embed_claimed(self, keys: Sequence[int]) -> None:
         with suppress(NotEmbedded):
             await self._embed_entries(keys, _BACKGROUND_SECONDS)
-            await self._database.fetch(_UNQUEUE, self.space.id, keys)  # Deleted or sensitive.
 
     async def _embed_entries(self, keys: Sequence[int], seconds: float) -> None:
         rows = await self._database.fetch(_ENTRIES, keys, self._embedder.is_private)
@@ -117,6 +116,8 @@ class Vectors:
             key: Text(self._keyring.open(sealed, entry_id, SEALED_PLACE).decode(), tenant)
             for key, entry_id, tenant, sealed in rows
         }
+        if deleted_or_withheld := [key for key in keys if key not in texts]:
+            await self._database.fetch(_UNQUEUE, self.space.id, deleted_or_withheld)
         if texts:
             vectors = await self._embed(list(texts.values()), seconds)
             await self.space.store(dict(zip(texts, vectors, strict=True)))

@@ -13,6 +13,7 @@ _K1 = 1.2
 _B = 0.4  # Below the usual 0.75: of short texts, the longer tends to say more.
 _FUNCTION_WEIGHT = 0.1
 _MOST_WORDS = 128
+_NEGLIGIBLE = 0.05  # Of the weightiest term.
 
 # Keys are spread evenly, so the last key of a sample tells what share of the holders it is.
 _HOLDERS = """
@@ -97,9 +98,11 @@ async def best_worded(database: Database, wording: Wording, limit: int, postings
         left -= wording.holders[terms[whole]]
         whole += 1
     reach = [_LAST_KEY] * whole
-    if rest := terms[whole:]:
+    least = _NEGLIGIBLE * wording.weights[terms[0]]
+    if rest := [term for term in terms[whole:] if wording.weights[term] >= least]:
         share = left / sum(wording.holders[term] for term in rest)
         reach += [min(_LAST_KEY, int(share * _KEYS) - _KEYS // 2)] * len(rest)
+    terms = terms[:whole] + rest
     weights = [wording.weights[term] for term in terms]
     rows = await database.fetch(_BEST, terms, weights, reach, wording.length_cost, limit)
     return [row[0] for row in rows]

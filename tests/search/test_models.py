@@ -23,8 +23,20 @@ async def test_unrelated_short_memories_are_found_by_meaning_in_several_language
     assert sum(best[0] == text for text, best in ranked.items()) >= 0.7 * len(ranked)
 
 
-async def test_a_reranker_prefers_the_text_that_answers(storage):
-    directory = cached("test-reranker-1", "backstay.local.encoders.download", RERANKER)
+@pytest.fixture
+def directory():
+    return cached("test-reranker-1", "backstay.local.encoders.download", RERANKER)
+
+
+async def test_a_converted_model_gives_the_score_that_its_authors_publish(directory):
+    pair = "How many people live in Berlin?", "Berlin is well known for its museums."
+
+    scores = await Encoder(directory, "rerank").encode(pair, searching=True)
+
+    assert scores == [pytest.approx(-4.32, abs=0.25)]
+
+
+async def test_a_reranker_prefers_the_text_that_answers(storage, directory):
     plain, reranking = index_of(storage), index_of(storage, None, Encoder(directory, "rerank"))
     answer, echo = "Berlin has a population of 3.5 million people.", "People live it up in Berlin."
     await add(plain, answer, echo, "Many people do.", "Tea.")

@@ -90,7 +90,7 @@ class _Graph:
     def _dense(self, states: str, name: str) -> str:
         # Seven bits: with eight, the sums overflow on processors that lack VNNI.
         matrix, scales = _quantized(self._weight(f"{name}.weight"), 63)
-        constants = map(self._constant, (matrix.T, scales[:, 0]))
+        constants = self._constant(matrix.T), self._constant(scales[:, 0])
         bias = self._constant(self._weight(f"{name}.bias"))
         return self._node("DynamicQuantizeMatMul", states, *constants, "", bias, domain=_RUNTIME)
 
