@@ -8,6 +8,4 @@ def mesh(new_mesh):
     with new_mesh(PROJECT, BACKSTAY_SERVICE_TOKEN=SERVICE_TOKEN) as mesh:
         yield mesh
     errors = [record for record in mesh.log_records() if record["level"] == "error"]
-    # These tests stop the agent server, which may log the relay stream that it cuts off.
-    errors = [record for record in errors if record.get("exception") != "_ServerStoppedError"]
     assert [record for record in errors if "source" not in record] == []
