@@ -228,14 +228,14 @@ def test_the_commands(mesh, member, tenant, model):
 def test_every_administrative_write_is_recorded(mesh, tenant):
     written, admin = set(), mesh.admin
 
-    def write(verb, path, action, body=None, **ids):
+    def write(verb, path, action, body=None, by=admin, **ids):
         """Gives the answer."""
         written.add((verb, re.sub("{.*?}", "{}", f"/api/admin{path}")))
         before = records(admin, tenant=tenant, action=action)
-        response = admin.request(verb, "/api/admin" + path.format(tenant=tenant, **ids), json=body)
+        response = by.request(verb, "/api/admin" + path.format(tenant=tenant, **ids), json=body)
         assert response.is_success, response.text
         after = records(admin, tenant=tenant, action=action)
-        assert (after[:-1], after[-1]["actorId"]) == (before, "admin")
+        assert (after[:-1], after[-1]["actorId"]) == (before, by.actor_id)
         return response.json()
 
     actor = f"actor-of-{tenant}"
@@ -254,6 +254,12 @@ def test_every_administrative_write_is_recorded(mesh, tenant):
     terms = {"tenant": tenant, "measure": "runs", "period": "day", "amount": "1"}
     limit = write("POST", "/limits", "limit.set", terms)
     write("DELETE", "/limits/{id}", "limit.delete", id=limit["limitId"])
+    with admin.new_actor("admin", tenant=tenant) as own:
+        source = {"kind": "probe.note", "sourceId": "n-1"}
+        write("POST", "/sources/revoke", "source.revoke", source | {"actorId": actor}, own)
+        write("POST", "/sources/restore", "source.restore", source | {"actorId": actor}, own)
+        write("POST", "/sources/forget", "source.forget", source, own)
+    write("POST", "/actors/{id}/erase", "actor.erase", {}, id=actor)
     write("PATCH", "/tenants/{tenant}", "tenant.update", {"disabled": True})
 
     kept = json.dumps(records(admin, tenant=tenant))

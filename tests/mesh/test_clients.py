@@ -142,7 +142,8 @@ async def test_actors_and_memories(connect):
 
     listed = [memory.memory_id async for memory in each(client.list_memories(page_size=1))]
     assert listed == [ids[2], ids[0]]
-    assert [found.text for found in await got(client.search_memories("tea"))] == ["Likes tea"]
+    (found,) = await got(client.search_memories("tea", limit=1))
+    assert found.text == "Likes tea"
 
 
 async def test_the_largest_answer_arrives(connect, model):

@@ -122,14 +122,13 @@ class _Stream:
                         waiter.set_result(answer)
         except grpc.RpcError as failure:
             # Only a service's own errors have an id. gRPC has many words for a lost connection.
-            refusal = error if (error := from_rpc_error(failure)).request_id else None
+            if (error := from_rpc_error(failure)).request_id:
+                refusal = RelayedAnswer(error=to_message(error, error.request_id))
         finally:
             self.taking = False
             for waiter in self._waiting.values():
                 if not waiter.done():
-                    waiter.set_result(
-                        refusal and RelayedAnswer(error=to_message(refusal, refusal.request_id))
-                    )
+                    waiter.set_result(refusal)
             # Whatever stopped the sender has reached this reader too.
             sender.cancel()
             await asyncio.gather(sender, return_exceptions=True)
