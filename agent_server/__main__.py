@@ -7,6 +7,7 @@ from agent_server.api.administration import Administration
 from agent_server.api.artifacts import ArtifactServicer
 from agent_server.api.audit import AuditServicer
 from agent_server.api.contexts import ContextServicer
+from agent_server.api.delegation import DelegationServicer
 from agent_server.api.deployments import DeploymentServicer
 from agent_server.api.imported_sessions import ImportedSessionServicer
 from agent_server.api.releases import ReleaseServicer
@@ -22,6 +23,7 @@ from agent_server.context.conversations import Conversations
 from agent_server.context.gathering import Gatherer
 from agent_server.context.knowledge import KnowledgeGatherer
 from agent_server.context.memories import Memories
+from agent_server.delegation import Children
 from agent_server.direct.loop import DirectEngine
 from agent_server.direct.tool_calls import ToolCaller
 from agent_server.readiness import Readiness
@@ -31,6 +33,7 @@ from backstay.admin.v1 import actors_pb2, audit_pb2, deployments_pb2, releases_p
 from backstay.agent.v1 import (
     artifacts_pb2,
     contexts_pb2,
+    delegation_pb2,
     imported_sessions_pb2,
     runs_pb2,
     sessions_pb2,
@@ -67,7 +70,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
         models = await enter(ModelClient())
         images = Images(store)
         capacity = Capacity(lambda: runner.peers + 1)
-        tools = ToolCaller(tool_host)
+        tools = ToolCaller(tool_host, Children(store))
         memories = Memories(memory)
         gatherers: list[Gatherer] = [tools, memories, KnowledgeGatherer(memory)]
         direct = DirectEngine(
@@ -99,6 +102,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
             ),
             work_items_pb2.DESCRIPTOR: WorkItemServicer(store, commits, directory),
             workflows_pb2.DESCRIPTOR: WorkflowServicer(store, commits, directory, runs),
+            delegation_pb2.DESCRIPTOR: DelegationServicer(store, runs),
             actors_pb2.DESCRIPTOR: ActorServicer(administration),
             sources_pb2.DESCRIPTOR: SourceServicer(store, directory, administration),
             tenants_pb2.DESCRIPTOR: TenantServicer(administration),

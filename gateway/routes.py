@@ -10,6 +10,7 @@ from backstay.admin.v1 import actors_pb2, audit_pb2, deployments_pb2, releases_p
 from backstay.agent.v1 import (
     artifacts_pb2,
     contexts_pb2,
+    delegation_pb2,
     imported_sessions_pb2,
     runs_pb2,
     sessions_pb2,
@@ -80,6 +81,7 @@ _RELEASES = releases_pb2.DESCRIPTOR.services_by_name["ReleaseService"].methods_b
 _ARTIFACTS = artifacts_pb2.DESCRIPTOR.services_by_name["ArtifactService"].methods_by_name
 _WORK_ITEMS = work_items_pb2.DESCRIPTOR.services_by_name["WorkItemService"].methods_by_name
 _WORKFLOWS = workflows_pb2.DESCRIPTOR.services_by_name["WorkflowService"].methods_by_name
+_DELEGATION = delegation_pb2.DESCRIPTOR.services_by_name["DelegationService"].methods_by_name
 _ACTORS = actors_pb2.DESCRIPTOR.services_by_name["ActorService"].methods_by_name
 _SOURCES = sources_pb2.DESCRIPTOR.services_by_name["SourceService"].methods_by_name
 _TENANTS = tenants_pb2.DESCRIPTOR.services_by_name["TenantService"].methods_by_name
@@ -147,6 +149,18 @@ ROUTES = [
         "/api/agent/runs/{run_id}/graph",
         _WORKFLOWS["GetRunGraph"],
         "Read the graph of a workflow's run, with the state of each node.",
+    ),
+    Route(
+        "GET",
+        "/api/agent/runs/{run_id}/children",
+        _DELEGATION["ListRunChildren"],
+        "List the runs that a run has delegated to.",
+    ),
+    Route(
+        "GET",
+        "/api/agent/runs/{run_id}/usage",
+        _DELEGATION["GetRunUsage"],
+        "Total what a run and its descendants have used.",
     ),
     Route(
         "POST",

@@ -6,6 +6,7 @@ from backstay.internal.store.v1 import (
     artifacts_pb2,
     audit_pb2,
     context_pb2,
+    delegation_pb2,
     directory_pb2,
     forgetting_pb2,
     metering_pb2,
@@ -25,6 +26,7 @@ from session_store.artifacts.servicer import ArtifactStoreServicer
 from session_store.audit.log import AuditLog
 from session_store.audit.servicer import AuditServicer
 from session_store.context import ContextStoreServicer
+from session_store.delegation import DelegationStoreServicer
 from session_store.directory import DirectoryServicer
 from session_store.forgetting.deliveries import delivering
 from session_store.forgetting.servicer import ForgettingServicer
@@ -65,6 +67,7 @@ async def serving(settings: SessionStoreSettings) -> AsyncIterator[None]:
                     context_pb2.DESCRIPTOR: ContextStoreServicer(database, keyring),
                     forgetting_pb2.DESCRIPTOR: ForgettingServicer(database, audit_log),
                     workflows_pb2.DESCRIPTOR: RunLogServicer(database, keyring),
+                    delegation_pb2.DESCRIPTOR: DelegationStoreServicer(database, keyring),
                     sessions_pb2.DESCRIPTOR: store.sessions,
                     releases_pb2.DESCRIPTOR: ReleaseStoreServicer(database, keyring, audit_log),
                     directory_pb2.DESCRIPTOR: actors_and_releases,

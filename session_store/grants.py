@@ -35,6 +35,7 @@ class Grants:
                         lease_epoch=change.append.lease_epoch,
                         directory_revision=change.directory_revision,
                         calls=calls,
+                        delegation=run.delegation,
                         expires_at=ledger.now.timestamp() + self._lifetime_seconds,
                     )
                     granted.append(outcome)

@@ -4,7 +4,7 @@ No transaction stays open between the two, so a store that freezes holds no lock
 compares each session's version, and fails whole if another replica got there first.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from typing import Any
 
@@ -18,9 +18,11 @@ from backstay.shared.storage.keyring import Keyring
 from session_store.audit.chain import ChainWriter
 from session_store.forgetting import uses
 from session_store.forgetting.tombstones import tombstone_steps
+from session_store.ledger import budgets
 from session_store.ledger.state import TENANT_PREFIX, Ledger, Session, idempotency_digest
 from session_store.log import event_row
 from session_store.tables import (
+    CHILDREN,
     COMMANDS,
     EVENTS,
     RUN_COLUMNS,
@@ -106,6 +108,7 @@ _ON_CONFLICT = {
         sealed_start = CASE WHEN excluded.status = 'accepted' THEN stored.sealed_start END
     """,
     EVENTS: "",
+    CHILDREN: "",
     **usage.ON_CONFLICT,
     **uses.ON_CONFLICT,
     COMMANDS: f"""
@@ -157,8 +160,10 @@ class Rows:
         self._codec = Codec(keyring)
         self._max_queued_runs = max_queued_runs
 
-    async def read(self, changes: Sequence[Change], *, trust_lapses: bool) -> Ledger:
-        row = await self._database.fetch_row(_READ, *self._what_is_concerned(changes))
+    async def read(self, changes: Sequence[Change], *, trust_lapses: bool, also: Collection[str] = ()) -> Ledger:
+        """`also` names sessions that the changes do not."""
+        session_ids, *others = self._what_is_concerned(changes)
+        row = await self._database.fetch_row(_READ, [*session_ids, *also], *others)
         assert row is not None
         *core, limits = row
         now, release_revision, actors, workers, queue_room, sessions, runs, commands, items = core
@@ -223,6 +228,13 @@ class Rows:
             ],
             WORK_ITEMS: [
                 codec.work_item_row(ledger.work_items[i]) for i in ledger.changed_work_items
+            ],
+            CHILDREN: [
+                (parent.session_id, event.sequence, parent.id, event.child_started.child_run_id)
+                for a in additions
+                if budgets.applies(parent := a.run)
+                for event in a.events
+                if event.HasField("child_started")
             ],
             **usage.usage_rows(ledger),
             **uses.use_rows(ledger),

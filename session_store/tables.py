@@ -60,6 +60,7 @@ RUNS = Table(
     """,
 )
 EVENTS = Table("events", "session_id uuid, sequence int8, run_id uuid, kind text, sealed bytea")
+CHILDREN = Table("children", "session_id uuid, sequence int8, run_id uuid, child_id uuid")
 COMMANDS = Table(
     "commands",
     """

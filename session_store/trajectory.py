@@ -20,6 +20,7 @@ _KINDS = {
     "node_started": messages.TRAJECTORY_STEP_KIND_NODE,
     "question_asked": messages.TRAJECTORY_STEP_KIND_QUESTION,
     "signal_received": messages.TRAJECTORY_STEP_KIND_SIGNAL,
+    "child_started": messages.TRAJECTORY_STEP_KIND_CHILD,
     "run_completed": messages.TRAJECTORY_STEP_KIND_RUN_COMPLETED,
     "run_failed": messages.TRAJECTORY_STEP_KIND_RUN_FAILED,
     "run_cancelled": messages.TRAJECTORY_STEP_KIND_RUN_CANCELLED,
@@ -31,6 +32,7 @@ _UNUSED = ALL_KINDS - {
     "tool_completed",
     "approval_resolved",
     "node_ended",
+    "child_ended",
 }
 
 _TIMES = """
@@ -91,6 +93,11 @@ class _Page:
             case "question_asked":
                 step.work_item_id = event.question_asked.work_item_id
                 step.step_id = event.question_asked.step_id
+            case "child_started":
+                child = event.child_started
+                step.child_run_id, step.operation_key = child.child_run_id, child.operation_key
+                step.step_id = child.step_id
+                return step.child_run_id
             case "run_failed":
                 step.error_code = event.run_failed.error.code
         return None
@@ -110,6 +117,9 @@ class _Page:
                     step.state = ending.state
                     if ending.error_code:
                         step.error_code = ending.error_code
+            case "child_ended" if step := self._end(event.child_ended.child_run_id, event):
+                if code := event.child_ended.error_code:
+                    step.error_code = code
             case "approval_resolved":
                 if step := self._end(event.approval_resolved.work_item_id, event):
                     step.outcome = event.approval_resolved.outcome

@@ -64,11 +64,11 @@ class Writer:
             return [Outcome(error=to_message(failure))]
 
     async def _try_until_first(self, changes: list[Change]) -> list[Outcome]:
+        relatives: set[str] = set()
         for tried in range(_TRIES):
             if tried > 1:
                 await asyncio.sleep(random.uniform(0, 0.005))
-            ledger = await self._rows.read(changes, trust_lapses=self._trust_lapses())
-            outcomes = [apply(ledger, change) for change in changes]
+            ledger, outcomes = await self._decide(changes, relatives)
             if ledger.changed_sessions:
                 keep_nothing_of_the_deleted(ledger)
                 try:
@@ -80,3 +80,15 @@ class Writer:
             self._grants.issue(ledger, changes, outcomes)
             return outcomes
         raise Overtaken
+
+    async def _decide(
+        self, changes: list[Change], relatives: set[str]
+    ) -> tuple[Ledger, list[Outcome]]:
+        """Only deciding shows which parents and children it takes, which are added to the read."""
+        while True:
+            trust_lapses = self._trust_lapses()
+            ledger = await self._rows.read(changes, trust_lapses=trust_lapses, also=relatives)
+            outcomes = [apply(ledger, change) for change in changes]
+            if ledger.unread <= relatives:
+                return ledger, outcomes
+            relatives |= ledger.unread

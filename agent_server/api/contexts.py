@@ -98,6 +98,7 @@ class ContextServicer:
                 earlier += await self._read(span)
 
         screen = Screen.of(release, pinned).stricter(Screen.of(guard.release, current))
+        screen = screen.stricter(Screen(sensitive=attempt.record.egress.sensitive))
         # Last, so that whatever was forgotten during the reading counts.
         rebuilt = rebuild(attempt, earlier, own, await self._holdings(owned, guard), screen)
         facts = {"contextId": request.context_id}

@@ -8,11 +8,12 @@ from agent_server.schemas import compiled
 from agent_server.vision.references import split_images
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import RunStarted
+from backstay.shared.budgets import narrow
 from backstay.shared.json_input import parse_json
 from backstay.shared.limits import MAX_REQUEST_BYTES
 from backstay.shared.release import Operation
 
-_DEFAULT_INPUT = {
+DEFAULT_INPUT = {
     "type": "object",
     "properties": {"message": {"type": "string", "minLength": 1}},
     "required": ["message"],
@@ -35,16 +36,19 @@ def first_event(operation: Operation, value: Any, input_json: bytes) -> RunStart
         message = f"The input is over the {most:,} bytes that {operation.key} allows."
         raise BackstayError(Code.PAYLOAD_TOO_LARGE, message)
     value, image_ids = split_images(operation, value)
-    schema = _DEFAULT_INPUT if operation.input is None else operation.input
+    schema = DEFAULT_INPUT if operation.input is None else operation.input
     if mismatch := compiled(schema).mismatch(value):
         message = f"The input does not fit {operation.key}: {mismatch}."
         raise BackstayError(Code.INVALID_INPUT, message)
     if operation.input is None:
-        return RunStarted(image_ids=image_ids, message=value["message"])
-    sendable = _only(value, [_pointer_parts(pointer) for pointer in operation.send])
-    return RunStarted(
-        message=msgspec.json.encode(sendable).decode(), input_json=input_json, image_ids=image_ids
-    )
+        started = RunStarted(image_ids=image_ids, message=value["message"])
+    else:
+        sendable = _only(value, [_pointer_parts(pointer) for pointer in operation.send])
+        message = msgspec.json.encode(sendable).decode()
+        started = RunStarted(message=message, input_json=input_json, image_ids=image_ids)
+    if operation.budget:
+        narrow(started.budget, operation.budget)
+    return started
 
 
 def _pointer_parts(pointer: str) -> list[str]:

@@ -11,8 +11,10 @@ from backstay.shared.runner.engine import ActiveRun
 
 async def withhold_other_cases(run: ActiveRun, conversation: Conversation) -> None:
     """Call it once the run has been prepared."""
-    holdings = conversation.history.holdings
-    others = [held for held in holdings.cases if held.id != conversation.turn.case]
+    holdings, turn = conversation.history.holdings, conversation.turn
+    # Within a turn, another case can only have come from a parent or a child, as its task.
+    earlier = (held for held in holdings.cases if holdings.live[held] < turn.first_sequence)
+    others = [held for held in earlier if held.id != turn.case]
     if others:
         withheld = SourcesWithheld(
             from_sequence=min(holdings.live[held] for held in others),

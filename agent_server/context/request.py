@@ -19,9 +19,11 @@ from agent_server.context.room import (
 )
 from agent_server.context.turn import Turn
 from agent_server.context.versions import SHED, Named, list_changes, named
+from agent_server.delegation import offered as subagents
 from agent_server.vision.images import ShownImage, require_showable
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import ContextVersion, Egress, ModelRequested
+from backstay.shared.delegation import leaves_tool
 from backstay.shared.guard import Guard
 from backstay.shared.models import REQUEST_TAIL, request_head
 from backstay.shared.release import Deployment
@@ -154,16 +156,20 @@ def _head(
 ) -> bytes:
     """Adds what it is made of to the last three."""
     operation, screen = run.operation, conversation.screen
-    current = guard.release.operations[operation.key]
+    current, delegation = guard.release.operations[operation.key], run.lease.delegation
     if guard.release_digest != run.lease.release_digest:
-        stricter = screen.stricter(Screen.of(guard.release, current))
+        stricter = screen
+        for key in (operation.key, *delegation.ancestors):
+            stricter = stricter.stricter(Screen.of(guard.release, guard.release.operations[key]))
         if stricter != screen:
             raise Tightened(stricter)
     tools = [
         screen.tool(run.release.tools[key], findings)
         for key in operation.tools
-        if guard.allows_tool(run.lease.actor_id, current, key, run.release)
+        if guard.allows_tool(run.lease.actor_id, current, key, run.release) and leaves_tool(delegation, key)
     ]
+    if operation.subagents:
+        tools += (screen.tool(each, findings) for each in subagents(run, guard))
     instructions = conversation.turn.instructions(operation.instructions)
     instructions = screen.repeated("instructions", instructions, findings)
     output = operation.output and screen.schema("instructions", operation.output, findings)

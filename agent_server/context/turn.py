@@ -92,9 +92,13 @@ class Turn:
         return [call for call in self._calls if call.tool_call_id not in self._results]
 
     @property
+    def started(self) -> RunStarted:
+        return self._events[0].run_started
+
+    @property
     def message(self) -> str:
         """The input that may leave, as the run was started with it."""
-        return self._events[0].run_started.message
+        return self.started.message
 
     @property
     def prompt(self) -> str:

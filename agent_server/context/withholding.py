@@ -15,7 +15,7 @@ from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event, Passage, SourcesWithheld
 from backstay.shared.guard import Guard
 from backstay.shared.runner.engine import ActiveRun
-from backstay.shared.sources import image_uses
+from backstay.shared.sources import image_uses, input_withdrawn
 from backstay.shared.tasks import patiently
 
 T = TypeVar("T")
@@ -72,6 +72,8 @@ async def withhold_the_forgotten(run: ActiveRun, conversation: Conversation) -> 
     if not gone:
         holdings.checked_at, holdings.unchecked = invalidated_at, []
         return
+    if any(held in gone for use in turn.started.uses for held in held_in(use)):
+        raise input_withdrawn()
     withheld = SourcesWithheld(
         from_sequence=min(holdings.live[held] for held in gone),
         sources=[held.ref for held in list(dict.fromkeys(gone))[:_MOST_NAMED]],

@@ -23,6 +23,7 @@ from backstay.shared.limits import MAX_TOOL_CALLS_PER_STEP
 from backstay.shared.models import ModelClient
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.screening import Screen
+from backstay.shared.sources import require_input
 
 # How often the model is told of one kind of mistake before the run fails.
 _MOST_CORRECTIONS = 2
@@ -63,6 +64,7 @@ class DirectEngine:
 
     async def _carry_on(self, run: ActiveRun, conversation: Conversation) -> None:
         turn = conversation.turn
+        require_input(turn.started)
         if turn.open_calls:  # A resumed run, whose authority was last confirmed some time ago.
             await run.confirm_authority()
         else:  # Now, so that what is about to be prepared and gathered is not withheld with it.

@@ -12,6 +12,7 @@ from google.protobuf.message_factory import GetMessageClass
 from agent_server.context.conversations import Conversation
 from agent_server.context.history import own_call_id
 from agent_server.context.turn import Turn
+from agent_server.delegation import Children
 from agent_server.direct.attempts import Answer
 from backstay.agent.v1.events_pb2 import ToolRequested
 from backstay.errors import BackstayError, Code
@@ -49,7 +50,7 @@ _NOT_AN_OBJECT = ToolResult(
 
 
 def request_events(run: ActiveRun, conversation: Conversation, answer: Answer) -> list[Event]:
-    keys_by_alias = {tool_alias(key): key for key in run.operation.tools}
+    keys_by_alias = {tool_alias(key): key for key in (*run.operation.tools, *run.operation.subagents)}
     earlier = (conversation.history.provider_ids, conversation.turn.provider_ids, ids := set[str]())
     calls = []
     for number, asked in enumerate(answer.reply.calls, 1):
@@ -83,7 +84,8 @@ def request_events(run: ActiveRun, conversation: Conversation, answer: Answer) -
 
 
 class ToolCaller:
-    def __init__(self, tool_host: Peer) -> None:
+    def __init__(self, tool_host: Peer, children: Children) -> None:
+        self.children = children
         self._relay = Relay(tool_host)
 
     async def prepare(self, run: ActiveRun, turn: Turn) -> None:
@@ -123,6 +125,8 @@ class ToolCaller:
 
     async def finish_open_calls(self, run: ActiveRun, turn: Turn) -> None:
         calls, renewing = turn.open_calls, asyncio.Lock()
+        if run.operation.subagents:  # Each child is about to be looked at.
+            run.log.heard_through = run.log.news
         if len(calls) == 1:  # Without a task, its result shares a commit with the next request.
             await self._finish(run, turn, calls[0], renewing)
             return
@@ -142,9 +146,11 @@ class ToolCaller:
     ) -> None:
         whole = call.HasField("arguments_json")
         result: ToolResult | None = _NOT_AN_OBJECT
-        if whole:
+        if whole and call.tool_key in run.operation.subagents:
+            result = await self.children.call(run, call, run.step_id(turn.steps))
+        elif whole:
             result = await self.call(run, call, renewing, turn.case_id)
-        if result is None:  # It waits for a person, and stays open.
+        if result is None:  # It waits for a person or a child, and stays open.
             return
         completed = log_pb2.ToolCompleted(
             tool_call_id=call.tool_call_id, tool_key=call.tool_key, result=result

@@ -15,6 +15,7 @@ from agent_server.workflows.execution import Executor
 from agent_server.workflows.nodes import pauses
 from agent_server.workflows.nodes.artifact import ArtifactWriter
 from agent_server.workflows.nodes.model import ask_model
+from agent_server.workflows.nodes.subagent import delegate
 from agent_server.workflows.nodes.tool import call_tool
 from agent_server.workflows.progress import REPLAYED, Progress
 from agent_server.workflows.run_events import RunEvents
@@ -35,6 +36,7 @@ class WorkflowEngine:
         self._executors: dict[type, Executor] = {
             graph.Model: partial(ask_model, direct),
             graph.ToolCall: partial(call_tool, tools),
+            graph.Subagent: partial(delegate, tools.children),
             graph.Approval: pauses.ask_approval,
             graph.Input: pauses.ask_question,
             graph.Wait: pauses.wait,

@@ -1,7 +1,7 @@
 """Where a workflow stands, as a fold of its events. A live run and a replay build the same one."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -9,10 +9,11 @@ import msgspec
 from agent_server.workflows.execution import Execution, execution_of, value_of
 from backstay.agent.v1.events_pb2 import Error
 from backstay.agent.v1.runs_pb2 import Citation
-from backstay.internal.store.v1.log_pb2 import Event, NodeEnded, RunStarted, SourceUse
+from backstay.internal.store.v1.log_pb2 import Event, NodeEnded, RunStarted, SourceUse, WaitEnded
 from backstay.shared.release import Release
+from backstay.shared.sources import require_input
 from backstay.shared.workflows.addresses import Address, node_at
-from backstay.shared.workflows.graph import Graph, Model, Retry
+from backstay.shared.workflows.graph import Graph, Model, Retry, Subagent
 from backstay.shared.workflows.interpreter import Interpreter
 from backstay.shared.workflows.messages import Command, Complete, Done, Fail, Failed
 from backstay.shared.workflows.values import Values
@@ -43,6 +44,8 @@ class Progress:
         # By the slot of each node that may be retried: the tools called within it, and whether
         # a model chose the call.
         self._calls: defaultdict[str, set[tuple[str, bool]]] = defaultdict(set)
+        # Likewise, by their executions: its children, but for those that ended without a command.
+        self._children: defaultdict[str, dict[str, Subagent]] = defaultdict(dict)
 
     def take(self, event: Event) -> list[Command]:
         """Gives what the interpreter asks for because of it."""
@@ -61,6 +64,7 @@ class Progress:
                 self._signals[event.sequence] = event.signal_received.value_json
             case "wait_ended":
                 ended = event.wait_ended
+                self._child_ended(ended)
                 signal_json = self._signals.pop(ended.signal_sequence, b"")
                 if execution := self.executions.get(execution_of(ended.wait_id)):
                     execution.wait_ended, execution.signal_json = ended, signal_json
@@ -68,7 +72,8 @@ class Progress:
                 self.execution(execution_of(event.wait_started.wait_id)).events.append(event)
             case "tool_requested" | "tool_completed":
                 owner = execution_of(getattr(event, kind).tool_call_id)
-                self.note_call(owner, getattr(event, kind).tool_key)
+                if kind == "tool_requested":
+                    self.note_call(owner, event.tool_requested.tool_key)
                 self.execution(owner).events.append(event)
             case "reasoning_kept":
                 self.execution(event.reasoning_kept.step_id).events.append(event)
@@ -94,21 +99,34 @@ class Progress:
         return [step for step in reversed(self.open_steps) if step not in alive]
 
     def note_call(self, execution_id: str, tool_key: str) -> None:
-        by_model = isinstance(node_at(self.graph, execution_id), Model)
+        node = node_at(self.graph, execution_id)
+        by_model = isinstance(node, Model)
         for address in lineage(execution_id):
             if isinstance(node_at(self.graph, address.slot).on_failure, Retry):
-                self._calls[address.slot].add((tool_key, by_model))
+                if isinstance(node, Subagent):
+                    self._children[address.slot][execution_id] = node
+                else:
+                    self._calls[address.slot].add((tool_key, by_model))
 
-    def may_repeat(self, address: Address, releases: Iterable[Release]) -> bool:
+    def may_repeat(self, address: Address, releases: Sequence[Release]) -> bool:
         """A tool node gives an idempotent command the same key again. A model would not."""
-        return all(
+        children = self._children.get(address.slot, {}).values()
+        return not any(_may_act(each, releases) for each in children) and all(
             tool.kind == "query" or (tool.idempotent and not by_model)
             for release in releases
             for key, by_model in self._calls.get(address.slot, ())
             if (tool := release.tools.get(key))
         )
 
+    def _child_ended(self, ended: WaitEnded) -> None:
+        if self._children and not ended.child_ran_commands:
+            owner = execution_of(ended.wait_id)
+            for address in lineage(owner):
+                self._children.get(address.slot, {}).pop(owner, None)
+
     def _start(self, started: RunStarted) -> None:
+        require_input(started)
+        self.uses.update((each.SerializeToString(), each) for each in started.uses)
         given: Any = {"message": started.message}
         sendable = given
         if started.input_json:
@@ -139,6 +157,18 @@ class Progress:
         if commands and isinstance(last := commands[-1], Complete | Fail):
             self.ending = last
         return commands
+
+
+def _may_act(node: Subagent, releases: Sequence[Release]) -> bool:
+    """Another child would give any command a new key, so none of its commands is idempotent."""
+    for release in releases:
+        if (operation := release.operations.get(node.operation)) is None:
+            continue
+        keys = release.tools if operation.delegates else operation.tools
+        allowed = (key for key in keys if node.tools is None or key in node.tools)
+        if any(release.tools[key].kind != "query" for key in allowed):
+            return True
+    return False
 
 
 def lineage(execution_id: str) -> Iterator[Address]:

@@ -14,6 +14,7 @@ from backstay.client import (
     audit,
     calls,
     contexts,
+    delegation,
     identities,
     imported_sessions,
     knowledge,
@@ -180,6 +181,8 @@ class AsyncClient(BaseClient[grpc.aio.Channel]):
     delete_artifact = _unary(artifacts.delete_artifact)
     get_run_graph = _paged(workflows.get_run_graph)
     signal_run = _unary(workflows.signal_run)
+    list_run_children = _paged(delegation.list_run_children)
+    get_run_usage = _unary(delegation.get_run_usage)
     list_work_items = _paged(calls.list_work_items)
     get_work_item = _unary(calls.get_work_item)
     decide_work_item = _unary(calls.decide_work_item)

@@ -159,6 +159,25 @@ class SignalReceived(Event):
     name: str
 
 
+@mirrors(events_pb2.ChildStarted)
+class ChildStarted(Event):
+    """The run has delegated to another."""
+
+    type = "child.started"
+    child_run_id: str
+    operation_key: str
+    step_id: str
+
+
+@mirrors(events_pb2.ChildEnded)
+class ChildEnded(Event):
+    """`error_code` is None if the child completed."""
+
+    type = "child.ended"
+    child_run_id: str
+    error_code: str | None
+
+
 @mirrors(events_pb2.UsageReported)
 class UsageReported(Event):
     """What one model attempt used."""

@@ -17,6 +17,12 @@ def new_id() -> str:
     return f"{clock[:8]}-{clock[8:]}-7{noise[:3]}-8{noise[3:6]}-{noise[6:]}"
 
 
+def id_within(run_id: str, place: str) -> str:
+    """For what a run makes at a place in its log. It is the same however often that is tried."""
+    noise = hashlib.sha256(place.encode()).hexdigest()
+    return f"{run_id[:15]}{noise[:3]}-8{noise[3:6]}-{noise[6:18]}"
+
+
 def not_found(noun: str) -> BackstayError:
     """The same answer for what does not exist and what is someone else's."""
     return BackstayError(Code.NOT_FOUND, f"There is no such {noun}.")

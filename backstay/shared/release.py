@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from backstay.shared.budgets import Budget
 from backstay.shared.limits import MAX_REQUEST_BYTES
-from backstay.shared.workflows.graph import Graph
+from backstay.shared.workflows.graph import Graph, Subagent
 
 JsonSchema = dict[str, Any]
 
@@ -103,6 +104,10 @@ class Operation(Struct, frozen=True, kw_only=True):
     engine: str = "direct"
     workflow: Graph | None = None  # With it, `tools` has those of all nodes, and `route` may be "".
     tools: tuple[str, ...] = ()
+    description: str = ""  # For the models of the operations that list it as a subagent.
+    subagents: tuple[str, ...] = ()  # The operations that its model may call like tools.
+    delegated_tools: tuple[str, ...] | None = None  # All that its descendants may call.
+    budget: Budget | None = None
     input: JsonSchema | None = None  # None is `{"message": string}`.
     send: tuple[str, ...] = ()  # JSON pointers: the parts of a custom input that may leave.
     output: JsonSchema | None = None  # None is `{"text": string}`.
@@ -124,6 +129,12 @@ class Operation(Struct, frozen=True, kw_only=True):
     on_rejection: Literal["fail", "continue"] = "fail"
     classification: Literal["public", "internal", "sensitive"] = "internal"
     data_policy: DataPolicy = DataPolicy()
+
+    @property
+    def delegates(self) -> tuple[str, ...]:
+        """The operations that it may start."""
+        nodes = self.workflow.all_nodes() if self.workflow else ()
+        return (*self.subagents, *(node.operation for node in nodes if isinstance(node, Subagent)))
 
     @property
     def sent(self) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from backstay.shared.release import Deployment, Operation
 
 def needs_of(operation: Operation) -> set[str]:
     """The capabilities that it cannot do without."""
-    needs = {"tools"} if operation.tools else set()
+    needs = {"tools"} if operation.tools or operation.subagents else set()
     return needs | {"vision"} if operation.max_images else needs
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from backstay.errors import BackstayError, Code
-from backstay.internal.store.v1.log_pb2 import Event, SourceRef, SourceUse
+from backstay.internal.store.v1.log_pb2 import Event, RunStarted, SourceRef, SourceUse
 
 SESSION = "session"
 MEMORY = "memory"
@@ -18,12 +18,15 @@ ACTOR = "actor"
 _LONGEST_NAME = 200
 
 ERASED_RESULT = "(The call was made. Its result is left out, since a source has been withdrawn.)"
+ERASED_INPUT = "(The input is left out, since a source has been withdrawn.)"
 
 
 def uses_in(event: Event) -> Sequence[SourceUse]:
     match event.WhichOneof("kind"):
         case "tool_completed":
             return event.tool_completed.result.uses
+        case "run_started":
+            return event.run_started.uses
         case "run_prepared":
             return event.run_prepared.uses
         case "history_summarized":
@@ -33,6 +36,17 @@ def uses_in(event: Event) -> Sequence[SourceUse]:
         case "model_requested":
             return image_uses(event.model_requested.context.image_ids)
     return ()
+
+
+def input_withdrawn() -> BackstayError:
+    """A child's input may repeat anything that its parent held, and nobody can give it again."""
+    message = "A source that the run's parent held has been withdrawn."
+    return BackstayError(Code.SOURCE_WITHDRAWN, message)
+
+
+def require_input(started: RunStarted) -> None:
+    if started.uses and started.message == ERASED_INPUT:
+        raise input_withdrawn()
 
 
 def image_uses(artifact_ids: Sequence[str]) -> list[SourceUse]:

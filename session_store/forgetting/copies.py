@@ -6,7 +6,7 @@ from typing import Any
 from backstay.agent.v1.runs_pb2 import Citation
 from backstay.agent.v1.sources_pb2 import Invalidation
 from backstay.internal.store.v1.log_pb2 import Event
-from backstay.shared.sources import ERASED_RESULT, refs_of, uses_in
+from backstay.shared.sources import ERASED_INPUT, ERASED_RESULT, refs_of, uses_in
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from session_store.forgetting.tombstones import is_invalid
@@ -105,7 +105,7 @@ class Copies:
                 ending = self._opened(session_id, ended_at, ending_kind, sealed_ending)
                 _blank(each for each in ending.run_completed.citations if each.id in cited)
                 changes.append(self._change(session_id, ending, sealed_ending))
-            if kind == "tool_completed" and not is_open:
+            if kind in ("tool_completed", "run_started") and not is_open:
                 nodes = self._later_nodes(session_id, run_id, sequence, ended_at or END)
                 changes += [self._change(session_id, node, None) async for node in nodes]
         call = event.tool_completed
@@ -172,6 +172,9 @@ def erase_uses(event: Event, places: Collection[int]) -> set[str]:
             citations += result.sources
         case "history_summarized":
             event.history_summarized.ClearField("text")
+        case "run_started":
+            event.run_started.message = ERASED_INPUT
+            event.run_started.ClearField("input_json")
         case "run_prepared":
             event.run_prepared.ClearField("instructions")
             event.run_prepared.ClearField("prompt")

@@ -8,7 +8,7 @@ from backstay.internal.store.v1.log_pb2 import Event
 from backstay.shared.ids import not_found
 from backstay.shared.limits import MAX_QUEUED_RUNS_PER_SESSION
 from backstay.statuses import from_message
-from session_store.ledger import metering, steering
+from session_store.ledger import budgets, children, metering, steering
 from session_store.ledger.audit import run_action
 from session_store.ledger.events import end_over_its_holder
 from session_store.ledger.leases import lease_of, start
@@ -80,6 +80,9 @@ def admit(ledger: Ledger, change: Change) -> Outcome:
         blocked_by=_make_way(ledger, session, request.if_busy),
         start=request.started,
     )
+    if request.started.HasField("budget"):
+        budgets.open_purses(run, budgets.amounts_of(request.started.budget))
+        children.set_terms(run, request.started.budget)
     ledger.put_run(run)
     metering.count_run(ledger, run)
     ledger.mark_changed(run)

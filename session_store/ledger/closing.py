@@ -1,5 +1,7 @@
 """Archiving and deleting a session."""
 
+from msgspec.structs import replace
+
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.audit_pb2 import Action
 from backstay.internal.store.v1.changes_pb2 import Change, Outcome
@@ -23,8 +25,10 @@ def close_session(ledger: Ledger, change: Change) -> Outcome:
 
     for run in open_runs:
         cancel_run(ledger, run, DELETION, request.actor_id)
-    session.state = State.DELETED if request.delete else State.ARCHIVED
     ledger.changed_sessions.add(session.id)
+    if session.state == State.DELEGATED and not request.delete:  # It stays out of every list.
+        session = replace(session, state=State.ARCHIVED)
+    session.state = State.DELETED if request.delete else State.ARCHIVED
     ledger.closed_sessions.append(session)
     name = "session.delete" if request.delete else "session.archive"
     ledger.audit.append(

@@ -12,8 +12,8 @@ from backstay.internal.store.v1.log_pb2 import (
     WaitEnded,
 )
 from backstay.statuses import to_message
-from session_store.ledger import metering
-from session_store.ledger.audit import audit_decision, audit_event
+from session_store.ledger import budgets, children, metering
+from session_store.ledger.audit import audit_decision, audit_event, run_action
 from session_store.ledger.state import Addition, Kind, Ledger, Run, Status, WorkItem, outcome_name
 
 ENDINGS = {
@@ -66,8 +66,11 @@ def record(ledger: Ledger, run: Run, event: Event) -> None:
             work.has_reasoning = True
         case "tool_requested":
             work.calls[event.tool_requested.tool_call_id] = event.tool_requested.tool_key
+            if budgets.applies(run):
+                budgets.spend(ledger, run, {"tool_calls": 1})
         case "tool_completed":
             del work.calls[event.tool_completed.tool_call_id]
+            work.acted.discard(event.tool_completed.tool_call_id)
             run.crashes = 0
         case "node_started":
             work.nodes[event.node_started.step_id] = event.node_started.node_id
@@ -133,7 +136,7 @@ def close_work_item(
             work_item_id=item.id, tool_call_id=item.tool_call_id, outcome=outcome
         )
         record(ledger, run, Event(approval_resolved=resolved))
-    if run.open_work.nodes:  # Its node hears of it, whatever the others wait for.
+    if run.open_work.nodes or run.open_work.children:  # Its node hears of it, whatever the others wait for.
         ended = WaitEnded(wait_id=item.tool_call_id, outcome=outcome, decided_by=decided_by or "")
         if item.receipt and item.call.HasField("node"):
             ended.text = item.receipt.text
@@ -145,6 +148,10 @@ def _close_step(ledger: Ledger, run: Run, step_id: str | None) -> None:
     work, cancelled = run.open_work, events_pb2.WORK_ITEM_OUTCOME_CANCELLED
     for each in sorted(work.attempts) if step_id is None else [step_id]:
         close_attempt(ledger, run, each)
+    for child in children.of_step(ledger, run, step_id) if work.children else ():
+        ledger.audit.append(run_action(child, "run.cancel", child.operation_key, by=""))
+        reason = events_pb2.RunCancelled(reason="its parent no longer waits for it")
+        end_over_its_holder(ledger, child, Event(run_cancelled=reason))
     for wait_id in [each for each, wait in work.waits.items() if step_id in (None, wait.step_id)]:
         for item in ledger.undecided(wait_id):
             close_work_item(ledger, item, cancelled)
@@ -209,7 +216,11 @@ def _end(ledger: Ledger, run: Run, terminal: Event, status: Status) -> None:
             ledger.mark_changed(other)
             ledger.has_news_for_workers = True
     run.status, run.ended_at = status, ledger.now
-    run.blocked_by = run.worker_id = run.deadline = run.start = None
+    run.blocked_by = run.worker_id = run.deadline = run.start = run.wake_at = None
+    if (origin := run.open_work.origin) and (parent := ledger.relative(origin.parent)):
+        for event in children.report(ledger, parent, run, terminal):
+            record(ledger, parent, event)
+        wake_if_settled(ledger, parent)
 
 
 def _close_tool_calls(ledger: Ledger, run: Run, call_ids: list[str]) -> list[str]:
@@ -217,7 +228,9 @@ def _close_tool_calls(ledger: Ledger, run: Run, call_ids: list[str]) -> list[str
     unfinished = []
     for call_id in call_ids:
         tool_key, command = run.open_work.calls[call_id], ledger.commands.get(call_id)
-        if command is None:
+        if call_id in run.open_work.acted:
+            result = _UNFINISHED
+        elif command is None:
             result = rejection_of(ledger, call_id) or _INTERRUPTED
         elif command.receipt is None:
             result = _UNFINISHED

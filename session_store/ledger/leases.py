@@ -1,10 +1,12 @@
 """Who may append to a run, and what happens when they are gone or out of time."""
 
+from datetime import timedelta
+
 from backstay.agent.v1.events_pb2 import WORK_ITEM_OUTCOME_TIMED_OUT, OutputReset, RunResumed
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.changes_pb2 import Change, Lease, Outcome
 from backstay.internal.store.v1.log_pb2 import Event, ToolResult
-from session_store.ledger import metering, steering, waits
+from session_store.ledger import budgets, children, metering, steering, waits
 from session_store.ledger.events import (
     close_attempt,
     close_work_item,
@@ -38,6 +40,7 @@ def lease_of(ledger: Ledger, run: Run) -> Lease:
         started_sequence=run.first_sequence,
         seconds_left=(run.deadline - ledger.now).total_seconds(),
         traceparent=run.traceparent,
+        delegation=run.delegation,
     )
 
 
@@ -45,6 +48,9 @@ def start(ledger: Ledger, run: Run, worker_id: str) -> Lease:
     assert run.start is not None
     record(ledger, run, Event(run_started=run.start))
     run.start = None
+    if seconds := run.open_work.most_seconds:
+        run.open_work.ends_at = ledger.now + timedelta(seconds=seconds)
+        run.set_alarm()
     start_clock(ledger, run)
     return _grant(ledger, run, worker_id)
 
@@ -87,12 +93,16 @@ def append(ledger: Ledger, change: Change) -> Outcome:
         ledger.require_current_authority(change, run.actor_id)
         steering.require_delivered(run, request.events)
         metering.require_budget(ledger, run, request.events)
+        if budgets.applies(run):
+            children.require_depth(request.events)
+            budgets.require_room(ledger, run, request.events)
         run.version += 1
         ledger.mark_changed(run)
         for event in request.events:
-            record(ledger, run, event)
             if event.HasField("wait_started"):
-                waits.start(ledger, run, event.wait_started)
+                waits.start(ledger, run, event)
+            else:
+                record(ledger, run, event)
         if request.park:
             _park(ledger, run, request.heard_through)
     return Outcome(last_sequence=run.last_sequence, news=run.open_work.news)
@@ -102,6 +112,9 @@ def expire(ledger: Ledger, change: Change) -> Outcome:
     run = ledger.run_of(change)
     if run.deadline and run.deadline <= ledger.now:
         message = f"The run did not end within {run.timeout_seconds:g} seconds."
+        fail(ledger, run, Code.RUN_TIMEOUT, message)
+    elif not run.ended_at and run.open_work.ends_at and run.open_work.ends_at <= ledger.now:
+        message = f"The run has used its budget of {run.open_work.most_seconds:g} seconds."
         fail(ledger, run, Code.RUN_TIMEOUT, message)
     awaited = [ledger.work_items[item_id] for item_id in run.open_work.awaited]
     if expired := [item for item in awaited if item.expires_at and item.expires_at <= ledger.now]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event, ModelRequested
+from session_store.ledger import budgets as run_budgets
 from session_store.ledger.meters import Attempt, Limit, Measure, Reservation
 from session_store.ledger.state import Ledger, Run
 
@@ -40,11 +41,13 @@ def require_budget(ledger: Ledger, run: Run, events: Iterable[Event]) -> None:
             if budget.left <= sum(_reserved(held, budget) for held in earlier):
                 message = f"{_title(budget)} is reserved by attempts that are under way."
                 raise BackstayError(Code.BUDGET_RESERVED, message)
-        earlier.append(_reservation(request))
+        earlier.append(Reservation.of(request))
 
 
 def reserve(ledger: Ledger, run: Run, request: ModelRequested) -> None:
-    held = run.open_work.attempts[request.step_id] = _reservation(request)
+    held = run.open_work.attempts[request.step_id] = Reservation.of(request)
+    if run_budgets.applies(run):
+        run_budgets.begin_attempt(ledger, run, held)
     for budget in _budgets(ledger, run):
         budget.grant(reserved=_reserved(held, budget))
         held.limit_ids.append(budget.id)
@@ -56,24 +59,17 @@ def settle(ledger: Ledger, run: Run, event: Event) -> None:
         return
     attempt = _attempt(run, held, event)
     ledger.attempts.append(attempt)
+    if run_budgets.applies(run):
+        run_budgets.end_attempt(ledger, run, held, attempt)
     for budget in _budgets(ledger, run):
         if budget.measure == Measure.COST:
-            known, estimated = attempt.cost or 0, attempt.estimated_cost or 0
+            charged, estimated = attempt.charged_cost, attempt.estimated_cost or 0
         else:
-            known = (attempt.input_tokens or 0) + (attempt.output_tokens or 0)
-            estimated = attempt.estimated_tokens
-        budget.more_used += known + estimated
+            charged, estimated = attempt.charged_tokens, attempt.estimated_tokens
+        budget.more_used += charged
         budget.more_estimated += estimated
         if budget.id in held.limit_ids:
             budget.more_reserved -= _reserved(held, budget)
-
-
-def _reservation(request: ModelRequested) -> Reservation:
-    quote, price = request.quote, None
-    if quote.HasField("price"):
-        price = (quote.price.input, quote.price.cached, quote.price.output)
-    deployment = request.egress.deployment
-    return Reservation(deployment, quote.input_tokens, quote.output_tokens, price, [])
 
 
 def _attempt(run: Run, held: Reservation, event: Event) -> Attempt:
@@ -83,12 +79,12 @@ def _attempt(run: Run, held: Reservation, event: Event) -> Attempt:
     cached = usage.cached_tokens if usage.HasField("cached_tokens") else None
     cost, estimated_tokens, estimated_cost = None, 0, None
     if given is not None and made is not None:
-        cost = _cost(held, given, made, cached or 0)
+        cost = held.cost_of(given, made, cached or 0)
     elif not facts.unserved:
         likely_given = held.input_tokens if given is None else given
         likely_made = held.output_tokens if made is None else made
         estimated_tokens = likely_given + likely_made - (given or 0) - (made or 0)
-        estimated_cost = _cost(held, likely_given, likely_made, cached or 0)
+        estimated_cost = held.cost_of(likely_given, likely_made, cached or 0)
     input_price, cached_price, output_price = held.price or (None, None, None)
     return Attempt(
         run.tenant,
@@ -114,18 +110,8 @@ def _attempt(run: Run, held: Reservation, event: Event) -> Attempt:
     )
 
 
-def _cost(held: Reservation, given: int, made: int, cached: int = 0) -> int | None:
-    if held.price is None:
-        return None
-    input_price, cached_price, output_price = held.price
-    cached = min(cached, given)
-    return (given - cached) * input_price + cached * cached_price + made * output_price
-
-
 def _reserved(held: Reservation, budget: Limit) -> int:
-    if budget.measure == Measure.COST:
-        return _cost(held, held.input_tokens, held.output_tokens) or 0
-    return held.input_tokens + held.output_tokens
+    return held.cost if budget.measure == Measure.COST else held.tokens
 
 
 def _limits(ledger: Ledger, tenant: str, actor_id: str) -> list[Limit]:

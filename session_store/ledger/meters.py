@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from backstay.internal.store.v1.log_pb2 import ModelRequested
+
 
 class Measure(StrEnum):
     RUNS = "runs"
@@ -21,6 +23,28 @@ class Reservation(Struct, array_like=True):
     output_tokens: int
     price: tuple[int, int, int] | None  # Of an input, a cached and an output token.
     limit_ids: list[str]  # The budgets that it is held against.
+
+    @classmethod
+    def of(cls, request: ModelRequested) -> "Reservation":
+        quote, price = request.quote, None
+        if quote.HasField("price"):
+            price = (quote.price.input, quote.price.cached, quote.price.output)
+        return cls(request.egress.deployment, quote.input_tokens, quote.output_tokens, price, [])
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @property
+    def cost(self) -> int:
+        return self.cost_of(self.input_tokens, self.output_tokens) or 0
+
+    def cost_of(self, given: int, made: int, cached: int = 0) -> int | None:
+        if self.price is None:
+            return None
+        input_price, cached_price, output_price = self.price
+        cached = min(cached, given)
+        return (given - cached) * input_price + cached * cached_price + made * output_price
 
 
 class Attempt(NamedTuple):
@@ -44,6 +68,14 @@ class Attempt(NamedTuple):
     cost: int | None
     estimated_tokens: int
     estimated_cost: int | None
+
+    @property
+    def charged_tokens(self) -> int:
+        return (self.input_tokens or 0) + (self.output_tokens or 0) + self.estimated_tokens
+
+    @property
+    def charged_cost(self) -> int:
+        return (self.cost or 0) + (self.estimated_cost or 0)
 
 
 class Limit(Struct):

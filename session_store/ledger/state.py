@@ -13,9 +13,10 @@ from backstay.agent.v1.events_pb2 import WorkItemOutcome
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.audit_pb2 import Action
 from backstay.internal.store.v1.changes_pb2 import Change
-from backstay.internal.store.v1.log_pb2 import CommandCall, Event, RunStarted, ToolResult
+from backstay.internal.store.v1.log_pb2 import CommandCall, Delegation, Event, RunStarted, ToolResult
 from backstay.shared.ids import not_found
 from backstay.shared.roster import ALL_TENANTS
+from session_store.ledger.family import Child, Kin, Origin, Purse
 from session_store.ledger.meters import Attempt, Limit, Reservation
 
 TENANT_PREFIX = "/"  # No actor's id has one.
@@ -33,6 +34,7 @@ class Status(StrEnum):
 class State(StrEnum):
     ACTIVE = "active"
     ARCHIVED = "archived"
+    DELEGATED = "delegated"  # A child's. It takes no other run, and goes with its parent's.
     DELETED = "deleted"  # With something left to erase.
     ERASED = "erased"
 
@@ -62,7 +64,7 @@ class Session(Struct):
         return self.state in (State.DELETED, State.ERASED)
 
     def require_active(self) -> None:
-        if self.is_gone:
+        if self.is_gone or self.state == State.DELEGATED:
             raise not_found("session")
         if self.state == State.ARCHIVED:
             raise BackstayError(Code.SESSION_ARCHIVED, "The session is archived. Fork it to go on.")
@@ -89,6 +91,13 @@ class OpenWork(Struct, omit_defaults=True):
     awaited: dict[str, str] = {}  # The kinds of its undecided work items, by their ids.
     steers: dict[str, bytes] = {}  # Digests of their requests, by those of their keys.
     steers_delivered: int = 0
+    origin: Origin | None = None  # If it is a child.
+    children: dict[str, Child] = {}  # The open ones, by their waits' ids.
+    acted: set[str] = set()  # The open calls whose children have started a command.
+    purses: dict[str, Purse] = {}  # By measure.
+    parallel: int = 0  # How many children may run at once. 0 is any number.
+    most_seconds: float = 0
+    ends_at: datetime | None = None  # When those are up.
     refused: str = ""  # Why the last attempt was refused, which the audit log already says.
     has_reasoning: bool = False
     has_work_items: bool = False
@@ -127,8 +136,13 @@ class Run(Struct):
     start: RunStarted | None = None  # Read only for a claim.
 
     def set_alarm(self) -> None:
-        waits = self.open_work.waits.values()
-        self.wake_at = min((wait.due for wait in waits if wait.due), default=None)
+        times = (self.open_work.ends_at, *(wait.due for wait in self.open_work.waits.values()))
+        self.wake_at = min(filter(None, times), default=None)
+
+    @property
+    def delegation(self) -> Delegation | None:
+        origin = self.open_work.origin
+        return Delegation.FromString(origin.delegation) if origin else None
 
     def describe(self) -> runs_pb2.Run:
         status = "waiting" if self.status == Status.PARKED else self.status
@@ -145,6 +159,7 @@ class Run(Struct):
             created_at=self.created_at,  # type: ignore[arg-type]
             ended_at=self.ended_at,  # type: ignore[arg-type]
             release_digest=self.release_digest,
+            parent_run_id=origin.parent.run_id if (origin := self.open_work.origin) else None,
         )
 
 
@@ -235,6 +250,8 @@ class Ledger:
     audit: list[Action] = field(default_factory=list)
     # Some worker has a run to stop, or there is one to claim.
     has_news_for_workers: bool = False
+    # The sessions of relatives that were not read. With any, the batch is void and is made again.
+    unread: set[str] = field(default_factory=set)
 
     _runs_by_session: dict[str, list[Run]] = field(default_factory=dict)
     _runs_by_key: dict[bytes, Run] = field(default_factory=dict)
@@ -264,6 +281,12 @@ class Ledger:
         if run is None or run.session_id != change.session_id:
             raise not_found("run")
         return run
+
+    def relative(self, kin: Kin) -> Run | None:
+        if kin.session_id not in self.sessions:
+            self.unread.add(kin.session_id)
+            return None
+        return self.runs.get(kin.run_id)
 
     def work_items_of(self, tool_call_id: str, kind: Kind) -> list[WorkItem]:
         items = self._work_items_by_call.get(tool_call_id, ())

@@ -1,4 +1,4 @@
-"""A run waits for something: a time, a signal, a person, or whatever else knows the wait's id.
+"""A run waits for something: a time, a signal, a person, or a child.
 
 Each wait ends once, with a WaitEnded in the log. That event is the run's news. Its holder is told
 the sequence, and says on parking how far it has heard, so news that it missed wakes the run again.
@@ -9,8 +9,9 @@ from datetime import timedelta
 from backstay.agent.v1 import events_pb2
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.changes_pb2 import Change, Outcome
-from backstay.internal.store.v1.log_pb2 import Event, WaitEnded, WaitStarted
+from backstay.internal.store.v1.log_pb2 import Event, WaitEnded
 from backstay.shared.limits import MAX_SIGNALS_PER_RUN
+from session_store.ledger import children
 from session_store.ledger.audit import run_action
 from session_store.ledger.events import record, wake_if_settled
 from session_store.ledger.state import Kind, Ledger, Run, Wait
@@ -19,7 +20,9 @@ from session_store.ledger.work_items import open_work_item
 _DIGEST_BYTES = 6  # They only have to differ within one run.
 
 
-def start(ledger: Ledger, run: Run, started: WaitStarted) -> None:
+def start(ledger: Ledger, run: Run, event: Event) -> None:
+    started = event.wait_started
+    record(ledger, run, children.as_logged(started) if started.HasField("child") else event)
     wait = Wait(started.step_id, run.last_sequence, started.signal)
     waiting = events_pb2.NodeWaiting(step_id=started.step_id, signal=started.signal or None)
     if started.HasField("seconds"):
@@ -27,8 +30,11 @@ def start(ledger: Ledger, run: Run, started: WaitStarted) -> None:
         waiting.until.FromDatetime(wait.due)
     run.open_work.waits[started.wait_id] = wait
     run.set_alarm()
-    record(ledger, run, Event(node_waiting=waiting))
-    if started.HasField("ask"):
+    if run.open_work.nodes or not started.HasField("child"):
+        record(ledger, run, Event(node_waiting=waiting))
+    if started.HasField("child"):
+        record(ledger, run, children.create(ledger, run, started))
+    elif started.HasField("ask"):
         kind = Kind.QUESTION if started.ask.node.schema_json else Kind.APPROVAL
         open_work_item(ledger, run, kind, started.wait_id, started.ask)
     elif started.signal:

@@ -1,13 +1,15 @@
 """Erases deleted sessions, in steps so small that nobody's commits wait for them.
 
 The rows say how far it has got, so any replica can carry on, and a step may be made twice. First
-go a session's receipts and work items, then its checkpoints and the events that no fork has
-inherited. One that is left without forks lets go of its parent, which may then lose more.
+go the sessions that it delegated to, then its receipts and work items, then its checkpoints and the
+events that no fork has inherited. One that is left without forks lets go of its parent, which may
+then lose more.
 """
 
 import asyncio
 import time
 from collections import deque
+from collections.abc import Awaitable, Callable
 
 from backstay.shared.storage.database import Database
 from session_store.ledger.closing import blank
@@ -22,7 +24,7 @@ SELECT id::text FROM session_store.sessions WHERE state = 'deleted' ORDER BY ses
 _READ = """
 SELECT version, greatest(erased_through, forked_at), last_sequence, parent_id::text, (
     SELECT max(forked_at) FROM session_store.sessions WHERE parent_id = session.id
-)
+), EXISTS (SELECT FROM session_store.children WHERE session_id = $1)
 FROM session_store.sessions AS session WHERE id = $1 AND (state = 'deleted') IS TRUE
 """
 
@@ -73,7 +75,7 @@ def _erase_some(conditions: dict[str, str]) -> str:
 
 
 _ERASE_ROWS = _erase_some(
-    dict.fromkeys(("events", "uses", "withholdings"), "sequence > $2") | {"checkpoints": "true"}
+    dict.fromkeys(("events", "uses", "withholdings"), "sequence > $2") | dict.fromkeys(("checkpoints", "children"), "true")
 )
 
 # The parent's version rises whatever its state, so that an eraser who has just counted its forks
@@ -91,7 +93,8 @@ WHERE id = $3
 
 
 class Eraser:
-    def __init__(self, database: Database, codec: Codec) -> None:
+    def __init__(self, database: Database, codec: Codec, delete_children: Callable[[str], Awaitable[list[str]]]) -> None:
+        self._delete_children = delete_children
         self._database = database
         self._codec = codec
         self._turn = asyncio.Lock()  # So that erasing takes one connection at most.
@@ -113,7 +116,9 @@ class Eraser:
         row = await self._database.fetch_row(_READ, session_id)
         if row is None:
             return []
-        version, erased_through, last_sequence, parent_id, inherited = row
+        version, erased_through, last_sequence, parent_id, inherited, has_children = row
+        if has_children and (deleted := await self._delete_children(session_id)):
+            return [*deleted, session_id]
         if erased_through < last_sequence:
             through = min(erased_through + _ROWS_PER_STEP, last_sequence)
             await self._erase_calls(session_id, erased_through, through)

@@ -20,6 +20,18 @@ _KEYS = ("period", *_GROUPS.values())
 _COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
 _BEFORE_EVERY_ID = "00000000-0000-0000-0000-000000000000"
 
+_OF_RUNS = f"""
+SELECT
+    count(*) AS attempts,
+    count(*) FILTER (WHERE NOT served) AS unserved_attempts,
+    count(*) FILTER (WHERE served AND input_tokens + output_tokens IS NULL) AS unknown_attempts,
+    count(*) FILTER (WHERE served AND input_price IS NULL) AS unpriced_attempts,
+    count(first_token_seconds) AS timed_attempts,
+    {", ".join(f"sum({name}) AS {name}" for name in (*_COUNTS, "cost", "first_token_seconds"))},
+    sum(estimated_tokens) AS estimated_tokens, sum(estimated_cost) AS estimated_cost
+FROM session_store.attempts WHERE tenant = $1 AND run_id = ANY($2)
+"""
+
 
 def whose(actor_id: str) -> str:
     """Each form has a plan of its own, and so its own index."""
@@ -66,6 +78,13 @@ def _totals_statement(actor_id: str, by: str) -> str:
     ) AS totals
     WHERE keys > $5 ORDER BY keys LIMIT $6
     """
+
+
+async def total_of_attempts(
+    database: Database, tenant: str, run_ids: list[str]
+) -> usage_pb2.UsageTotal:
+    (row,) = await database.fetch(_OF_RUNS, tenant, run_ids)
+    return _total({"keys": [""] * len(_KEYS), **row})
 
 
 def _day(name: str, text: str) -> date | None:

@@ -9,6 +9,7 @@ from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import artifacts_pb2 as stored
 from backstay.internal.store.v1.artifacts_pb2_grpc import ArtifactStoreServiceStub
 from backstay.internal.store.v1.log_pb2 import SourceRef
+from backstay.shared.ids import id_within
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.sources import SESSION, refs_of
 from backstay.shared.store.artifacts import PART_BYTES, PART_SECONDS, ArtifactReader
@@ -31,9 +32,8 @@ class ArtifactWriter:
         tenant = await task.run.commit_authorized(
             lambda guard: ((), guard.actor(lease.actor_id).tenant)
         )
-        noise = sha256(task.id.encode()).hexdigest()
         artifact = artifacts_pb2.Artifact(
-            artifact_id=f"{lease.run_id[:15]}{noise[:3]}-8{noise[3:6]}-{noise[6:18]}",
+            artifact_id=id_within(lease.run_id, task.id),
             media_type=node.content_type,
             size_bytes=len(content),
             sha256=sha256(content).hexdigest(),

@@ -115,17 +115,22 @@ class Run(_message.Message):
     RELEASE_DIGEST_FIELD_NUMBER: _builtins.int
     DEPLOYMENT_FIELD_NUMBER: _builtins.int
     ENGINE_FIELD_NUMBER: _builtins.int
+    PARENT_RUN_ID_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     status: Global___RunStatus.ValueType
     session_id: _builtins.str
     operation_key: _builtins.str
     blocked_by: _builtins.str
-    """While the run is queued, the run of the same session that is directly ahead of it."""
+    """While the run is queued, the run of the same session that is directly ahead of it. For a
+    child that waits for its turn or its share, the parent.
+    """
     release_digest: _builtins.str
     """The release whose prompt, tool schemas, route and engine the run keeps to its end."""
     deployment: _builtins.str
     """Those of its latest model request, so for a completed run the ones that gave the answer."""
     engine: _builtins.str
+    parent_run_id: _builtins.str
+    """The run that delegated to this one."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -143,10 +148,11 @@ class Run(_message.Message):
         release_digest: _builtins.str = ...,
         deployment: _builtins.str | None = ...,
         engine: _builtins.str | None = ...,
+        parent_run_id: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_blocked_by", b"_blocked_by", "_deployment", b"_deployment", "_engine", b"_engine", "blocked_by", b"blocked_by", "created_at", b"created_at", "deployment", b"deployment", "ended_at", b"ended_at", "engine", b"engine"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_blocked_by", b"_blocked_by", "_deployment", b"_deployment", "_engine", b"_engine", "_parent_run_id", b"_parent_run_id", "blocked_by", b"blocked_by", "created_at", b"created_at", "deployment", b"deployment", "ended_at", b"ended_at", "engine", b"engine", "parent_run_id", b"parent_run_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_blocked_by", b"_blocked_by", "_deployment", b"_deployment", "_engine", b"_engine", "blocked_by", b"blocked_by", "created_at", b"created_at", "deployment", b"deployment", "ended_at", b"ended_at", "engine", b"engine", "operation_key", b"operation_key", "release_digest", b"release_digest", "run_id", b"run_id", "session_id", b"session_id", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_blocked_by", b"_blocked_by", "_deployment", b"_deployment", "_engine", b"_engine", "_parent_run_id", b"_parent_run_id", "blocked_by", b"blocked_by", "created_at", b"created_at", "deployment", b"deployment", "ended_at", b"ended_at", "engine", b"engine", "operation_key", b"operation_key", "parent_run_id", b"parent_run_id", "release_digest", b"release_digest", "run_id", b"run_id", "session_id", b"session_id", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__blocked_by: _TypeAlias = _typing.Literal["blocked_by"]  # noqa: Y015
     _WhichOneofArgType__blocked_by: _TypeAlias = _typing.Literal["_blocked_by", b"_blocked_by"]  # noqa: Y015
@@ -154,12 +160,16 @@ class Run(_message.Message):
     _WhichOneofArgType__deployment: _TypeAlias = _typing.Literal["_deployment", b"_deployment"]  # noqa: Y015
     _WhichOneofReturnType__engine: _TypeAlias = _typing.Literal["engine"]  # noqa: Y015
     _WhichOneofArgType__engine: _TypeAlias = _typing.Literal["_engine", b"_engine"]  # noqa: Y015
+    _WhichOneofReturnType__parent_run_id: _TypeAlias = _typing.Literal["parent_run_id"]  # noqa: Y015
+    _WhichOneofArgType__parent_run_id: _TypeAlias = _typing.Literal["_parent_run_id", b"_parent_run_id"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__blocked_by) -> _WhichOneofReturnType__blocked_by | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__deployment) -> _WhichOneofReturnType__deployment | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__engine) -> _WhichOneofReturnType__engine | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__parent_run_id) -> _WhichOneofReturnType__parent_run_id | None: ...
 
 Global___Run: _TypeAlias = Run  # noqa: Y015
 

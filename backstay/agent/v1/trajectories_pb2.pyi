@@ -44,6 +44,8 @@ class _TrajectoryStepKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Tr
     """One attempt at a node of a workflow."""
     TRAJECTORY_STEP_KIND_QUESTION: _TrajectoryStepKind.ValueType  # 121
     TRAJECTORY_STEP_KIND_SIGNAL: _TrajectoryStepKind.ValueType  # 122
+    TRAJECTORY_STEP_KIND_CHILD: _TrajectoryStepKind.ValueType  # 160
+    """A run that this one delegated to."""
 
 class TrajectoryStepKind(_TrajectoryStepKind, metaclass=_TrajectoryStepKindEnumTypeWrapper):
     """Later versions add kinds."""
@@ -64,6 +66,8 @@ TRAJECTORY_STEP_KIND_NODE: TrajectoryStepKind.ValueType  # 120
 """One attempt at a node of a workflow."""
 TRAJECTORY_STEP_KIND_QUESTION: TrajectoryStepKind.ValueType  # 121
 TRAJECTORY_STEP_KIND_SIGNAL: TrajectoryStepKind.ValueType  # 122
+TRAJECTORY_STEP_KIND_CHILD: TrajectoryStepKind.ValueType  # 160
+"""A run that this one delegated to."""
 Global___TrajectoryStepKind: _TypeAlias = TrajectoryStepKind  # noqa: Y015
 
 @_typing.final
@@ -151,6 +155,8 @@ class TrajectoryStep(_message.Message):
     NODE_ID_FIELD_NUMBER: _builtins.int
     ATTEMPT_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
+    CHILD_RUN_ID_FIELD_NUMBER: _builtins.int
+    OPERATION_KEY_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Of the event that began it."""
     kind: Global___TrajectoryStepKind.ValueType
@@ -175,6 +181,9 @@ class TrajectoryStep(_message.Message):
     """For NODE, which has a step id too."""
     attempt: _builtins.int
     state: _events_pb2.NodeState.ValueType
+    child_run_id: _builtins.str
+    """For CHILD, which has a step id too."""
+    operation_key: _builtins.str
     @_builtins.property
     def started_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -209,15 +218,19 @@ class TrajectoryStep(_message.Message):
         node_id: _builtins.str | None = ...,
         attempt: _builtins.int | None = ...,
         state: _events_pb2.NodeState.ValueType | None = ...,
+        child_run_id: _builtins.str | None = ...,
+        operation_key: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_artifacts", b"_artifacts", "_attempt", b"_attempt", "_deployment", b"_deployment", "_engine", b"_engine", "_error_code", b"_error_code", "_model", b"_model", "_node_id", b"_node_id", "_outcome", b"_outcome", "_redactions", b"_redactions", "_release_digest", b"_release_digest", "_state", b"_state", "_step_id", b"_step_id", "_tool_call_id", b"_tool_call_id", "_tool_key", b"_tool_key", "_work_item_id", b"_work_item_id", "artifacts", b"artifacts", "attempt", b"attempt", "deployment", b"deployment", "ended_at", b"ended_at", "engine", b"engine", "error_code", b"error_code", "model", b"model", "node_id", b"node_id", "outcome", b"outcome", "redactions", b"redactions", "release_digest", b"release_digest", "started_at", b"started_at", "state", b"state", "step_id", b"step_id", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key", "usage", b"usage", "work_item_id", b"work_item_id"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_artifacts", b"_artifacts", "_attempt", b"_attempt", "_child_run_id", b"_child_run_id", "_deployment", b"_deployment", "_engine", b"_engine", "_error_code", b"_error_code", "_model", b"_model", "_node_id", b"_node_id", "_operation_key", b"_operation_key", "_outcome", b"_outcome", "_redactions", b"_redactions", "_release_digest", b"_release_digest", "_state", b"_state", "_step_id", b"_step_id", "_tool_call_id", b"_tool_call_id", "_tool_key", b"_tool_key", "_work_item_id", b"_work_item_id", "artifacts", b"artifacts", "attempt", b"attempt", "child_run_id", b"child_run_id", "deployment", b"deployment", "ended_at", b"ended_at", "engine", b"engine", "error_code", b"error_code", "model", b"model", "node_id", b"node_id", "operation_key", b"operation_key", "outcome", b"outcome", "redactions", b"redactions", "release_digest", b"release_digest", "started_at", b"started_at", "state", b"state", "step_id", b"step_id", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key", "usage", b"usage", "work_item_id", b"work_item_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_artifacts", b"_artifacts", "_attempt", b"_attempt", "_deployment", b"_deployment", "_engine", b"_engine", "_error_code", b"_error_code", "_model", b"_model", "_node_id", b"_node_id", "_outcome", b"_outcome", "_redactions", b"_redactions", "_release_digest", b"_release_digest", "_state", b"_state", "_step_id", b"_step_id", "_tool_call_id", b"_tool_call_id", "_tool_key", b"_tool_key", "_work_item_id", b"_work_item_id", "artifacts", b"artifacts", "attempt", b"attempt", "deployment", b"deployment", "ended_at", b"ended_at", "engine", b"engine", "error_code", b"error_code", "input_modalities", b"input_modalities", "kind", b"kind", "model", b"model", "node_id", b"node_id", "outcome", b"outcome", "redactions", b"redactions", "release_digest", b"release_digest", "sequence", b"sequence", "started_at", b"started_at", "state", b"state", "step_id", b"step_id", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key", "usage", b"usage", "work_item_id", b"work_item_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_artifacts", b"_artifacts", "_attempt", b"_attempt", "_child_run_id", b"_child_run_id", "_deployment", b"_deployment", "_engine", b"_engine", "_error_code", b"_error_code", "_model", b"_model", "_node_id", b"_node_id", "_operation_key", b"_operation_key", "_outcome", b"_outcome", "_redactions", b"_redactions", "_release_digest", b"_release_digest", "_state", b"_state", "_step_id", b"_step_id", "_tool_call_id", b"_tool_call_id", "_tool_key", b"_tool_key", "_work_item_id", b"_work_item_id", "artifacts", b"artifacts", "attempt", b"attempt", "child_run_id", b"child_run_id", "deployment", b"deployment", "ended_at", b"ended_at", "engine", b"engine", "error_code", b"error_code", "input_modalities", b"input_modalities", "kind", b"kind", "model", b"model", "node_id", b"node_id", "operation_key", b"operation_key", "outcome", b"outcome", "redactions", b"redactions", "release_digest", b"release_digest", "sequence", b"sequence", "started_at", b"started_at", "state", b"state", "step_id", b"step_id", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key", "usage", b"usage", "work_item_id", b"work_item_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__artifacts: _TypeAlias = _typing.Literal["artifacts"]  # noqa: Y015
     _WhichOneofArgType__artifacts: _TypeAlias = _typing.Literal["_artifacts", b"_artifacts"]  # noqa: Y015
     _WhichOneofReturnType__attempt: _TypeAlias = _typing.Literal["attempt"]  # noqa: Y015
     _WhichOneofArgType__attempt: _TypeAlias = _typing.Literal["_attempt", b"_attempt"]  # noqa: Y015
+    _WhichOneofReturnType__child_run_id: _TypeAlias = _typing.Literal["child_run_id"]  # noqa: Y015
+    _WhichOneofArgType__child_run_id: _TypeAlias = _typing.Literal["_child_run_id", b"_child_run_id"]  # noqa: Y015
     _WhichOneofReturnType__deployment: _TypeAlias = _typing.Literal["deployment"]  # noqa: Y015
     _WhichOneofArgType__deployment: _TypeAlias = _typing.Literal["_deployment", b"_deployment"]  # noqa: Y015
     _WhichOneofReturnType__engine: _TypeAlias = _typing.Literal["engine"]  # noqa: Y015
@@ -228,6 +241,8 @@ class TrajectoryStep(_message.Message):
     _WhichOneofArgType__model: _TypeAlias = _typing.Literal["_model", b"_model"]  # noqa: Y015
     _WhichOneofReturnType__node_id: _TypeAlias = _typing.Literal["node_id"]  # noqa: Y015
     _WhichOneofArgType__node_id: _TypeAlias = _typing.Literal["_node_id", b"_node_id"]  # noqa: Y015
+    _WhichOneofReturnType__operation_key: _TypeAlias = _typing.Literal["operation_key"]  # noqa: Y015
+    _WhichOneofArgType__operation_key: _TypeAlias = _typing.Literal["_operation_key", b"_operation_key"]  # noqa: Y015
     _WhichOneofReturnType__outcome: _TypeAlias = _typing.Literal["outcome"]  # noqa: Y015
     _WhichOneofArgType__outcome: _TypeAlias = _typing.Literal["_outcome", b"_outcome"]  # noqa: Y015
     _WhichOneofReturnType__redactions: _TypeAlias = _typing.Literal["redactions"]  # noqa: Y015
@@ -249,6 +264,8 @@ class TrajectoryStep(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__attempt) -> _WhichOneofReturnType__attempt | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__child_run_id) -> _WhichOneofReturnType__child_run_id | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__deployment) -> _WhichOneofReturnType__deployment | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__engine) -> _WhichOneofReturnType__engine | None: ...
@@ -258,6 +275,8 @@ class TrajectoryStep(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__model) -> _WhichOneofReturnType__model | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__node_id) -> _WhichOneofReturnType__node_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__operation_key) -> _WhichOneofReturnType__operation_key | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__outcome) -> _WhichOneofReturnType__outcome | None: ...
     @_typing.overload

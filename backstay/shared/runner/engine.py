@@ -8,6 +8,7 @@ from typing import Protocol, TypeVar
 from backstay.agent.v1.runs_pb2 import Citation
 from backstay.internal.store.v1.changes_pb2 import Lease
 from backstay.internal.store.v1.log_pb2 import Event, RunCompleted, RunStarted
+from backstay.shared.delegation import as_delegated, require_ancestors
 from backstay.shared.directory import Directory
 from backstay.shared.guard import Guard
 from backstay.shared.release import Operation, Release
@@ -33,6 +34,10 @@ class ActiveRun:
     released: bool = False
     _leased_at: float = field(default_factory=time.monotonic)
 
+    def __post_init__(self) -> None:
+        if self.lease.HasField("delegation"):
+            self.operation = as_delegated(self.operation, self.lease.delegation)
+
     @property
     def seconds_left(self) -> float:
         return self.lease.seconds_left - (time.monotonic() - self._leased_at)
@@ -52,6 +57,8 @@ class ActiveRun:
         def judge(guard: Guard) -> tuple[int, Sequence[Event], T]:
             guard.operation(self.lease.actor_id, self.operation.key)
             guard.require_use(self.lease.actor_id, self.operation)
+            if self.lease.HasField("delegation"):
+                require_ancestors(guard, self.lease.actor_id, self.lease.delegation)
             return guard.revision, *prepare(guard)
 
         async def commit(judged: tuple[int, Sequence[Event], T]) -> T:

@@ -70,7 +70,7 @@ class Screen(msgspec.Struct, frozen=True, cache_hash=True):
             started.data_policy_json = msgspec.json.encode(self.policy)
 
     def for_turn(self, started: RunStarted) -> "Screen":
-        policy = _with_pinned(self.policy, started.data_policy_json)
+        policy = with_pinned(self.policy, started.data_policy_json)
         return self if policy == self.policy else replace(self, policy=policy)
 
     def text(self, field: Field, text: str, findings: Findings) -> str:
@@ -146,7 +146,7 @@ def _held_secrets(key_variables: frozenset[str | None]) -> list[Detector]:
 
 
 @lru_cache(maxsize=256)
-def _with_pinned(policy: DataPolicy, pinned_json: bytes) -> DataPolicy:
+def with_pinned(policy: DataPolicy, pinned_json: bytes) -> DataPolicy:
     return _stricter(policy, msgspec.json.decode(pinned_json or b"{}", type=DataPolicy))
 
 

@@ -13,6 +13,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, Struct, field
 
+from backstay.shared.budgets import Budget
 from backstay.shared.limits import MAX_NODE_RETRIES, MAX_REPEATS
 
 
@@ -23,6 +24,7 @@ def _kind(kind: str, description: str) -> Meta:
 Edge = Annotated[str, _kind("edge", "The name of a node in the same graph.")]
 Route = Annotated[str, _kind("route", "One of the routes in backstay.yaml.")]
 ToolKey = Annotated[str, _kind("tool", "A tool's key, as in module.name.")]
+OperationKey = Annotated[str, _kind("operation", "An operation's key, as in module.name.")]
 Role = Annotated[str, _kind("role", "One of the roles in backstay.yaml.")]
 Name = Annotated[str, _kind("name", "Letters, digits and _, starting with a letter.")]
 Template = Annotated[str, _kind("template", "A Jinja2 template.")]
@@ -148,6 +150,17 @@ class ToolCall(Work, frozen=True, kw_only=True, tag="tool"):
     arguments: Expression = {}
 
 
+class Subagent(Work, frozen=True, kw_only=True, tag="subagent"):
+    """Runs another operation as a child. Its result is that one's output."""
+
+    operation: OperationKey
+    input: Expression = "input"
+    tools: tuple[ToolKey, ...] | None = None
+    budget: Budget | None = None
+
+    sends: ClassVar[bool] = True
+
+
 class Artifact(Work, frozen=True, kw_only=True, tag="artifact"):
     """Stores text as an artifact of the caller's."""
 
@@ -246,6 +259,7 @@ class Each(Container, frozen=True, kw_only=True, tag="each"):
 AnyNode = (
     Model
     | ToolCall
+    | Subagent
     | Condition
     | Parallel
     | Join

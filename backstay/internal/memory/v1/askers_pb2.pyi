@@ -31,6 +31,7 @@ class Asker(_message.Message):
     RUN_ID_FIELD_NUMBER: _builtins.int
     SESSION_ID_FIELD_NUMBER: _builtins.int
     CASE_ID_FIELD_NUMBER: _builtins.int
+    SENSITIVE_FIELD_NUMBER: _builtins.int
     actor_id: _builtins.str
     operation_key: _builtins.str
     release_digest: _builtins.str
@@ -41,6 +42,8 @@ class Asker(_message.Message):
     session_id: _builtins.str
     case_id: _builtins.str
     """From the run's `prepare` hook. Empty when it gave none."""
+    sensitive: _builtins.bool
+    """It is a child of a sensitive run."""
     def __init__(
         self,
         *,
@@ -51,10 +54,11 @@ class Asker(_message.Message):
         run_id: _builtins.str = ...,
         session_id: _builtins.str = ...,
         case_id: _builtins.str = ...,
+        sensitive: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "case_id", b"case_id", "directory_revision", b"directory_revision", "operation_key", b"operation_key", "release_digest", b"release_digest", "run_id", b"run_id", "session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "case_id", b"case_id", "directory_revision", b"directory_revision", "operation_key", b"operation_key", "release_digest", b"release_digest", "run_id", b"run_id", "sensitive", b"sensitive", "session_id", b"session_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -589,6 +589,7 @@ class Lease(_message.Message):
     STARTED_SEQUENCE_FIELD_NUMBER: _builtins.int
     SECONDS_LEFT_FIELD_NUMBER: _builtins.int
     TRACEPARENT_FIELD_NUMBER: _builtins.int
+    DELEGATION_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     session_id: _builtins.str
     actor_id: _builtins.str
@@ -603,6 +604,10 @@ class Lease(_message.Message):
     seconds_left: _builtins.float
     traceparent: _builtins.str
     """Of the admission, so that a run is one trace whoever holds it."""
+    @_builtins.property
+    def delegation(self) -> _log_pb2.Delegation:
+        """Absent unless the run is a child."""
+
     def __init__(
         self,
         *,
@@ -617,10 +622,11 @@ class Lease(_message.Message):
         started_sequence: _builtins.int = ...,
         seconds_left: _builtins.float = ...,
         traceparent: _builtins.str = ...,
+        delegation: _log_pb2.Delegation | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["delegation", b"delegation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "epoch", b"epoch", "history_through", b"history_through", "operation_key", b"operation_key", "release_digest", b"release_digest", "run_id", b"run_id", "seconds_left", b"seconds_left", "session_id", b"session_id", "started_sequence", b"started_sequence", "traceparent", b"traceparent", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "delegation", b"delegation", "epoch", b"epoch", "history_through", b"history_through", "operation_key", b"operation_key", "release_digest", b"release_digest", "run_id", b"run_id", "seconds_left", b"seconds_left", "session_id", b"session_id", "started_sequence", b"started_sequence", "traceparent", b"traceparent", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

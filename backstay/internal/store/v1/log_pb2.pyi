@@ -47,6 +47,8 @@ class Event(_message.Message):
     NODE_ENDED_FIELD_NUMBER: _builtins.int
     QUESTION_ASKED_FIELD_NUMBER: _builtins.int
     SIGNAL_RECEIVED_FIELD_NUMBER: _builtins.int
+    CHILD_STARTED_FIELD_NUMBER: _builtins.int
+    CHILD_ENDED_FIELD_NUMBER: _builtins.int
     STEER_RECEIVED_FIELD_NUMBER: _builtins.int
     STEER_DELIVERED_FIELD_NUMBER: _builtins.int
     WAIT_STARTED_FIELD_NUMBER: _builtins.int
@@ -106,6 +108,10 @@ class Event(_message.Message):
     def question_asked(self) -> _events_pb2.QuestionAsked: ...
     @_builtins.property
     def signal_received(self) -> Global___SignalReceived: ...
+    @_builtins.property
+    def child_started(self) -> _events_pb2.ChildStarted: ...
+    @_builtins.property
+    def child_ended(self) -> _events_pb2.ChildEnded: ...
     @_builtins.property
     def steer_received(self) -> Global___SteerReceived: ...
     @_builtins.property
@@ -168,6 +174,8 @@ class Event(_message.Message):
         node_ended: Global___NodeEnded | None = ...,
         question_asked: _events_pb2.QuestionAsked | None = ...,
         signal_received: Global___SignalReceived | None = ...,
+        child_started: _events_pb2.ChildStarted | None = ...,
+        child_ended: _events_pb2.ChildEnded | None = ...,
         steer_received: Global___SteerReceived | None = ...,
         steer_delivered: _events_pb2.SteerDelivered | None = ...,
         wait_started: Global___WaitStarted | None = ...,
@@ -185,11 +193,11 @@ class Event(_message.Message):
         history_summarized: Global___HistorySummarized | None = ...,
         sources_withheld: Global___SourcesWithheld | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "child_ended", b"child_ended", "child_started", b"child_started", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "child_ended", b"child_ended", "child_started", b"child_started", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "node_started", "node_waiting", "node_ended", "question_asked", "signal_received", "steer_received", "steer_delivered", "wait_started", "wait_ended", "node_advanced", "within_node", "model_requested", "model_responded", "reasoning_kept", "answer_rejected", "run_prepared", "prepare_requested", "model_failed", "context_gathered", "history_summarized", "sources_withheld"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "node_started", "node_waiting", "node_ended", "question_asked", "signal_received", "child_started", "child_ended", "steer_received", "steer_delivered", "wait_started", "wait_ended", "node_advanced", "within_node", "model_requested", "model_responded", "reasoning_kept", "answer_rejected", "run_prepared", "prepare_requested", "model_failed", "context_gathered", "history_summarized", "sources_withheld"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -288,6 +296,8 @@ class RunStarted(_message.Message):
     IMAGE_IDS_FIELD_NUMBER: _builtins.int
     DATA_POLICY_JSON_FIELD_NUMBER: _builtins.int
     SENSITIVE_FIELD_NUMBER: _builtins.int
+    BUDGET_FIELD_NUMBER: _builtins.int
+    USES_FIELD_NUMBER: _builtins.int
     message: _builtins.str
     """The user's message, as the model gets it but for what the data policy takes out."""
     input_json: _builtins.bytes
@@ -300,6 +310,12 @@ class RunStarted(_message.Message):
     def image_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The artifacts that go with the message, in this run alone."""
 
+    @_builtins.property
+    def budget(self) -> Global___Budget: ...
+    @_builtins.property
+    def uses(self) -> _containers.RepeatedCompositeFieldContainer[Global___SourceUse]:
+        """For a child: what its parent held, and so what its input may repeat."""
+
     def __init__(
         self,
         *,
@@ -308,14 +324,159 @@ class RunStarted(_message.Message):
         image_ids: _abc.Iterable[_builtins.str] | None = ...,
         data_policy_json: _builtins.bytes = ...,
         sensitive: _builtins.bool = ...,
+        budget: Global___Budget | None = ...,
+        uses: _abc.Iterable[Global___SourceUse] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data_policy_json", b"data_policy_json", "image_ids", b"image_ids", "input_json", b"input_json", "message", b"message", "sensitive", b"sensitive"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "data_policy_json", b"data_policy_json", "image_ids", b"image_ids", "input_json", b"input_json", "message", b"message", "sensitive", b"sensitive", "uses", b"uses"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RunStarted: _TypeAlias = RunStarted  # noqa: Y015
+
+@_typing.final
+class Budget(_message.Message):
+    """The most that a run and its descendants may use. What is absent has no bound of its own."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SECONDS_FIELD_NUMBER: _builtins.int
+    ATTEMPTS_FIELD_NUMBER: _builtins.int
+    TOOL_CALLS_FIELD_NUMBER: _builtins.int
+    CHILDREN_FIELD_NUMBER: _builtins.int
+    PARALLEL_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
+    COST_FIELD_NUMBER: _builtins.int
+    seconds: _builtins.float
+    """From the run's start, waiting included."""
+    attempts: _builtins.int
+    tool_calls: _builtins.int
+    children: _builtins.int
+    parallel: _builtins.int
+    """How many children each run may have going at once."""
+    tokens: _builtins.int
+    cost: _builtins.int
+    """In 10^-12 of the currency."""
+    def __init__(
+        self,
+        *,
+        seconds: _builtins.float | None = ...,
+        attempts: _builtins.int | None = ...,
+        tool_calls: _builtins.int | None = ...,
+        children: _builtins.int | None = ...,
+        parallel: _builtins.int | None = ...,
+        tokens: _builtins.int | None = ...,
+        cost: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_attempts", b"_attempts", "_children", b"_children", "_cost", b"_cost", "_parallel", b"_parallel", "_seconds", b"_seconds", "_tokens", b"_tokens", "_tool_calls", b"_tool_calls", "attempts", b"attempts", "children", b"children", "cost", b"cost", "parallel", b"parallel", "seconds", b"seconds", "tokens", b"tokens", "tool_calls", b"tool_calls"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_attempts", b"_attempts", "_children", b"_children", "_cost", b"_cost", "_parallel", b"_parallel", "_seconds", b"_seconds", "_tokens", b"_tokens", "_tool_calls", b"_tool_calls", "attempts", b"attempts", "children", b"children", "cost", b"cost", "parallel", b"parallel", "seconds", b"seconds", "tokens", b"tokens", "tool_calls", b"tool_calls"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__attempts: _TypeAlias = _typing.Literal["attempts"]  # noqa: Y015
+    _WhichOneofArgType__attempts: _TypeAlias = _typing.Literal["_attempts", b"_attempts"]  # noqa: Y015
+    _WhichOneofReturnType__children: _TypeAlias = _typing.Literal["children"]  # noqa: Y015
+    _WhichOneofArgType__children: _TypeAlias = _typing.Literal["_children", b"_children"]  # noqa: Y015
+    _WhichOneofReturnType__cost: _TypeAlias = _typing.Literal["cost"]  # noqa: Y015
+    _WhichOneofArgType__cost: _TypeAlias = _typing.Literal["_cost", b"_cost"]  # noqa: Y015
+    _WhichOneofReturnType__parallel: _TypeAlias = _typing.Literal["parallel"]  # noqa: Y015
+    _WhichOneofArgType__parallel: _TypeAlias = _typing.Literal["_parallel", b"_parallel"]  # noqa: Y015
+    _WhichOneofReturnType__seconds: _TypeAlias = _typing.Literal["seconds"]  # noqa: Y015
+    _WhichOneofArgType__seconds: _TypeAlias = _typing.Literal["_seconds", b"_seconds"]  # noqa: Y015
+    _WhichOneofReturnType__tokens: _TypeAlias = _typing.Literal["tokens"]  # noqa: Y015
+    _WhichOneofArgType__tokens: _TypeAlias = _typing.Literal["_tokens", b"_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__tool_calls: _TypeAlias = _typing.Literal["tool_calls"]  # noqa: Y015
+    _WhichOneofArgType__tool_calls: _TypeAlias = _typing.Literal["_tool_calls", b"_tool_calls"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__attempts) -> _WhichOneofReturnType__attempts | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__children) -> _WhichOneofReturnType__children | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cost) -> _WhichOneofReturnType__cost | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__parallel) -> _WhichOneofReturnType__parallel | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__seconds) -> _WhichOneofReturnType__seconds | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__tokens) -> _WhichOneofReturnType__tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__tool_calls) -> _WhichOneofReturnType__tool_calls | None: ...
+
+Global___Budget: _TypeAlias = Budget  # noqa: Y015
+
+@_typing.final
+class Delegation(_message.Message):
+    """What binds a child beyond its own operation."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ANCESTORS_FIELD_NUMBER: _builtins.int
+    LIMITS_TOOLS_FIELD_NUMBER: _builtins.int
+    TOOLS_FIELD_NUMBER: _builtins.int
+    SENSITIVE_FIELD_NUMBER: _builtins.int
+    DATA_POLICY_JSON_FIELD_NUMBER: _builtins.int
+    limits_tools: _builtins.bool
+    """If it is set, the child and its descendants may call only `tools`."""
+    sensitive: _builtins.bool
+    """As in RunStarted."""
+    data_policy_json: _builtins.bytes
+    @_builtins.property
+    def ancestors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Their operations, from the root down. The actor has to stay allowed to run each."""
+
+    @_builtins.property
+    def tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        ancestors: _abc.Iterable[_builtins.str] | None = ...,
+        limits_tools: _builtins.bool = ...,
+        tools: _abc.Iterable[_builtins.str] | None = ...,
+        sensitive: _builtins.bool = ...,
+        data_policy_json: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ancestors", b"ancestors", "data_policy_json", b"data_policy_json", "limits_tools", b"limits_tools", "sensitive", b"sensitive", "tools", b"tools"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Delegation: _TypeAlias = Delegation  # noqa: Y015
+
+@_typing.final
+class ChildRequest(_message.Message):
+    """A run for the same actor, on the same release. Its id follows from the wait's."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OPERATION_KEY_FIELD_NUMBER: _builtins.int
+    TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
+    STARTED_FIELD_NUMBER: _builtins.int
+    DELEGATION_FIELD_NUMBER: _builtins.int
+    operation_key: _builtins.str
+    timeout_seconds: _builtins.float
+    """It gets no more than its parent has left."""
+    @_builtins.property
+    def started(self) -> Global___RunStarted:
+        """The parent's log does not keep it."""
+
+    @_builtins.property
+    def delegation(self) -> Global___Delegation: ...
+    def __init__(
+        self,
+        *,
+        operation_key: _builtins.str = ...,
+        timeout_seconds: _builtins.float = ...,
+        started: Global___RunStarted | None = ...,
+        delegation: Global___Delegation | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["delegation", b"delegation", "started", b"started"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delegation", b"delegation", "operation_key", b"operation_key", "started", b"started", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChildRequest: _TypeAlias = ChildRequest  # noqa: Y015
 
 @_typing.final
 class SteerReceived(_message.Message):
@@ -1144,6 +1305,7 @@ class WaitStarted(_message.Message):
     SECONDS_FIELD_NUMBER: _builtins.int
     SIGNAL_FIELD_NUMBER: _builtins.int
     ASK_FIELD_NUMBER: _builtins.int
+    CHILD_FIELD_NUMBER: _builtins.int
     wait_id: _builtins.str
     """Unique among all runs."""
     step_id: _builtins.str
@@ -1156,6 +1318,10 @@ class WaitStarted(_message.Message):
     def ask(self) -> Global___CommandCall:
         """Or a work item is made of this, whose outcome is the wait's."""
 
+    @_builtins.property
+    def child(self) -> Global___ChildRequest:
+        """Or this run is started, and it has HAPPENED when that has ended, however it did."""
+
     def __init__(
         self,
         *,
@@ -1164,10 +1330,11 @@ class WaitStarted(_message.Message):
         seconds: _builtins.float | None = ...,
         signal: _builtins.str = ...,
         ask: Global___CommandCall | None = ...,
+        child: Global___ChildRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_seconds", b"_seconds", "ask", b"ask", "seconds", b"seconds"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_seconds", b"_seconds", "ask", b"ask", "child", b"child", "seconds", b"seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seconds", b"_seconds", "ask", b"ask", "seconds", b"seconds", "signal", b"signal", "step_id", b"step_id", "wait_id", b"wait_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seconds", b"_seconds", "ask", b"ask", "child", b"child", "seconds", b"seconds", "signal", b"signal", "step_id", b"step_id", "wait_id", b"wait_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__seconds: _TypeAlias = _typing.Literal["seconds"]  # noqa: Y015
     _WhichOneofArgType__seconds: _TypeAlias = _typing.Literal["_seconds", b"_seconds"]  # noqa: Y015
@@ -1186,6 +1353,7 @@ class WaitEnded(_message.Message):
     SIGNAL_SEQUENCE_FIELD_NUMBER: _builtins.int
     DECIDED_BY_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
+    CHILD_RAN_COMMANDS_FIELD_NUMBER: _builtins.int
     wait_id: _builtins.str
     """Or the id of that tool call."""
     outcome: _events_pb2.WorkItemOutcome.ValueType
@@ -1194,6 +1362,8 @@ class WaitEnded(_message.Message):
     decided_by: _builtins.str
     text: _builtins.str
     """A question's value as JSON, or the reason for a rejection."""
+    child_ran_commands: _builtins.bool
+    """The child, or one of its descendants, started a command."""
     def __init__(
         self,
         *,
@@ -1202,10 +1372,11 @@ class WaitEnded(_message.Message):
         signal_sequence: _builtins.int = ...,
         decided_by: _builtins.str = ...,
         text: _builtins.str = ...,
+        child_ran_commands: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["decided_by", b"decided_by", "outcome", b"outcome", "signal_sequence", b"signal_sequence", "text", b"text", "wait_id", b"wait_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["child_ran_commands", b"child_ran_commands", "decided_by", b"decided_by", "outcome", b"outcome", "signal_sequence", b"signal_sequence", "text", b"text", "wait_id", b"wait_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -139,6 +139,7 @@ class Grant(_message.Message):
     RELEASE_DIGEST_FIELD_NUMBER: _builtins.int
     CALLS_FIELD_NUMBER: _builtins.int
     EXPIRES_AT_FIELD_NUMBER: _builtins.int
+    DELEGATION_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     session_id: _builtins.str
     actor_id: _builtins.str
@@ -154,6 +155,10 @@ class Grant(_message.Message):
     def calls(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The tool key of each of the run's open calls, by the call's id."""
 
+    @_builtins.property
+    def delegation(self) -> _log_pb2.Delegation:
+        """Absent unless the run is a child."""
+
     def __init__(
         self,
         *,
@@ -166,10 +171,11 @@ class Grant(_message.Message):
         release_digest: _builtins.str = ...,
         calls: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         expires_at: _builtins.float = ...,
+        delegation: _log_pb2.Delegation | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["delegation", b"delegation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "calls", b"calls", "directory_revision", b"directory_revision", "expires_at", b"expires_at", "lease_epoch", b"lease_epoch", "operation_key", b"operation_key", "release_digest", b"release_digest", "run_id", b"run_id", "session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "calls", b"calls", "delegation", b"delegation", "directory_revision", b"directory_revision", "expires_at", b"expires_at", "lease_epoch", b"lease_epoch", "operation_key", b"operation_key", "release_digest", b"release_digest", "run_id", b"run_id", "session_id", b"session_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

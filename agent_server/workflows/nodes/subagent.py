@@ -1,0 +1,41 @@
+"""A subagent node: another operation, as a run of its own."""
+
+import msgspec
+
+from agent_server.delegation import Children, Order, starting
+from agent_server.workflows.execution import Result, Task, value_of
+from backstay.agent.v1.events_pb2 import ToolRequested
+from backstay.internal.store.v1.log_pb2 import Event, ToolCompleted
+from backstay.shared.guard import Guard
+from backstay.shared.workflows.graph import Subagent
+
+
+async def delegate(children: Children, node: Subagent, task: Task) -> Result | None:
+    run, execution = task.run, task.execution
+    if not execution.has("wait_started"):
+        await _start(node, task)
+    if not execution.wait_ended:
+        return None
+    result = await children.result(run, task.id)
+    assert result is not None
+    completed = ToolCompleted(tool_call_id=task.id, tool_key=node.operation, result=result)
+    if result.error_code:  # The node's end closes the call, so a crash here closes it only once.
+        what = f"got no result from {node.operation}. {result.text}".removesuffix(".")
+        raise execution.failure(result.error_code, what)
+    execution.events.append(event := Event(tool_completed=completed))
+    return Result(value_of(result), event)
+
+
+async def _start(node: Subagent, task: Task) -> None:
+    input_json = msgspec.json.encode(task.given["input"])
+    order = Order(
+        task.id, task.execution.id, node.operation, input_json, task.uses, node.tools, node.budget
+    )
+    requested = Event(tool_requested=ToolRequested(tool_call_id=task.id, tool_key=node.operation))
+
+    def prepare(guard: Guard) -> tuple[list[Event], list[Event]]:
+        events = [requested, starting(task.run, order, guard)]
+        return events, events
+
+    task.will_call(node.operation)
+    task.execution.events += await task.run.commit_authorized(prepare)
