@@ -82,7 +82,9 @@ def starting(run: ActiveRun, order: Order, guard: Guard) -> Event:
         started=started,
         delegation=delegation,
     )
-    return Event(wait_started=WaitStarted(wait_id=order.call_id, step_id=order.step_id, child=child))
+    return Event(
+        wait_started=WaitStarted(wait_id=order.call_id, step_id=order.step_id, child=child)
+    )
 
 
 def may_delegate(run: ActiveRun, key: str, guard: Guard) -> bool:
@@ -97,11 +99,15 @@ def may_delegate(run: ActiveRun, key: str, guard: Guard) -> bool:
 
 def offered(run: ActiveRun, guard: Guard) -> list[Tool]:
     """Its subagents, as its model is shown them."""
-    return [_as_tool(run.release, key) for key in run.operation.subagents if _listed(run, key, guard)]
+    return [
+        _as_tool(run.release, key) for key in run.operation.subagents if _listed(run, key, guard)
+    ]
 
 
 def _listed(run: ActiveRun, key: str, guard: Guard) -> bool:
-    return all(key in each.subagents for each in _both(run, guard)) and may_delegate(run, key, guard)
+    return all(key in each.subagents for each in _both(run, guard)) and may_delegate(
+        run, key, guard
+    )
 
 
 def _both(run: ActiveRun, guard: Guard) -> tuple[Operation, Operation]:

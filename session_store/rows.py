@@ -160,7 +160,9 @@ class Rows:
         self._codec = Codec(keyring)
         self._max_queued_runs = max_queued_runs
 
-    async def read(self, changes: Sequence[Change], *, trust_lapses: bool, also: Collection[str] = ()) -> Ledger:
+    async def read(
+        self, changes: Sequence[Change], *, trust_lapses: bool, also: Collection[str] = ()
+    ) -> Ledger:
         """`also` names sessions that the changes do not."""
         session_ids, *others = self._what_is_concerned(changes)
         row = await self._database.fetch_row(_READ, [*session_ids, *also], *others)

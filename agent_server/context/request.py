@@ -166,7 +166,8 @@ def _head(
     tools = [
         screen.tool(run.release.tools[key], findings)
         for key in operation.tools
-        if guard.allows_tool(run.lease.actor_id, current, key, run.release) and leaves_tool(delegation, key)
+        if guard.allows_tool(run.lease.actor_id, current, key, run.release)
+        and leaves_tool(delegation, key)
     ]
     if operation.subagents:
         tools += (screen.tool(each, findings) for each in subagents(run, guard))

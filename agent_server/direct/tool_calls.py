@@ -50,7 +50,9 @@ _NOT_AN_OBJECT = ToolResult(
 
 
 def request_events(run: ActiveRun, conversation: Conversation, answer: Answer) -> list[Event]:
-    keys_by_alias = {tool_alias(key): key for key in (*run.operation.tools, *run.operation.subagents)}
+    keys_by_alias = {
+        tool_alias(key): key for key in (*run.operation.tools, *run.operation.subagents)
+    }
     earlier = (conversation.history.provider_ids, conversation.turn.provider_ids, ids := set[str]())
     calls = []
     for number, asked in enumerate(answer.reply.calls, 1):

@@ -106,6 +106,8 @@ class TrajectoryStep:
     node_id: str | None
     attempt: int | None
     state: NodeState | None
+    child_run_id: str | None
+    operation_key: str | None
 
 
 def list_audit_records(

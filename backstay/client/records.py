@@ -46,6 +46,7 @@ class RunInfo:
     deployment: str | None
     engine: str | None
     release_digest: str
+    parent_run_id: str | None = None
 
 
 @mirrors(runs_pb2.SteerRunResponse)

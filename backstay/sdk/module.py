@@ -175,6 +175,10 @@ class Module:
         route: str | None = None,
         workflow: Mapping[str, Any] | None = None,
         tools: Sequence[Callable[..., Any] | str] = (),
+        description: str = "",
+        subagents: Sequence[str] = (),
+        delegated_tools: Sequence[Callable[..., Any] | str] | None = None,
+        budget: Mapping[str, float] | None = None,
         input: type[BaseModel] | Mapping[str, Any] | None = None,  # noqa: A002
         send: Sequence[str] | None = None,
         output: type[BaseModel] | Mapping[str, Any] | None = None,
@@ -208,6 +212,10 @@ class Module:
             route: One of the `routes` in `backstay.yaml`. A workflow's nodes may name their own.
             workflow: A graph or a pattern, as YAML would give it. See `docs/workflows.md`.
             tools: What the model may call: declared functions, or keys such as "shop.refund".
+            description: What it does, for the models of operations that delegate to it.
+            subagents: The keys of operations that the model may call like tools.
+            delegated_tools: The only tools that its descendants may call.
+            budget: The most that a run and its descendants may use, such as {"tokens": 50000}.
             input: A pydantic model or a JSON Schema. The default is `{"message": string}`.
             send: JSON pointers to the parts of a custom input that may leave for the provider,
                 such as "/question". The pointer "" is the whole input.
@@ -239,6 +247,10 @@ class Module:
         """
         fields = {
             "instructions": instructions,
+            "description": description,
+            "subagents": subagents,
+            "delegated_tools": delegated_tools,
+            "budget": None if budget is None else dict(budget),
             "route": route,
             "workflow": workflow,
             "tools": tools,

@@ -91,14 +91,20 @@ def of_step(ledger: Ledger, run: Run, step_id: str | None) -> list[Run]:
 def report(ledger: Ledger, parent: Run, child: Run, terminal: Event) -> list[Event]:
     """Settles an ended child's account, and gives the events that tell its parent."""
     assert child.open_work.origin is not None
-    wait_id, work, acted = child.open_work.origin.wait_id, parent.open_work, child.open_work.has_commands
+    wait_id, work, acted = (
+        child.open_work.origin.wait_id,
+        parent.open_work,
+        child.open_work.has_commands,
+    )
     del work.children[wait_id]
     if acted:
         work.has_commands = True
         work.acted |= {wait_id} & work.calls.keys()
     budgets.take_back(ledger, parent, child)
     _release_held(ledger, parent)
-    code = Code.RUN_CANCELLED if child.status == Status.CANCELLED else terminal.run_failed.error.code
+    code = (
+        Code.RUN_CANCELLED if child.status == Status.CANCELLED else terminal.run_failed.error.code
+    )
     ended = WaitEnded(
         wait_id=wait_id, outcome=events_pb2.WORK_ITEM_OUTCOME_HAPPENED, child_ran_commands=acted
     )

@@ -136,7 +136,9 @@ def close_work_item(
             work_item_id=item.id, tool_call_id=item.tool_call_id, outcome=outcome
         )
         record(ledger, run, Event(approval_resolved=resolved))
-    if run.open_work.nodes or run.open_work.children:  # Its node hears of it, whatever the others wait for.
+    if (
+        run.open_work.nodes or run.open_work.children
+    ):  # Whatever else it waits for, it hears.
         ended = WaitEnded(wait_id=item.tool_call_id, outcome=outcome, decided_by=decided_by or "")
         if item.receipt and item.call.HasField("node"):
             ended.text = item.receipt.text
@@ -155,7 +157,7 @@ def _close_step(ledger: Ledger, run: Run, step_id: str | None) -> None:
     for wait_id in [each for each, wait in work.waits.items() if step_id in (None, wait.step_id)]:
         for item in ledger.undecided(wait_id):
             close_work_item(ledger, item, cancelled)
-        if wait_id in work.waits:
+        if wait_id in work.waits and wait_id not in work.children:  # Or the child is unread.
             record(ledger, run, Event(wait_ended=WaitEnded(wait_id=wait_id, outcome=cancelled)))
 
 

@@ -13,7 +13,13 @@ from backstay.agent.v1.events_pb2 import WorkItemOutcome
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.audit_pb2 import Action
 from backstay.internal.store.v1.changes_pb2 import Change
-from backstay.internal.store.v1.log_pb2 import CommandCall, Delegation, Event, RunStarted, ToolResult
+from backstay.internal.store.v1.log_pb2 import (
+    CommandCall,
+    Delegation,
+    Event,
+    RunStarted,
+    ToolResult,
+)
 from backstay.shared.ids import not_found
 from backstay.shared.roster import ALL_TENANTS
 from session_store.ledger.family import Child, Kin, Origin, Purse

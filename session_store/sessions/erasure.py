@@ -75,7 +75,8 @@ def _erase_some(conditions: dict[str, str]) -> str:
 
 
 _ERASE_ROWS = _erase_some(
-    dict.fromkeys(("events", "uses", "withholdings"), "sequence > $2") | dict.fromkeys(("checkpoints", "children"), "true")
+    dict.fromkeys(("events", "uses", "withholdings"), "sequence > $2")
+    | dict.fromkeys(("checkpoints", "children"), "true")
 )
 
 # The parent's version rises whatever its state, so that an eraser who has just counted its forks
@@ -93,7 +94,12 @@ WHERE id = $3
 
 
 class Eraser:
-    def __init__(self, database: Database, codec: Codec, delete_children: Callable[[str], Awaitable[list[str]]]) -> None:
+    def __init__(
+        self,
+        database: Database,
+        codec: Codec,
+        delete_children: Callable[[str], Awaitable[list[str]]],
+    ) -> None:
         self._delete_children = delete_children
         self._database = database
         self._codec = codec

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.mesh import PROJECT
+from tests.workflows import teams
 from tests.workflows.flows import MODULE
 
 # The variables that choose each backend. The behaviour tests run on all of them.
@@ -23,6 +24,7 @@ def new_backend(request, new_mesh, tmp_path_factory):
         shutil.copytree(Path(__file__).with_name("project"), path)
         shutil.copy(PROJECT / "modules" / "probe.py", path / "modules")
         (path / "modules" / "flows.yaml").write_text(json.dumps(MODULE, indent=1))
+        (path / "modules" / "teams.yaml").write_text(json.dumps(teams.MODULE, indent=1))
         for name, text in re.findall(r"```\w+\n# (\S+)\n(.*?)```", MANUAL.read_text(), re.DOTALL):
             (path / name).write_text(text)
         mesh = new_mesh(path, **BACKENDS[request.param], **options)

@@ -2,18 +2,32 @@
 
 from collections import Counter
 
-from tests.support.api import TERMINAL, answer
+from tests.support.api import TERMINAL, Run, answer
 from tests.support.waiting import eventually
 
 _PAIRS = [
     ("node.started", "node.ended", "stepId"),
     ("tool.requested", "tool.completed", "toolCallId"),
     ("approval.required", "approval.resolved", "workItemId"),
+    ("child.started", "child.ended", "childRunId"),
 ]
 
 
 def start(api, name, **given):
     return api.start(given, f"flows.{name}")
+
+
+def team(api, name, **given):
+    return api.start(given, f"teams.{name}")
+
+
+def children(run):
+    return [Run(run.api, each) for each in answer(run.api.get(f"{run.path}/children"))["runs"]]
+
+
+def descend(run):
+    """All its descendants, each before its own."""
+    return [each for child in children(run) for each in (child, *descend(child))]
 
 
 def steps(run):

@@ -19,10 +19,14 @@ async def delegate(children: Children, node: Subagent, task: Task) -> Result | N
     result = await children.result(run, task.id)
     assert result is not None
     completed = ToolCompleted(tool_call_id=task.id, tool_key=node.operation, result=result)
-    if result.error_code:  # The node's end closes the call, so a crash here closes it only once.
+    event = Event(tool_completed=completed)
+    if not execution.has("tool_completed"):
+        execution.events.append(event)
+        if result.error_code:
+            run.log.add(event, hurry=False)
+    if result.error_code:
         what = f"got no result from {node.operation}. {result.text}".removesuffix(".")
         raise execution.failure(result.error_code, what)
-    execution.events.append(event := Event(tool_completed=completed))
     return Result(value_of(result), event)
 
 

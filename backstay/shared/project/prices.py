@@ -19,10 +19,14 @@ def read_price(value: Any, place: Place) -> Price | None:
     return Price(**{"cached": found["input"]} | found)
 
 
-def _for_one_token(value: Any, place: Place) -> int | None:
+def units_in(value: Any) -> int | None:
     # A float's repr is the decimal that was written, at the 13 digits that a price can have.
     text = f"{Decimal(repr(value)):f}" if isinstance(value, float) else str(value)
-    units = read_money(text)
+    return read_money(text)
+
+
+def _for_one_token(value: Any, place: Place) -> int | None:
+    units = units_in(value)
     if units is None or units > _HIGHEST * UNITS:
         place.report(
             f"{place.label} is not a price. Write what a million tokens cost, as a number "

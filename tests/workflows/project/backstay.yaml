@@ -4,11 +4,20 @@ deployments:
     model: scripted
     parameters: {max_tokens: 100}
 
+  priced:
+    endpoint: ${MODEL_URL}
+    model: scripted
+    parameters: {max_tokens: 100}
+    price: {input: 1000, output: 1000}
+
 routes:
+  agent.priced: [priced]
   agent.fast: [scripted]
 
 roles:
-  member: ["probe.*", "flows.*", "bench.*", "claims.*", "evidence.*", "inquiry.*", "edited.*"]
+  member: ["probe.*", "flows.*", "teams.*", "bench.*", "claims.*", "evidence.*", "inquiry.*", "edited.*"]
   reviewer: []
+  lead: [teams.hand_over]
+  hand: [teams.helper, probe.*]
   courier: [system.runs.signal]
   reader: [system.runs.read]

@@ -1,6 +1,6 @@
 """Turns an operation's `workflow` into the graph of its release."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, get_type_hints
 
 import msgspec
@@ -17,7 +17,7 @@ from backstay.shared.project.workflows.dataflow import Dataflow
 from backstay.shared.project.workflows.reading import Reader, References
 from backstay.shared.project.workflows.shapes import Shape
 from backstay.shared.release import Operation
-from backstay.shared.workflows.graph import TEXT, Model, Node
+from backstay.shared.workflows.graph import TEXT, Model, Node, Subagent
 from backstay.shared.workflows.kinds import fields_of_kind
 
 _MESSAGE = {"type": "object", "properties": {"message": {"type": "string"}}}
@@ -25,7 +25,7 @@ _MESSAGE = {"type": "object", "properties": {"message": {"type": "string"}}}
 _OF_A_WORKFLOW = {
     *("key", "permission", "feature", "entitlement", "scopes", "route", "input", "send", "output"),
     *("max_input_bytes", "max_output_bytes", "timeout_seconds", "on_rejection"),
-    *("classification", "data_policy"),
+    *("classification", "data_policy", "description", "budget", "delegated_tools"),
 }
 
 
@@ -52,6 +52,7 @@ def with_workflow(
     references: References,
     config: Config,
     toolbox: Toolbox,
+    operations: Mapping[str, Operation],
 ) -> Operation | None:
     """`operation` was read from the other fields of `given`."""
     usual = Operation(key="", permission="", instructions="", route="")
@@ -79,7 +80,11 @@ def with_workflow(
     ]
     if not unread and operation.send is not None:
         sendable = frozenset(tuple(steps_of(pointer)) for pointer in operation.sent)
-        Dataflow(reader.places, lambda key: _signature(toolbox, key)).check(
+        Dataflow(
+            reader.places,
+            lambda key: _signature(toolbox, key),
+            lambda key: _interface(operations.get(key)),
+        ).check(
             graph,
             Shape.of_schema(_MESSAGE if operation.input is None else operation.input, sendable),
             Shape.of_schema(_output_schema(operation)),
@@ -89,7 +94,7 @@ def with_workflow(
         engine="workflow",
         workflow=graph,
         route=next(iter(_named(nodes, "route")), ""),
-        tools=_named(nodes, "tool"),
+        tools=_named([node for node in nodes if not isinstance(node, Subagent)], "tool"),
     )
 
 
@@ -97,9 +102,18 @@ def _output_schema(operation: Operation) -> dict[str, Any]:
     return TEXT | {"additionalProperties": False} if operation.output is None else operation.output
 
 
+def _interface(operation: Operation | None) -> tuple[Shape, Shape]:
+    if operation is None:  # It has a mistake of its own.
+        return Shape(), Shape()
+    taken = operation.input or _MESSAGE | {"required": ["message"], "additionalProperties": False}
+    if operation.max_images:
+        taken = taken | {"properties": {**taken.get("properties", {}), "images": {}}}
+    return Shape.of_schema(taken), Shape.of_schema(_output_schema(operation))
+
+
 def _named(nodes: list[Node], kind: str) -> tuple[str, ...]:
     values = (getattr(node, each) for node in nodes for each in fields_of_kind(type(node), kind))
-    lists = ((value,) if isinstance(value, str) else value for value in values)
+    lists = ((value,) if isinstance(value, str) else value or () for value in values)
     return tuple(dict.fromkeys(name for names in lists for name in names))
 
 

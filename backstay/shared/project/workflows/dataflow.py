@@ -15,6 +15,7 @@ from backstay.shared.workflows.graph import (
     Graph,
     Loop,
     Node,
+    Subagent,
     Subgraph,
     ToolCall,
     Work,
@@ -26,11 +27,15 @@ _INDEX = Shape.of_literal(0)
 
 class Dataflow:
     def __init__(
-        self, places: Mapping[int, Place], signature: Callable[[str], tuple[Shape, Shape]]
+        self,
+        places: Mapping[int, Place],
+        signature: Callable[[str], tuple[Shape, Shape]],
+        interface: Callable[[str], tuple[Shape, Shape]],
     ) -> None:
-        """`signature` gives the shapes of a tool's arguments and of its result."""
+        """The last two give the shapes of what a tool, and an operation, takes and gives."""
         self._places = places
         self._signature = signature
+        self._interface = interface
 
     def check(self, graph: Graph, given: Shape, wanted: Shape) -> None:
         self._graph(graph, Names({"input": given}, _no_node), wanted)
@@ -73,6 +78,15 @@ class Dataflow:
             case ToolCall():
                 arguments, result = self._signature(node.tool)
                 field("arguments", names, arguments)
+                return result
+            case Subagent():
+                taken, result = self._interface(node.operation)
+                if field("input", names, taken).withheld:
+                    place = self._place(name, node, "input")
+                    place.report(
+                        f"{place.label} holds input that may not leave. "
+                        "Add a pointer to that input to the operation's `send`."
+                    )
                 return result
             case Work():
                 for each in fields_of_kind(type(node), "template"):

@@ -15,7 +15,9 @@ def module_schema() -> JsonSchema:
     for definition in definitions.values():
         definition["additionalProperties"] = False
         # The operation's route is the default.
-        definition["required"] = [name for name in definition["required"] if name != "route"]
+        definition["required"] = [
+            name for name in definition.get("required", ()) if name != "route"
+        ]
         if "body" in definition["properties"]:
             definition["properties"]["body"] = {"anyOf": [{"type": "string"}, _ref("Workflow")]}
 
@@ -40,7 +42,10 @@ def module_schema() -> JsonSchema:
     definitions["Workflow"] = {
         "anyOf": [_ref("Graph"), *(_ref(pattern.__name__) for pattern in PATTERNS.values())]
     }
-    operation = {"type": "object", "properties": {"workflow": _ref("Workflow")}}
+    operation = {
+        "type": "object",
+        "properties": {"workflow": _ref("Workflow"), "budget": _ref("Budget")},
+    }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "A Backstay module",

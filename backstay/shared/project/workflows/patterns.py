@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, to_builtins
 
-from backstay.shared.workflows.graph import Count, Route, Template, ToolKey
+from backstay.shared.budgets import Budget
+from backstay.shared.workflows.graph import Count, OperationKey, Route, Template, ToolKey
 
 Written = dict[str, Any]
 Few = Annotated[int, Meta(ge=1, le=100)]
@@ -18,6 +19,14 @@ class Agent(Struct, frozen=True, kw_only=True):
     instructions: Template
     route: Route | None = None
     tools: tuple[ToolKey, ...] = ()
+
+
+class Worker(Agent, frozen=True, kw_only=True):
+    """With `operation` it is a child run, and `instructions` only tell the supervisor of it."""
+
+    tools: tuple[ToolKey, ...] | None = None  # type: ignore[assignment]
+    operation: OperationKey | None = None
+    budget: Budget | None = None
 
 
 class Pattern(Struct, frozen=True, kw_only=True, tag_field="pattern"):
@@ -202,7 +211,7 @@ class TreeOfThought(Pattern, frozen=True, kw_only=True, tag="tree-of-thought"):
 class Supervisor(Pattern, frozen=True, kw_only=True, tag="supervisor"):
     """Hands one piece of work at a time to a worker, and answers from their reports."""
 
-    workers: Annotated[dict[str, Agent], Meta(min_length=1)]
+    workers: Annotated[dict[str, Worker], Meta(min_length=1)]
     max_rounds: Few = 6
 
     def expand(self) -> Written:
@@ -227,7 +236,7 @@ class Supervisor(Pattern, frozen=True, kw_only=True, tag="supervisor"):
                 f"is_{name}": _condition(
                     f"nodes.assign.worker == '{name}'", f"ask_{name}", otherwise
                 ),
-                f"ask_{name}": self._ask_agent(agent, request, f"note_{name}"),
+                f"ask_{name}": self._put_to(agent, request, f"note_{name}"),
                 f"note_{name}": _final(log=f"state.log + [{entry}]", finished=False),
             }
         body = _graph(**nodes, finish=_final(log="state.log", finished=True))
@@ -237,6 +246,19 @@ class Supervisor(Pattern, frozen=True, kw_only=True, tag="supervisor"):
                 _listing("nodes.work.log", line) + "Answer the task from these reports."
             ),
         )
+
+    def _put_to(self, worker: Worker, request: str, then: str) -> Written:
+        if worker.operation is None:  # A model node takes no budget, and says so.
+            own = {"budget": to_builtins(worker.budget)} if worker.budget else {}
+            return self._ask_agent(worker, request, then) | own
+        return {
+            "type": "subagent",
+            "operation": worker.operation,
+            "input": {"message": "nodes.assign.request"},
+            "tools": worker.tools,
+            "budget": to_builtins(worker.budget),
+            "next": then,
+        } | ({"route": worker.route} if worker.route else {})
 
 
 AnyPattern = React | PlanAndExecute | Reflection | Debate | TreeOfThought | Supervisor

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, get_args
 
+from backstay.shared.budgets import Budget
 from backstay.shared.limits import MAX_WORKFLOW_DEPTH, MAX_WORKFLOW_NODES
 from backstay.shared.project import fields
+from backstay.shared.project.delegation import read_budget
 from backstay.shared.project.problems import Place, suggest
 from backstay.shared.project.schemas import read_schema
 from backstay.shared.project.workflows import structs
@@ -28,6 +30,7 @@ class References:
     tool: fields.Check[str]
     role: fields.Check[str]
     node_types: Mapping[str, str | None]  # The key of each one's tool, or None if that is wrong.
+    operation: fields.Check[str]
 
 
 class Reader:
@@ -43,12 +46,14 @@ class Reader:
             "route": references.route,
             "tool": references.tool,
             "role": references.role,
+            "operation": references.operation,
             "name": structs.name,
             "template": fields.text,
             "expression": _expression,
             "schema": read_schema,
             "seconds": fields.seconds,
             "pause": lambda value, place: 0.0 if value == 0 else fields.seconds(value, place),
+            Budget: read_budget,
             Policy: self._policy,
             Graph: self._body,
         }
