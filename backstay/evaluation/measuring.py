@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from decimal import Decimal
+from typing import Any
 
 from msgspec import Struct
 
@@ -40,7 +41,7 @@ class Conduct(Struct, frozen=True, rename="camel"):
 
 def total(parts: Iterable[Usage]) -> Usage:
     parts = list(parts)
-    sums = {}
+    sums: dict[str, Any] = {}
     for name in ("input_tokens", "output_tokens", "cost"):
         values = [getattr(part, name) for part in parts]
         sums[name] = None if None in values else sum(values, Decimal() if name == "cost" else 0)

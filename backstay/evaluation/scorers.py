@@ -59,9 +59,9 @@ async def _judge(runner: Runner, operation: str, case: Case, answer: Answer) -> 
     if ending.answer is None:
         reason = f"The judge gave no verdict. {ending.error or ending.status}"
         return Score(None, reason=reason, run_id=ending.run_id)
-    match ending.answer.output:
-        case {"passed": bool(passed), **others}:
-            return Score(passed, others.get("value"), others.get("reason"), ending.run_id)
+    verdict = ending.answer.output
+    if isinstance(verdict, dict) and isinstance(verdict.get("passed"), bool):
+        return Score(verdict["passed"], verdict.get("value"), verdict.get("reason"), ending.run_id)
     return Score(None, reason="The judge's output needs a boolean `passed`.", run_id=ending.run_id)
 
 
