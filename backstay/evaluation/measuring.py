@@ -10,6 +10,7 @@ from backstay.client import AsyncClient, Attempt, TrajectoryStep
 from backstay.errors import Code
 
 _PEOPLE = {"approval", "question", "unknown-outcome"}
+_ENDINGS = {"run-completed", "run-failed", "run-cancelled"}
 _REFUSALS = {
     Code.TOOL_DENIED,
     Code.EGRESS_REFUSED,
@@ -51,14 +52,25 @@ def total(parts: Iterable[Usage]) -> Usage:
 
 
 async def measure(client: AsyncClient, run_id: str) -> tuple[Usage, Conduct]:
-    attempts = [each async for each in client.list_attempts(run_id=run_id, page_size=100)]
-    steps = [each async for each in client.get_trajectory(run_id)]
+    """It covers the run and all its descendants."""
+    steps: list[TrajectoryStep] = []
+    usages: list[Usage] = []
+    unread = [run_id]
+    while unread:
+        run_id = unread.pop()
+        own = [each async for each in client.get_trajectory(run_id)]
+        if not any(step.kind in _ENDINGS for step in own):
+            usages.append(Usage())  # It may yet use more.
+        attempts = client.list_attempts(run_id=run_id, page_size=100)
+        usages += [_usage(each) async for each in attempts if each.served]
+        unread += [step.child_run_id for step in own if step.child_run_id]
+        steps += own
     conduct = Conduct(
         needed_person=any(step.kind in _PEOPLE for step in steps),
         refused=any(step.error_code in _REFUSALS for step in steps),
         had_setback=any(map(_is_setback, steps)),
     )
-    return total(_usage(each) for each in attempts if each.served), conduct
+    return total(usages), conduct
 
 
 def _usage(attempt: Attempt) -> Usage:
@@ -71,4 +83,4 @@ def _is_setback(step: TrajectoryStep) -> bool:
         return True
     if step.error_code in (None, Code.TOOL_INTERRUPTED, Code.RUN_CANCELLED, *_REFUSALS):
         return False
-    return step.kind in ("model-attempt", "tool-call", "node")
+    return step.kind in ("model-attempt", "tool-call", "node", "child")

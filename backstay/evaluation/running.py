@@ -10,6 +10,8 @@ from backstay.client import (
     ApprovalRequired,
     AsyncClient,
     AsyncRun,
+    ChildStarted,
+    Event,
     QuestionAsked,
     RunCancelled,
     RunCompleted,
@@ -68,6 +70,8 @@ class Runner:
                     await self._follow(run, ending)
             if ending.status == "completed":
                 ending.answer = Answer(await run.result(), await run.citations(), run.run_id)
+            elif ending.error and await self._cause(run.run_id, ending.error.code) in _OUTAGES:
+                ending.status = "unavailable"
         except BackstayError as error:
             ending.status, ending.error = "unavailable", error
         finally:
@@ -96,22 +100,56 @@ class Runner:
             await asyncio.sleep(pause)
         raise BackstayError(self._closed[operation].code, self._closed[operation].message)
 
-    async def _follow(self, run: AsyncRun, ending: Ending) -> None:
-        async with aclosing(run.events()) as events:
-            async for event in events:
-                match event:
-                    case ApprovalRequired() | QuestionAsked() | ToolOutcomeUnknown():
-                        if not self._wait_for_people:
-                            ending.status = "needs-person"
-                            return
-                    case RunFailed(error=error):
-                        ending.status = "unavailable" if error.code in _OUTAGES else "failed"
-                        ending.error = BackstayError(error.code, error.message)
-                    case RunCancelled():
-                        ending.status = "unavailable"
-                        ending.error = BackstayError(Code.RUN_CANCELLED, "Someone cancelled it.")
-                    case RunCompleted():
-                        ending.status = "completed"
+    async def _cause(self, run_id: str, code: str) -> str:
+        """The code of the failure, or of the descendant's that led to it."""
+        while code == Code.CHILD_FAILED:
+            failed = [
+                (step.ended_at, step.child_run_id, step.error_code)
+                async for step in self._client.get_trajectory(run_id)
+                if step.child_run_id and step.error_code and step.error_code != Code.RUN_CANCELLED
+            ]
+            if not failed:
+                break
+            _, run_id, code = max(failed)
+        return code
+
+    async def _follow(self, root: AsyncRun, ending: Ending) -> None:
+        """A child's wait for a person shows only in the child's own events."""
+        over = asyncio.Event()
+        watchers: list[asyncio.Task[None]] = []
+
+        def end(status: Status, error: BackstayError | None = None) -> None:
+            if not over.is_set():
+                ending.status, ending.error = status, error
+                over.set()
+
+        def note(run: AsyncRun, event: Event) -> None:
+            match event:
+                case ApprovalRequired() | QuestionAsked() | ToolOutcomeUnknown():
+                    if not self._wait_for_people:
+                        end("needs-person")
+                case ChildStarted():
+                    watchers.append(group.create_task(watch(self._client.run(event.child_run_id))))
+                case RunFailed(error=error) if run is root:
+                    end("failed", BackstayError(error.code, error.message))
+                case RunCancelled() if run is root:
+                    end("unavailable", BackstayError(Code.RUN_CANCELLED, "Someone cancelled it."))
+                case RunCompleted() if run is root:
+                    end("completed")
+
+        async def watch(run: AsyncRun) -> None:
+            try:
+                async with aclosing(run.events()) as events:
+                    async for event in events:
+                        note(run, event)
+            except BackstayError as error:
+                end("unavailable", error)
+
+        async with asyncio.TaskGroup() as group:
+            watchers.append(group.create_task(watch(root)))
+            await over.wait()
+            for watcher in watchers:
+                watcher.cancel()
 
 
 async def _cancel(run: AsyncRun) -> RunInfo:

@@ -59,6 +59,30 @@ async def test_an_arm_is_measured_from_its_runs(client, case):
     assert await client.run(arm.trials[-1].run_id).status() == "cancelled"
 
 
+async def test_a_team_is_charged_for_its_descendants(client, case):
+    cases = [case(calls(("desk__broken", {})), says("yes"), says("yes"))]
+
+    report = await evaluate(
+        client, cases, "team.over_chat", ["exact"], against="desk.chat", concurrency=1
+    )
+
+    team, solo = (arm.metrics for arm in report.arms)
+    assert (report.verdict, team.recoveries, solo.recoveries) == ("passed", 1, 0)
+    assert team.usage == Usage(20, 10, Decimal("0.00004"), "provider-reported")
+    assert solo.usage.input_tokens == 10
+
+
+async def test_a_descendant_that_needs_a_person_ends_the_case(client, admin, actor, case):
+    report = await evaluate(
+        client, [case(calls(("desk__refund", {})))], "team.over_chat", ["exact"]
+    )
+
+    metrics = report.arms[0].metrics
+    assert outcomes(report) == [("needs-person", False)]
+    assert (metrics.takeovers, metrics.setbacks, metrics.usage.input_tokens) == (1, 0, 10)
+    assert [item for item in admin.list_work_items() if item.actor_id == actor.id] == []
+
+
 async def test_what_is_unknown_is_null(client, case):
     cases = [case(says("yes"), says("yes")), case(says("yes", usage=None), says("yes"))]
 
@@ -73,7 +97,11 @@ async def test_what_is_unknown_is_null(client, case):
 
 @pytest.mark.parametrize(
     ("operation", "code"),
-    [("desk.absent", "OPERATION_NOT_FOUND"), ("desk.stranded", "MODEL_ROUTE_UNAVAILABLE")],
+    [
+        ("desk.absent", "OPERATION_NOT_FOUND"),
+        ("desk.stranded", "MODEL_ROUTE_UNAVAILABLE"),
+        ("team.over_stranded", "CHILD_FAILED"),
+    ],
 )
 async def test_an_arm_that_cannot_run_is_unavailable(client, case, operation, code):
     report = await evaluate(client, [case(says("yes"))], "desk.chat", ["exact"], against=operation)

@@ -8,6 +8,6 @@ routes:
   nowhere: []
 
 roles:
-  member: ["desk.*", "grading.*"]
+  member: ["desk.*", "grading.*", "team.*"]
   talker: [desk.chat]
   reviewer: []
