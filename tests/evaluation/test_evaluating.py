@@ -159,6 +159,15 @@ async def test_a_slow_run_is_cancelled(client, case, held):
     assert await client.run(report.arms[0].trials[0].run_id).status() == "cancelled"
 
 
+@pytest.mark.slow
+async def test_a_rate_limit_is_waited_for(client, admin, actor, case):
+    admin.set_limit(2, "runs", "minute", actor_id=actor.id)
+
+    report = await evaluate(client, [case(says("yes")) for _ in range(3)], "desk.chat", ["exact"])
+
+    assert report.verdict == "passed"
+
+
 async def test_a_run_may_wait_for_a_person(client, admin, actor, case):
     def approve():
         [item] = eventually(lambda: [i for i in admin.list_work_items() if i.actor_id == actor.id])

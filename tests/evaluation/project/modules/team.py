@@ -8,8 +8,9 @@ for name, child in {
     "stranded": "desk.stranded",
     "over_stranded": "team.stranded",
 }.items():
+    given = {"message": "input.message"}
     nodes = {
-        "ask": {"type": "subagent", "operation": child, "input": "input", "next": "done"},
+        "ask": {"type": "subagent", "operation": child, "input": given, "next": "done"},
         "done": {"type": "final", "output": {"text": "nodes.ask.text"}},
     }
     team.operation(name, workflow={"start": "ask", "nodes": nodes})
