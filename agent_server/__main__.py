@@ -6,6 +6,7 @@ from agent_server.api.actors import ActorServicer
 from agent_server.api.administration import Administration
 from agent_server.api.artifacts import ArtifactServicer
 from agent_server.api.audit import AuditServicer
+from agent_server.api.background import BackgroundServicer
 from agent_server.api.contexts import ContextServicer
 from agent_server.api.delegation import DelegationServicer
 from agent_server.api.deployments import DeploymentServicer
@@ -18,6 +19,8 @@ from agent_server.api.tenants import TenantServicer
 from agent_server.api.usage import UsageServicer
 from agent_server.api.work_items import WorkItemServicer
 from agent_server.api.workflows import WorkflowServicer
+from agent_server.background.schedules import Schedules, Ticker
+from agent_server.background.webhooks import Webhooks
 from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversations
 from agent_server.context.gathering import Gatherer
@@ -29,7 +32,14 @@ from agent_server.direct.tool_calls import ToolCaller
 from agent_server.readiness import Readiness
 from agent_server.vision.images import Images
 from agent_server.workflows.engine import WorkflowEngine
-from backstay.admin.v1 import actors_pb2, audit_pb2, deployments_pb2, releases_pb2, tenants_pb2
+from backstay.admin.v1 import (
+    actors_pb2,
+    audit_pb2,
+    background_pb2,
+    deployments_pb2,
+    releases_pb2,
+    tenants_pb2,
+)
 from backstay.agent.v1 import (
     artifacts_pb2,
     contexts_pb2,
@@ -54,6 +64,7 @@ from backstay.shared.runner.runner import Runner
 from backstay.shared.settings import AgentServerSettings
 from backstay.shared.store.commits import CommitStream
 from backstay.shared.store.feed import EventFeed
+from backstay.shared.tasks import repeating
 
 
 @asynccontextmanager
@@ -87,6 +98,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
         runs = RunServicer(store, commits, feed, directory, runner, capacity, images)
         administration = Administration(store, directory)
         audit = AuditServicer(store, directory)
+        schedules = Schedules(store, directory)
         servicers = {
             audit_pb2.DESCRIPTOR: audit,
             trajectories_pb2.DESCRIPTOR: audit,
@@ -106,6 +118,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
             actors_pb2.DESCRIPTOR: ActorServicer(administration),
             sources_pb2.DESCRIPTOR: SourceServicer(store, directory, administration),
             tenants_pb2.DESCRIPTOR: TenantServicer(administration),
+            background_pb2.DESCRIPTOR: BackgroundServicer(store, administration, schedules),
         }
         await enter(
             serve_grpc(
@@ -117,6 +130,9 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
                 probe=lambda: directory.judge(Guard.require_release),
             )
         )
+        await enter(Webhooks(store, directory).running())
+        if settings.tick_schedules:
+            await enter(repeating(Ticker(schedules, directory).tick))
         # Entered last and so left first: while runs drain, callers can still watch and cancel them.
         await enter(runner.running(settings.drain_seconds))
         yield

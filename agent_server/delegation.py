@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from agent_server.api.inputs import DEFAULT_INPUT, first_event, read_input
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.delegation_pb2 import ReadChildRequest, ReadChildResponse
 from backstay.internal.store.v1.delegation_pb2_grpc import DelegationStoreServiceStub
@@ -21,6 +20,7 @@ from backstay.shared.budgets import Budget, narrow
 from backstay.shared.delegation import leaves_tool
 from backstay.shared.guard import Guard
 from backstay.shared.ids import id_within
+from backstay.shared.inputs import DEFAULT_INPUT, first_event, read_input
 from backstay.shared.release import Operation, Release, Tool
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.runner.engine import ActiveRun

@@ -6,7 +6,14 @@ from typing import Any
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor, MethodDescriptor
 
-from backstay.admin.v1 import actors_pb2, audit_pb2, deployments_pb2, releases_pb2, tenants_pb2
+from backstay.admin.v1 import (
+    actors_pb2,
+    audit_pb2,
+    background_pb2,
+    deployments_pb2,
+    releases_pb2,
+    tenants_pb2,
+)
 from backstay.agent.v1 import (
     artifacts_pb2,
     contexts_pb2,
@@ -85,6 +92,7 @@ _DELEGATION = delegation_pb2.DESCRIPTOR.services_by_name["DelegationService"].me
 _ACTORS = actors_pb2.DESCRIPTOR.services_by_name["ActorService"].methods_by_name
 _SOURCES = sources_pb2.DESCRIPTOR.services_by_name["SourceService"].methods_by_name
 _TENANTS = tenants_pb2.DESCRIPTOR.services_by_name["TenantService"].methods_by_name
+_BACKGROUND = background_pb2.DESCRIPTOR.services_by_name["BackgroundService"].methods_by_name
 _DEPLOYMENTS = deployments_pb2.DESCRIPTOR.services_by_name["DeploymentService"].methods_by_name
 _KNOWLEDGE = knowledge_pb2.DESCRIPTOR.services_by_name["KnowledgeService"].methods_by_name
 _IMPORTED = imported_sessions_pb2.DESCRIPTOR.services_by_name[
@@ -473,6 +481,18 @@ ROUTES = [
         "/api/admin/deployments",
         _DEPLOYMENTS["ListDeployments"],
         "List the model servers, with their readiness and load.",
+    ),
+    Route(
+        "GET",
+        "/api/admin/schedules",
+        _BACKGROUND["ListSchedules"],
+        "List the schedules, with each one's next and last firing.",
+    ),
+    Route(
+        "GET",
+        "/api/admin/webhooks",
+        _BACKGROUND["ListWebhooks"],
+        "List the webhooks, with what each is owed.",
     ),
     Route(
         "GET",

@@ -11,8 +11,10 @@ from backstay.internal.store.v1 import (
     forgetting_pb2,
     metering_pb2,
     releases_pb2,
+    schedules_pb2,
     sessions_pb2,
     store_pb2,
+    webhooks_pb2,
     workflows_pb2,
 )
 from backstay.shared.directory import Directory
@@ -69,6 +71,8 @@ async def serving(settings: SessionStoreSettings) -> AsyncIterator[None]:
                     workflows_pb2.DESCRIPTOR: RunLogServicer(database, keyring),
                     delegation_pb2.DESCRIPTOR: DelegationStoreServicer(database, keyring),
                     sessions_pb2.DESCRIPTOR: store.sessions,
+                    schedules_pb2.DESCRIPTOR: store.schedules,
+                    webhooks_pb2.DESCRIPTOR: store.webhooks,
                     releases_pb2.DESCRIPTOR: ReleaseStoreServicer(database, keyring, audit_log),
                     directory_pb2.DESCRIPTOR: actors_and_releases,
                     audit_pb2.DESCRIPTOR: AuditServicer(database, keyring, audit_log),

@@ -16,6 +16,7 @@ from backstay.shared.sources import SESSION
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from session_store.audit.chain import ChainWriter
+from session_store.background.announcements import WEBHOOK_DELIVERIES, Announcements
 from session_store.forgetting import uses
 from session_store.forgetting.tombstones import tombstone_steps
 from session_store.ledger import budgets
@@ -109,6 +110,7 @@ _ON_CONFLICT = {
     """,
     EVENTS: "",
     CHILDREN: "",
+    WEBHOOK_DELIVERIES: "",
     **usage.ON_CONFLICT,
     **uses.ON_CONFLICT,
     COMMANDS: f"""
@@ -152,8 +154,14 @@ def _write_statement(tables: tuple[Table, ...], erases_reasoning: bool, closes: 
 
 class Rows:
     def __init__(
-        self, database: Database, keyring: Keyring, audit: ChainWriter, max_queued_runs: int
+        self,
+        database: Database,
+        keyring: Keyring,
+        audit: ChainWriter,
+        max_queued_runs: int,
+        announcements: Announcements,
     ) -> None:
+        self._announcements = announcements
         self._audit = audit
         self._database = database
         self._keyring = keyring
@@ -240,6 +248,7 @@ class Rows:
             ],
             **usage.usage_rows(ledger),
             **uses.use_rows(ledger),
+            WEBHOOK_DELIVERIES: await self._announcements.rows(ledger),
         }
         ended_with_reasoning: list[Row] = [
             (addition.run.session_id, addition.run.first_sequence)

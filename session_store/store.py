@@ -12,6 +12,9 @@ from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from backstay.shared.tasks import repeating
 from session_store.audit.log import AuditLog
+from session_store.background.announcements import Announcements
+from session_store.background.schedules import ScheduleStoreServicer
+from session_store.background.webhooks import WebhookStoreServicer
 from session_store.feed import Feed
 from session_store.follow import follow
 from session_store.grants import Grants
@@ -47,7 +50,9 @@ class StoreServicer:
         self._feed = Feed(database, self._codec, self._log, directory)
         self._workers = Workers(database)
         self._notices = Notices(database, self._on_notice)
-        rows = Rows(database, keyring, audit_log.commits, settings.max_queued_runs)
+        rows = Rows(
+            database, keyring, audit_log.commits, settings.max_queued_runs, Announcements(directory)
+        )
         self._writer = Writer(rows, grants, self._workers.trust_lapses, self._on_commit)
         self._retention = Retention(
             database,
@@ -57,6 +62,8 @@ class StoreServicer:
         )
         self.closer = Closer(database, self._codec, self._writer)
         self.sessions = SessionStoreServicer(database, keyring, audit_log, self.closer)
+        self.schedules = ScheduleStoreServicer(database, audit_log, self._writer)
+        self.webhooks = WebhookStoreServicer(database, audit_log)
         self._nudges: set[asyncio.Event] = set()
 
     @asynccontextmanager
@@ -68,6 +75,7 @@ class StoreServicer:
             repeating(self._sweep, pause=0.25),
             repeating(self.closer.eraser.catch_up, pause=1),
             repeating(self._workers.forget_the_long_dead, pause=600),
+            repeating(self.webhooks.give_up_on_the_old, pause=600),
             repeating(lambda: measure_backlog(self._database), pause=5),
             repeating(self._retention.remove_what_is_old, pause=self._retention.pause_seconds),
         ):

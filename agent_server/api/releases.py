@@ -80,12 +80,14 @@ class ReleaseServicer:
 
 def _missing_keys(release: Release) -> list[str]:
     """An edit can name a variable, but only a restart can give it."""
+    needed = {
+        f"deployment {name}": variable
+        for name, each in release.deployments.items()
+        if (variable := each.api_key_variable) and each.endpoint and each.api_key_required
+    } | {f"webhook {name}": each.secret_variable for name, each in release.webhooks.items()}
     return [
-        f"The deployment {name} needs {variable}, which the agent server does not have. "
+        f"The {user} needs {variable}, which the agent server does not have. "
         "Restart it with that variable."
-        for name, deployment in release.deployments.items()
-        if (variable := deployment.api_key_variable)
-        and deployment.endpoint
-        and deployment.api_key_required
-        and not os.environ.get(variable, "").strip()
+        for user, variable in needed.items()
+        if not os.environ.get(variable, "").strip()
     ]

@@ -8,7 +8,6 @@ from functools import partial
 
 import msgspec
 
-from agent_server.api.inputs import first_event, read_input
 from agent_server.api.pins import Pin, Pins
 from agent_server.capacity import Capacity
 from agent_server.vision.images import Images
@@ -21,6 +20,7 @@ from backstay.shared import metrics
 from backstay.shared.directory import Directory
 from backstay.shared.guard import CANCEL_RUNS, READ_RUNS, Actor, Guard
 from backstay.shared.ids import checked_id, new_id
+from backstay.shared.inputs import first_event, read_input
 from backstay.shared.limits import MAX_REASON_CHARACTERS
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.runner.runner import Runner

@@ -2,7 +2,6 @@
 
 import msgspec
 
-from agent_server.schemas import compiled
 from backstay.agent.v1 import events_pb2
 from backstay.agent.v1 import work_items_pb2 as messages
 from backstay.errors import BackstayError, Code
@@ -17,6 +16,7 @@ from backstay.shared.limits import MAX_REASON_CHARACTERS, MAX_REQUEST_BYTES
 from backstay.shared.paging import checked_cursor, checked_limit
 from backstay.shared.release import ADMIN_ROLE
 from backstay.shared.rpc.channel import Peer
+from backstay.shared.schemas import compiled
 from backstay.shared.store.commits import CommitStream
 
 _CHOICES = {

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import msgspec
 
-from agent_server.schemas import compiled
 from backstay.errors import BackstayError, Code
 from backstay.shared.json_input import parse_json
 from backstay.shared.release import JsonSchema, Operation
+from backstay.shared.schemas import compiled
 
 _OPENING_FENCE = re.compile(r"```(json)?", re.IGNORECASE)
 

@@ -9,7 +9,6 @@ from agent_server.direct.citations import citations
 from agent_server.direct.loop import DirectEngine
 from agent_server.direct.output import size_limit
 from agent_server.direct.tool_calls import ToolCaller
-from agent_server.schemas import compiled
 from agent_server.workflows.driver import Driver
 from agent_server.workflows.execution import Executor
 from agent_server.workflows.nodes import pauses
@@ -23,6 +22,7 @@ from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event, ModelResponded, RunCompleted
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.runner.engine import ActiveRun
+from backstay.shared.schemas import compiled
 from backstay.shared.workflows import graph
 from backstay.shared.workflows.messages import Fail, Sleep
 from backstay.statuses import from_message

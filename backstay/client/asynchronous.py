@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from backstay.client import (
     artifacts,
     audit,
+    background,
     calls,
     contexts,
     delegation,
@@ -214,6 +215,8 @@ class AsyncClient(BaseClient[grpc.aio.Channel]):
     list_entitlements = _paged(identities.list_entitlements)
     delete_entitlement = _unary(identities.delete_entitlement)
     list_deployments = _paged(calls.list_deployments)
+    list_schedules = _paged(background.list_schedules)
+    list_webhooks = _paged(background.list_webhooks)
     create_memory = _unary(memories.create_memory)
     get_memory = _unary(memories.get_memory)
     list_memories = _paged(memories.list_memories)

@@ -28,6 +28,9 @@ CHANGES = Counter("backstay_changes", "Changes that group commits carried.")
 RUNS_ENDED = Counter("backstay_runs_ended", "Runs that ended.", ["status", "code"])
 RUNS_RESUMED = Counter("backstay_runs_resumed", "Runs that another worker took over.")
 DOCUMENTS = Counter("backstay_documents", "Ingestions that ended.", ["status"])
+WEBHOOK_DELIVERIES = Counter(
+    "backstay_webhook_deliveries", "Attempts, and those given up.", ["webhook", "outcome"]
+)
 AUDIT_FAILURES = Counter("backstay_audit_failures", "Writes that the audit log refused.")
 UNRECORDED_REFUSALS = Counter("backstay_unrecorded_refusals", "Refusals that the audit log missed.")
 
@@ -36,6 +39,7 @@ OPEN_STREAMS = Gauge("backstay_open_streams", "Event streams open here.", ["prot
 RUN_SLOTS = Gauge("backstay_run_slots", "Room for runs on this replica.", ["state"])
 UNEMBEDDED = Gauge("backstay_unembedded", "Entries queued for an embedding model.", ["model"])
 BACKLOG = Gauge("backstay_backlog", "What waits, over the whole installation.", ["kind"])
+SCHEDULE_REFUSED = Gauge("backstay_schedule_refused", "Its last firing was refused.", ["schedule"])
 OUTBOX_PENDING = Gauge("backstay_outbox_pending", "Deliveries that are owed.", ["service"])
 OUTBOX_OLDEST_SECONDS = Gauge(
     "backstay_outbox_oldest_seconds", "The oldest one's age.", ["service"]

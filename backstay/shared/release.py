@@ -5,6 +5,7 @@ This is a stored format. A new field needs a default.
 
 from functools import lru_cache
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 
@@ -172,6 +173,41 @@ class ImportedSessions(Struct, frozen=True, kw_only=True):
     timeout_seconds: float = 5
 
 
+class Schedule(Struct, frozen=True, kw_only=True):
+    name: str
+    cron: str
+    timezone: str = "UTC"
+    operation: str
+    actor: str
+    input: Any
+    overlap: Literal["skip", "allow"] = "skip"  # While its last run has not ended.
+    catch_up_seconds: float = 86_400  # How late it may still fire.
+
+
+WEBHOOK_EVENTS = (
+    *("run.completed", "run.failed", "run.cancelled"),
+    *("approval.required", "question.asked", "tool.outcome-unknown"),
+)
+
+
+class Webhook(Struct, frozen=True, kw_only=True):
+    name: str
+    endpoint: str
+    secret_variable: str  # Only the agent server reads its value.
+    tenant: str = "default"
+    events: tuple[str, ...] = WEBHOOK_EVENTS
+    operations: tuple[str, ...] | None = None  # None is all.
+    allowed_hosts: tuple[str, ...] = ()  # These two are as a deployment's.
+    ca_certificates: str | None = None
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.endpoint).hostname or ""
+
+    def wants(self, event: str, operation: str) -> bool:
+        return event in self.events and (self.operations is None or operation in self.operations)
+
+
 Guarded = Operation | Tool | KnowledgeBase | ImportedSessions
 
 
@@ -193,3 +229,5 @@ class Release(Struct, frozen=True, kw_only=True):
     deployments: dict[str, Deployment] = {}
     routes: dict[str, tuple[str, ...]] = {}  # Deployment names, in order of preference.
     roles: dict[str, tuple[str, ...]] = {}  # Permission patterns, in which `*` matches anything.
+    schedules: dict[str, Schedule] = {}
+    webhooks: dict[str, Webhook] = {}

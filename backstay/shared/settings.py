@@ -104,6 +104,7 @@ class AgentServerSettings(StreamingSettings):
     tool_host_address: str
     memory_service_address: str
     max_active_runs: PositiveInt = 1000
+    tick_schedules: bool = True
     max_artifact_bytes: PositiveInt = 256 * MIB
 
 

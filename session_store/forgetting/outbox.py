@@ -11,24 +11,14 @@ from backstay.shared.ids import checked_id, not_found
 from backstay.shared.sources import ACTOR
 from backstay.shared.storage.database import Database
 from session_store.forgetting.tombstones import MEMORY, STORE
+from session_store.leasing import leasing
 
 _FIRST_LEASE_SECONDS = 3
 _MOST_DOUBLINGS = 6
 
 _COLUMNS = "id::text, tenant, kind, source_id, version, actor_id, reason, created_at"
 _CLAIM = f"""
-WITH acknowledged AS (
-    DELETE FROM session_store.deliveries WHERE invalidation_id = ANY($2::uuid[]) AND consumer = $1
-), claimed AS (
-    UPDATE session_store.deliveries SET attempts = attempts + 1, due_at = now()
-        + interval '{_FIRST_LEASE_SECONDS} seconds' * 2 ^ least(attempts, {_MOST_DOUBLINGS})
-    WHERE ctid = ANY(ARRAY(
-        SELECT ctid FROM session_store.deliveries
-        WHERE consumer = $1 AND due_at <= now() AND invalidation_id <> ALL($2)
-        ORDER BY due_at LIMIT $3 FOR UPDATE SKIP LOCKED
-    ))
-    RETURNING invalidation_id
-)
+{leasing("deliveries", "invalidation_id", _FIRST_LEASE_SECONDS, _MOST_DOUBLINGS)}
 SELECT {_COLUMNS} FROM session_store.invalidations
 WHERE id = ANY(ARRAY(SELECT invalidation_id FROM claimed))
 """

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_server.api.inputs import first_event, read_input
 from backstay.errors import BackstayError
+from backstay.shared.inputs import first_event, read_input
 from backstay.shared.limits import MAX_JSON_DEPTH, MAX_REQUEST_BYTES
 from backstay.shared.release import Operation
 

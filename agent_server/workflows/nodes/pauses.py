@@ -5,7 +5,6 @@ from typing import Annotated
 
 import msgspec
 
-from agent_server.schemas import compiled
 from agent_server.workflows.execution import Result, Task
 from backstay.agent.v1.events_pb2 import WORK_ITEM_OUTCOME_REJECTED, WORK_ITEM_OUTCOME_TIMED_OUT
 from backstay.errors import Code
@@ -18,6 +17,7 @@ from backstay.internal.store.v1.log_pb2 import (
     WaitStarted,
 )
 from backstay.shared.limits import MAX_WAIT_SECONDS
+from backstay.shared.schemas import compiled
 from backstay.shared.workflows.addresses import Address
 from backstay.shared.workflows.graph import Approval, Input, Wait
 from backstay.shared.workflows.messages import Sleep

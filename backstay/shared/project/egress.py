@@ -11,7 +11,7 @@ from backstay.shared.network.addresses import Zone, address_in, plain_host, zone
 from backstay.shared.network.policy import UNLISTED
 from backstay.shared.project import fields
 from backstay.shared.project.problems import Place
-from backstay.shared.release import DataPolicy, Deployment, FieldRules, Operation
+from backstay.shared.release import DataPolicy, Deployment, FieldRules, Operation, Webhook
 from backstay.shared.routing import needs_of, why_refused, why_unfit
 
 _NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
@@ -64,7 +64,7 @@ def read_authority(file: Path, place: Place) -> str | None:
     return None
 
 
-def check_endpoint(deployment: Deployment, place: Place) -> None:
+def check_endpoint(deployment: Deployment | Webhook, place: Place) -> None:
     why = why_refused(deployment)
     if why is None:
         return
@@ -73,7 +73,7 @@ def check_endpoint(deployment: Deployment, place: Place) -> None:
         mend = "Add it to `allowed_hosts` in backstay.yaml."
     elif "public" in why:
         mend = "If it is on your own network, add its CIDR block to `allowed_hosts`."
-    place.report(f"The host of `endpoint` {why}. {mend}")
+    place.report(f"The host of {place.label} {why}. {mend}")
 
 
 def check_served(

@@ -4,14 +4,14 @@ from typing import Any
 
 import msgspec
 
-from agent_server.schemas import compiled
-from agent_server.vision.references import split_images
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import RunStarted
 from backstay.shared.budgets import narrow
+from backstay.shared.image_references import split_images
 from backstay.shared.json_input import parse_json
 from backstay.shared.limits import MAX_REQUEST_BYTES
 from backstay.shared.release import Operation
+from backstay.shared.schemas import compiled
 
 DEFAULT_INPUT = {
     "type": "object",

@@ -1,0 +1,1 @@
+"""Schedules and webhooks, as the store keeps them."""

@@ -1,0 +1,99 @@
+import json
+
+import pytest
+from standardwebhooks import Webhook, WebhookVerificationError
+
+from tests.background.conftest import SECRETS, new_secret
+from tests.support.api import answer, refusal
+from tests.support.waiting import eventually
+from tests.support.work_items import decide
+
+EVERYTHING = "/everything?code=in-the-url"
+
+
+@pytest.fixture
+def heard(site):
+    with site.admin.new_actor("member", tenant="heard") as api:
+        yield api
+
+
+def listed(api):
+    return {each["name"]: each for each in answer(api.get("/api/admin/webhooks"))["webhooks"]}
+
+
+def test_an_end_is_reported_once_and_signed_with_each_secret(site, heard, receiver):
+    run = heard.start("A private matter.", "chores.note")
+
+    ((headers, body),) = eventually(lambda: receiver.of_run(EVERYTHING, run.id))
+
+    for secret in SECRETS:
+        assert Webhook(secret).verify(body, headers)["type"] == "run.completed"
+    with pytest.raises(WebhookVerificationError):
+        Webhook(new_secret()).verify(body, headers)
+    assert json.loads(body)["data"] == {
+        "runId": run.id,
+        "sessionId": run.session_id,
+        "operationKey": "chores.note",
+        "tenant": "heard",
+        "actorId": heard.actor_id,
+    }
+    eventually(lambda: listed(site.admin)["everything"]["pending"] == 0)
+    assert len(receiver.of_run(EVERYTHING, run.id)) == 1
+    audited = "SELECT target, facts FROM session_store.audit WHERE action = $1 AND run_id = $2"
+    ((target, facts),) = site.sql(audited, "webhook.send", run.id)
+    assert (target, json.loads(facts)["deliveryId"]) == ("everything", headers["webhook-id"])
+
+
+def test_an_approval_is_reported_and_filters_hold(site, heard, receiver):
+    run = heard.start("A private matter.", "chores.review")
+    other = heard.start("Never mind.", "chores.listen")
+    other.cancel()
+
+    ((_, body),) = eventually(lambda: receiver.of_run(EVERYTHING, run.id))
+    with site.admin.new_actor("reviewer", tenant="heard") as reviewer:
+        answer(decide(reviewer, json.loads(body)["data"], "rejected", reason="A private reason."))
+
+    ((_, body),) = eventually(lambda: receiver.of_run("/failures", run.id))
+    assert json.loads(body)["data"]["errorCode"] == "APPROVAL_REJECTED"
+    eventually(lambda: receiver.types(EVERYTHING, run.id) == ["approval.required", "run.failed"])
+    eventually(lambda: receiver.types(EVERYTHING, other.id) == ["run.cancelled"])
+    assert receiver.of_run("/failures", other.id) == []
+    assert "private" not in str(receiver.received)
+
+
+def test_a_tenant_hears_and_sees_only_its_own(site, owner, heard, receiver):
+    unheard = owner.start("Hello.", "chores.note")
+    unheard.result()
+    owed = "SELECT FROM session_store.webhook_deliveries WHERE run_id = $1"
+    assert site.sql(owed, unheard.id) == []
+    assert unheard.id not in str(receiver.received)
+
+    with site.admin.new_actor("admin", tenant="heard") as admin:
+        assert set(listed(admin)) == {"everything", "failures"}
+    assert "in-the-url" not in str(listed(site.admin))
+    assert refusal(heard.get("/api/admin/webhooks")) == (403, "FORBIDDEN")
+
+
+def test_a_failure_is_shown_and_retried_while_another_receiver_hangs(site, receiver):
+    receiver.statuses |= {"/flaky": 307, "/dead": None}
+    with site.admin.new_actor("member", tenant="unlucky") as unlucky:
+        run = unlucky.start("Hello.", "chores.note")
+
+    eventually(lambda: listed(site.admin)["flaky"]["failing"] == 1)
+    assert listed(site.admin)["flaky"]["lastFailure"] == "The answer was HTTP 307."
+    eventually(lambda: receiver.of_run("/dead", run.id))
+
+    del receiver.statuses["/flaky"]
+    site.sql("UPDATE session_store.webhook_deliveries SET due_at = now() WHERE consumer = 'flaky'")
+    eventually(lambda: listed(site.admin)["flaky"]["pending"] == 0)
+
+    (first, body), (second, again) = receiver.of_run("/flaky", run.id)
+    assert (first["webhook-id"], body) == (second["webhook-id"], again)
+    assert listed(site.admin)["dead"]["pending"] == 1
+    assert receiver.of_run("/elsewhere", run.id) == []
+
+    site.sql("UPDATE session_store.webhook_deliveries SET created_at = now() - interval '4 days'")
+    site.restart("session-store")  # It looks for the old as it starts.
+    dropped = "SELECT target FROM session_store.audit WHERE action = 'webhook.drop' AND run_id = $1"
+    assert eventually(lambda: site.sql(dropped, run.id)) == [("dead",)]
+    assert listed(site.admin)["dead"]["pending"] == 0
