@@ -1,20 +1,31 @@
-"""Steps per second of a chain and of a fan-out, and what 1,000 nodes cost beside 100.
+"""Steps a second and CPU a step, of Backstay and of DBOS in turns on one PostgreSQL. For Linux.
 
-A step is a call of a tool that returns its argument. Its request commits before it starts, and its
-result before anything that follows it. A run is timed from its request to its last event.
+A step calls a function that returns its argument, and its result commits before anything that
+follows it. Backstay also commits its request first, and calls it in another process. A run is timed
+from its request to its result. CPU is that of the caller, the engine's processes and PostgreSQL.
 """
 
 import argparse
 import json
+import os
+import subprocess
 import tempfile
 import time
+import venv
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median
+from urllib.parse import urlsplit
 
 from backstay.client import Client
+from backstay.local.programs import cache_dir
 from tests.support.mesh import Mesh
 from tests.workflows.flows import chain, operation, together, tool
+
+DBOS = "dbos==3.9.0"
+# With those that serve no one database, such as the WAL writer.
+BACKENDS = "SELECT pid FROM pg_stat_activity WHERE coalesce(datname = $1, true)"
 
 TOOLS = '''
 from backstay import Module
@@ -46,46 +57,126 @@ def write_project(path, sizes):
     (path / "modules" / "shapes.yaml").write_text(json.dumps(module))
 
 
-def seconds_for(client, key, runs):
-    def one(_):
-        assert client.start(key, {}).result() == {"value": 1}
-
-    with ThreadPoolExecutor(runs) as pool:
-        began = time.perf_counter()
-        list(pool.map(one, range(runs)))
-        return time.perf_counter() - began
+def cpu_seconds(processes):
+    used = {}
+    for pid, name in processes.items():
+        with suppress(OSError):  # It has ended.
+            used[pid, name] = time.clock_gettime(~pid << 3 | 2)  # As clock_getcpuclockid gives.
+    return used
 
 
-def measure(client, sizes, together_runs, samples):
+class Engine:
+    def __init__(self, name, mesh, database, processes, seconds_for):
+        self.name = name
+        self.seconds_for = seconds_for
+        self._processes = lambda: (
+            processes | {pid: "postgres" for (pid,) in mesh.sql(BACKENDS, database)}
+        )
+
+    def sample(self, shape, size, runs):
+        """Seconds a step: on the clock, of all CPU, and of each kind of process."""
+        before = cpu_seconds(self._processes())
+        spent = {"clock": self.seconds_for(shape, size, runs), "cpu": 0}
+        for (pid, name), seconds in cpu_seconds(self._processes()).items():
+            for each in ("cpu", name):
+                spent[each] = spent.get(each, 0) + seconds - before.get((pid, name), 0)
+        return {name: seconds / size / runs for name, seconds in spent.items()}
+
+
+@contextmanager
+def backstay(mesh):
+    def seconds_for(shape, size, runs):
+        def one(_):
+            assert client.start(f"shapes.{shape}_{size}", {}).result() == {"value": 1}
+
+        with ThreadPoolExecutor(runs) as pool:
+            began = time.perf_counter()
+            list(pool.map(one, range(runs)))
+            return time.perf_counter() - began
+
+    services = ("agent-server", "session-store", "tool-host")
+    processes = {os.getpid(): "caller"} | {mesh.pid(name): name for name in services}
+    ((database,),) = mesh.sql("SELECT current_database()")
+    with Client(mesh.address("agent-server"), mesh.admin.token) as client:
+        yield Engine("Backstay", mesh, database, processes, seconds_for)
+
+
+def python_with_dbos():
+    path = cache_dir() / DBOS.replace("==", "-")
+    python = path / "bin" / "python"
+    if not (installed := path / "installed").exists():
+        print(f"Installing {DBOS} in {path}", flush=True)
+        venv.create(path, clear=True, with_pip=True)
+        subprocess.run([python, "-I", "-m", "pip", "install", "--quiet", DBOS], check=True)
+        installed.touch()
+    return python
+
+
+@contextmanager
+def dbos(mesh, home):
+    def seconds_for(shape, size, runs):
+        print(shape, size, runs, file=process.stdin, flush=True)
+        return float(process.stdout.readline())
+
+    home.mkdir()
+    mesh.sql("CREATE DATABASE dbos")
+    command = [python_with_dbos(), "-I", Path(__file__).with_name("dbos_workflows.py")]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env={"HOME": str(home)}, cwd=home, **pipes) as process:
+        url = urlsplit(mesh.info["databaseUrl"])._replace(path="/dbos")
+        print(url.geturl(), file=process.stdin)
+        yield Engine("DBOS", mesh, "dbos", {process.pid: "python"}, seconds_for)
+
+
+def compare(engines, shape, size, runs, samples):
+    """Gives each engine's median seconds a step."""
+    print(f"{shape} of {size:,}, {runs} at once")
+    taken = {engine: [] for engine in engines}
+    for turn in range(samples):
+        for engine in engines[:: -1 if turn % 2 else 1]:
+            taken[engine].append(engine.sample(shape, size, runs))
+    clocks = []
+    for engine, found in taken.items():
+        parts = {name: median(each[name] for each in found) for name in found[0]}
+        clock, cpu = parts.pop("clock"), parts.pop("cpu")
+        clocks.append(clock)
+        rates = [1 / each["clock"] for each in found]
+        print(
+            f"  {engine.name:8} {1 / clock:6,.0f} steps a second "
+            f"({min(rates):,.0f} to {max(rates):,.0f}), {1000 * cpu:.2f} ms of CPU a step:",
+            ", ".join(f"{name} {1000 * seconds:.2f}" for name, seconds in parts.items()),
+        )
+    print(f"  Backstay makes {clocks[1] / clocks[0]:.2f} times the steps of DBOS", flush=True)
+    return clocks
+
+
+def measure(engines, size, runs, samples):
     for shape in ("chain", "fan"):
-        alone = {}
-        for size, runs in [*((size, 1) for size in sizes), (sizes[0], together_runs)]:
-            key = f"shapes.{shape}_{size}"
-            seconds_for(client, key, 1)
-            seconds = median(seconds_for(client, key, runs) for _ in range(samples))
-            alone.setdefault(size, seconds)
-            print(
-                f"{shape:5} of {size:5,}, {runs:2} at once: {1000 * seconds:7,.0f} ms, "
-                f"{size * runs / seconds:6,.0f} steps a second"
-            )
-        small, large = sizes
-        print(f"{shape:5}: {large:,} nodes cost {alone[large] / alone[small]:.1f} times {small:,}")
+        for engine in engines:  # It opens connections, and prepares statements.
+            engine.seconds_for(shape, size, runs)
+        small = compare(engines, shape, size, 1, 3 * samples)
+        compare(engines, shape, size, runs, samples)
+        large = compare(engines, shape, 10 * size, 1, samples)
+        for engine, few, many in zip(engines, small, large, strict=True):
+            print(f"{engine.name}: {10 * size:,} nodes take {10 * many / few:.1f} times {size:,}")
+        print()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=100, help="and ten times as many")
     parser.add_argument("--runs", type=int, default=16, help="at once, beside a run alone")
-    parser.add_argument("--samples", type=int, default=5)
+    parser.add_argument("--samples", type=int, default=3, help="thrice that of a small run alone")
     options = parser.parse_args()
-    sizes = (options.nodes, 10 * options.nodes)
-    with tempfile.TemporaryDirectory() as directory:
-        write_project(project := Path(directory, "project"), sizes)
+    with tempfile.TemporaryDirectory() as name:
+        directory = Path(name)
+        write_project(project := directory / "project", (options.nodes, 10 * options.nodes))
         with (
-            Mesh(Path(directory), project) as mesh,
-            Client(mesh.address("agent-server"), mesh.admin.token) as client,
+            Mesh(directory, project) as mesh,
+            backstay(mesh) as ours,
+            dbos(mesh, directory / "home") as theirs,
         ):
-            measure(client, sizes, options.runs, options.samples)
+            measure([ours, theirs], options.nodes, options.runs, options.samples)
 
 
 if __name__ == "__main__":
