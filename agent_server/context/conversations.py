@@ -123,5 +123,5 @@ async def _holdings(run: ActiveRun) -> Holdings:
 
 def _weight(history: History) -> int:
     turns = history.size + len(history.turns) * _TURN_OVERHEAD_BYTES
-    summary = 2 * len(history.summary.encoded) if history.summary else 0
+    summary = 3 * len(history.summary.encoded) if history.summary else 0
     return min(_SESSION_OVERHEAD_BYTES + turns + summary + history.holdings.size, _CACHE_BYTES)

@@ -25,6 +25,7 @@ class Summary:
     sequence: int  # Of its event.
     through: int  # It stands for the turns up to here.
     turns: int
+    text: str
     encoded: bytes
     redactions: int
 
@@ -37,7 +38,7 @@ def summary_of(event: Event, screen: Screen) -> Summary | None:
     text = screen.text("earlier_output", written.text, findings)
     encoded = b",".join((user_message(_OPENING + text), _ACKNOWLEDGED))
     return Summary(
-        event.sequence, written.history_through, written.turns, encoded, findings.redactions
+        event.sequence, written.history_through, written.turns, text, encoded, findings.redactions
     )
 
 

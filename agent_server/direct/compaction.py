@@ -13,7 +13,7 @@ from agent_server.context.summaries import (
     summary_of,
 )
 from agent_server.direct.attempts import Step
-from backstay.errors import BackstayError
+from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event, HistorySummarized, SourceUse
 from backstay.shared.logs import log
 from backstay.shared.runner.engine import ActiveRun
@@ -30,16 +30,24 @@ class Compactor:
         self._new_step = new_step
         self._keep = keep
 
-    async def compact(self, run: ActiveRun, conversation: Conversation, spared: int = 0) -> bool:
+    async def compact(self, run: ActiveRun, conversation: Conversation, spared: int) -> None:
+        """For a run that can do without. If a failure concerns it too, its next request says so."""
+        try:
+            await self.extend(run, conversation, spared)
+        except BackstayError as failure:
+            facts = {"run_id": run.lease.run_id, "code": failure.code}
+            log.warning("no summary could be had", extra=facts)
+
+    async def extend(self, run: ActiveRun, conversation: Conversation, spared: int = 0) -> None:
         """Extend the summary over all but the newest `spared` bytes of the ended turns.
 
-        False if there were none, or no summary could be had. History is then as it was.
+        If it raises, history is as it was.
         """
         history, screen = conversation.history, conversation.screen
         floor = history.summary.through if history.summary else 0
         last = history.last_before_newest(spared)
         if last is None or (through := last.last_sequence) <= floor:
-            return False
+            return
         operation = structs.replace(
             run.operation,
             instructions=INSTRUCTIONS,
@@ -53,17 +61,12 @@ class Compactor:
         older = history.part(floor + 1, through)
         older.count = last.number
         asking = Conversation(older, turn, screen, summarizing=True)
-        try:
-            answer = await self._new_step(replace(run, operation=operation), asking).answer()
-        except BackstayError as failure:  # If it concerns the run too, its next request says so.
-            facts = {"run_id": run.lease.run_id, "code": failure.code}
-            log.warning("no summary could be had", extra=facts)
-            return False
+        answer = await self._new_step(replace(run, operation=operation), asking).answer()
         # Screened now as well, since an operation with a laxer policy may be shown it.
         text = screen.text("earlier_output", answer.reply.text.strip(), Findings())
         text = text.encode()[: most_summary_bytes(history.reach)].decode(errors="ignore")
         if answer.reply.calls or not text:
-            return False
+            raise BackstayError(Code.OUTPUT_VALIDATION_FAILED, "The model gave no summary.")
 
         written = HistorySummarized(
             text=text,
@@ -77,4 +80,3 @@ class Compactor:
         event.sequence = run.log.last_sequence
         conversation.turn.apply(event)
         history.summary = summary_of(event, screen)
-        return True

@@ -41,16 +41,16 @@ class DirectEngine:
         keep_summary: Keeper | None = None,
     ) -> None:
         self._new_step = partial(Step, models, capacity, images)
-        self._compactor = Compactor(self._new_step, keep_summary)
+        self.compactor = Compactor(self._new_step, keep_summary)
         self._tools = tools
-        self._conversations = conversations
+        self.conversations = conversations
         self._gatherers = gatherers
 
     async def execute(self, run: ActiveRun) -> None:
         screen = Screen.of(run.release, run.operation)
         while True:
             try:
-                return await self._carry_on(run, await self._conversations.of(run, screen))
+                return await self._carry_on(run, await self.conversations.of(run, screen))
             except Tightened as tightened:  # The log has the originals, so it is read again.
                 await run.log.commit()
                 run.started, screen = None, tightened.screen
@@ -77,7 +77,7 @@ class DirectEngine:
 
         await self.converse(run, conversation)
         if not turn.open_calls:
-            self._conversations.remember(run, conversation)
+            self.conversations.remember(run, conversation)
 
     async def converse(self, run: ActiveRun, conversation: Conversation) -> None:
         """Until the run is completed or parked. A workflow's model nodes come here too."""
@@ -101,7 +101,7 @@ class DirectEngine:
                 answer = await step.answer(may_summarize=may_summarize)
             except SummaryDue as due:
                 may_summarize = False  # Once a run. If it fails, the oldest turns just leave.
-                await self._compactor.compact(run, conversation, due.room // 2)
+                await self.compactor.compact(run, conversation, due.room // 2)
                 answer = await step.answer()
             if answer.reply.calls:
                 await _request_tools(run, conversation, answer)

@@ -13,6 +13,8 @@ from agent_server.workflows.driver import Driver
 from agent_server.workflows.execution import Executor
 from agent_server.workflows.nodes import pauses
 from agent_server.workflows.nodes.artifact import ArtifactWriter
+from agent_server.workflows.nodes.built_in import call_built_in
+from agent_server.workflows.nodes.compact import compact
 from agent_server.workflows.nodes.model import ask_model
 from agent_server.workflows.nodes.subagent import delegate
 from agent_server.workflows.nodes.tool import call_tool
@@ -41,6 +43,10 @@ class WorkflowEngine:
             graph.Input: pauses.ask_question,
             graph.Wait: pauses.wait,
             graph.Artifact: ArtifactWriter(store, max_artifact_bytes).write,
+            graph.Retrieve: partial(call_built_in, tools),
+            graph.Recall: partial(call_built_in, tools),
+            graph.Remember: partial(call_built_in, tools),
+            graph.Compact: partial(compact, direct.compactor, direct.conversations),
             Sleep: pauses.back_off,
         }
 

@@ -59,6 +59,10 @@ def body(node, output="1"):
         ("{type: model, prompt: '{{ nodes.z.text }}', next: z}", "cannot have run yet"),
         ("{type: model, prompt: '{{ input.message', next: z}", "has a mistake on its line 1"),
         ("{type: model, route: slow, prompt: hi, next: z}", "There is no route `slow`."),
+        ("{type: retrieve, query: hi, next: z}", "List bases in the operation's `knowledge`."),
+        ("{type: recall, next: z}", "has no `query`"),
+        ("{type: remember, text: hi, kind: fact, next: z}", "preference"),
+        ("{type: compact, route: slow, next: z}", "There is no route `slow`."),
         ("{type: wait, signal: paid, next: z}", "could wait for ever"),
         ("{type: loop, next: z, " + body(ASK) + "}", "has no `max_rounds`"),
         ("{type: each, over: input.message, next: z, " + body(ASK) + "}", "an array belongs"),
@@ -94,6 +98,13 @@ def test_a_result_has_the_type_that_its_tool_returns(project):
     assert "gives a number, where a string belongs" in flow(project, find, final).problem()
 
 
+def test_what_is_recalled_is_a_list(project):
+    final = "z: {type: final, output: {text: nodes.a}}"
+    problem = flow(project, "a: {type: recall, query: hi, next: z}", final).problem()
+
+    assert "gives an array, where a string belongs" in problem
+
+
 SHOW_STATE = "{type: model, prompt: '{{ state.x }}', next: z}"
 
 
@@ -101,6 +112,8 @@ SHOW_STATE = "{type: model, prompt: '{{ state.x }}', next: z}"
     "node",
     [
         "{type: model, prompt: '{{ input.pin }}', next: z}",
+        "{type: recall, query: '{{ input.pin }}', next: z}",
+        "{type: remember, text: '{{ input.pin }}', next: z}",
         "{type: subgraph, next: z, " + body(SHOW_STATE.replace("state.x", "input")) + "}",
         "{type: each, over: [input.pin], next: z, "
         + body(SHOW_STATE.replace("state.x", "item"))

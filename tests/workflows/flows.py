@@ -160,6 +160,24 @@ WORKFLOWS = {
         last=tool("probe.notify", key="input.d"),
     ),
 }
+FIND = {"type": "retrieve", "query": "{{ input.a }}"}
+RECALL = {"type": "recall", "query": "{{ input.a }}"}
+COMPACT = {"type": "compact", "route": "agent.fast"}
+WORKFLOWS |= {
+    "remember": chain("nodes.keep", keep={"type": "remember", "text": "{{ input.a }}"}),
+    "note": chain(keep={"type": "remember", "text": "{{ input.a }}", "kind": "note"}),
+    "recall": chain("nodes.known", known=RECALL),
+    "recall_later": chain(known=RECALL, pause=signal(), one=ask("{{ nodes.known }}")),
+    "compact": chain("nodes.short.text", short=COMPACT),
+    "compact_later": chain(short=COMPACT, pause=signal(), one=ask("{{ nodes.short.text }}")),
+}
+SEARCHING = {
+    "find": chain("nodes.found", found=FIND),
+    "cite": chain("nodes.one.text", found=FIND, one=ask("{{ input.b }} {{ nodes.found }}")),
+    "learn": chain(
+        found=FIND, pause=signal(), keep={"type": "remember", "text": "{{ nodes.found[0].text }}"}
+    ),
+}
 HASTY = {
     "nap": chain(nap={"type": "wait", "seconds": 1.5}),
     "stuck": together(look=tool("probe.look", key="input.a"), sign=approval()),
@@ -172,6 +190,10 @@ def operation(workflow, **fields):
 
 MODULE = {
     "module": "flows",
+    "knowledge_bases": {"manuals": {"permission": "manuals.read"}},
     "operations": {name: operation(each) for name, each in WORKFLOWS.items()}
+    | {name: operation(each, knowledge=["flows.manuals"]) for name, each in SEARCHING.items()}
+    | {"guarded": operation(WORKFLOWS["remember"], data_policy={"secrets": {"prompt": "reject"}})}
+    | {"chat": {"route": "agent.fast", "history": "summarize"}}
     | {name: operation(each, timeout_seconds=1) for name, each in HASTY.items()},
 }

@@ -32,7 +32,8 @@ async def search_knowledge(query: str, context: ToolContext) -> ToolResult:
         for each in passages
     ]
     return ToolResult(
-        text=msgspec.json.encode(shown).decode() if shown else "Nothing was found.",
+        text=msgspec.json.encode(shown).decode(),
+        is_json=True,
         sources=[each.citation for each in passages],
         uses=[each.use for each in passages],
     )

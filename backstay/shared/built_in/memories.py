@@ -41,4 +41,4 @@ async def search_memories(context: ToolContext, query: str) -> ToolResult:
     """
     passages = (await recall(link_of(context), query)).passages
     text = encode([each.text for each in passages]).decode()
-    return ToolResult(text=text, uses=[each.use for each in passages])
+    return ToolResult(text=text, is_json=True, uses=[each.use for each in passages])

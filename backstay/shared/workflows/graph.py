@@ -33,7 +33,8 @@ Schema = Annotated[dict[str, Any], _kind("schema", "A JSON Schema.")]
 Seconds = Annotated[float, Meta(gt=0), _kind("seconds", "A number of seconds.")]
 Count = Annotated[int, Meta(ge=1, le=MAX_REPEATS)]
 
-TEXT = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
+_STRING = {"type": "string"}
+TEXT = {"type": "object", "properties": {"text": _STRING}, "required": ["text"]}
 
 
 class Retry(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -161,6 +162,61 @@ class Subagent(Work, frozen=True, kw_only=True, tag="subagent"):
     sends: ClassVar[bool] = True
 
 
+class BuiltIn(Work, frozen=True, kw_only=True):
+    """Calls one of Backstay's own tools, with its fields as the arguments."""
+
+    tool: ClassVar[str]
+    sends: ClassVar[bool] = True  # To an embeddings endpoint, and by way of a memory to a model.
+
+
+class Retrieve(BuiltIn, frozen=True, kw_only=True, tag="retrieve"):
+    """Searches the operation's knowledge bases. Its result lists passages, the best first."""
+
+    query: Template
+
+    tool: ClassVar[str] = "system.search_knowledge"
+
+    @property
+    def result_schema(self) -> dict[str, Any]:
+        passage = {"id": _STRING, "title": _STRING, "locator": _STRING, "text": _STRING}
+        return {"type": "array", "items": {"type": "object", "properties": passage}}
+
+
+class Recall(BuiltIn, frozen=True, kw_only=True, tag="recall"):
+    """Searches the caller's memories. Its result lists their texts, the best first."""
+
+    query: Template
+
+    tool: ClassVar[str] = "system.search_memories"
+
+    @property
+    def result_schema(self) -> dict[str, Any]:
+        return {"type": "array", "items": _STRING}
+
+
+class Remember(BuiltIn, frozen=True, kw_only=True, tag="remember"):
+    """Saves a memory of the caller's. A note is for this session, and lasts a day."""
+
+    text: Template
+    kind: Literal["preference", "note"] = "preference"
+
+    tool: ClassVar[str] = "system.save_memory"
+
+    @property
+    def result_schema(self) -> dict[str, Any]:
+        return _STRING
+
+
+class Compact(Work, frozen=True, kw_only=True, tag="compact"):
+    """Has a model summarize the session's earlier turns. Its result is the summary."""
+
+    route: Route
+
+    @property
+    def result_schema(self) -> dict[str, Any]:
+        return TEXT
+
+
 class Artifact(Work, frozen=True, kw_only=True, tag="artifact"):
     """Stores text as an artifact of the caller's."""
 
@@ -169,7 +225,7 @@ class Artifact(Work, frozen=True, kw_only=True, tag="artifact"):
 
     @property
     def result_schema(self) -> dict[str, Any]:
-        return {"type": "object", "properties": {"artifactId": {"type": "string"}}}
+        return {"type": "object", "properties": {"artifactId": _STRING}}
 
 
 class Pause(Work, frozen=True, kw_only=True):
@@ -192,7 +248,7 @@ class Approval(Pause, frozen=True, kw_only=True, tag="approval"):
 
     @property
     def result_schema(self) -> dict[str, Any]:
-        return {"type": "object", "properties": {"decidedBy": {"type": "string"}}}
+        return {"type": "object", "properties": {"decidedBy": _STRING}}
 
 
 class Input(Pause, frozen=True, kw_only=True, tag="input"):
@@ -267,6 +323,10 @@ AnyNode = (
     | Input
     | Wait
     | Artifact
+    | Retrieve
+    | Recall
+    | Remember
+    | Compact
     | Subgraph
     | Loop
     | Each

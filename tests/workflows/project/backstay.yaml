@@ -16,6 +16,7 @@ routes:
 
 roles:
   member: ["probe.*", "flows.*", "teams.*", "bench.*", "claims.*", "evidence.*", "inquiry.*", "edited.*"]
+  librarian: [manuals.read]
   reviewer: []
   lead: [teams.hand_over]
   hand: [teams.helper, probe.*]

@@ -16,8 +16,8 @@ from backstay.shared.project.workflows import structs
 from backstay.shared.project.workflows.dataflow import Dataflow
 from backstay.shared.project.workflows.reading import Reader, References
 from backstay.shared.project.workflows.shapes import Shape
-from backstay.shared.release import Operation
-from backstay.shared.workflows.graph import TEXT, Model, Node, Subagent
+from backstay.shared.release import SEARCH_KNOWLEDGE, Operation
+from backstay.shared.workflows.graph import TEXT, BuiltIn, Compact, Model, Node, Subagent
 from backstay.shared.workflows.kinds import fields_of_kind
 
 _MESSAGE = {"type": "object", "properties": {"message": {"type": "string"}}}
@@ -26,6 +26,7 @@ _OF_A_WORKFLOW = {
     *("key", "permission", "feature", "entitlement", "scopes", "route", "input", "send", "output"),
     *("max_input_bytes", "max_output_bytes", "timeout_seconds", "on_rejection"),
     *("classification", "data_policy", "description", "budget", "delegated_tools"),
+    *("knowledge", "max_passages"),
 }
 
 
@@ -68,12 +69,23 @@ def with_workflow(
         return None
 
     nodes = graph.all_nodes()
+    tools: dict[str, None] = {}
     for node in nodes:
-        if isinstance(node, Model):
-            alone = msgspec.structs.replace(operation, route=node.route, tools=node.tools)
-            egress.check_served(
-                alone, config.routes, config.deployments, reader.places[id(node)].at("route")
+        here, called = reader.places[id(node)], _named([node], "tool")
+        if isinstance(node, BuiltIn):
+            called = (toolbox.add_built_in(node.tool, here),)
+        elif isinstance(node, Subagent):  # Its tools are the child's.
+            continue
+        elif isinstance(node, Model | Compact):
+            alone = msgspec.structs.replace(operation, route=node.route, tools=called)
+            egress.check_served(alone, config.routes, config.deployments, here.at("route"))
+        tools |= dict.fromkeys(called)
+        if SEARCH_KNOWLEDGE in called and not operation.knowledge:
+            here.report(
+                f"{here.label} has nothing to search. List bases in the operation's `knowledge`."
             )
+    if operation.knowledge and SEARCH_KNOWLEDGE not in tools:
+        place.at("knowledge").report("No node searches `knowledge`. Add a `retrieve` node.")
     # Nor are expressions for a mistake in the schemas that they are checked against.
     unread = [
         each for each in ("input", "output") if given.get(each) and not getattr(operation, each)
@@ -94,7 +106,7 @@ def with_workflow(
         engine="workflow",
         workflow=graph,
         route=next(iter(_named(nodes, "route")), ""),
-        tools=_named([node for node in nodes if not isinstance(node, Subagent)], "tool"),
+        tools=tuple(tools),
     )
 
 
