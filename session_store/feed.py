@@ -22,6 +22,7 @@ from session_store.ledger.closing import DELETION
 from session_store.ledger.state import Addition, Run, Status
 from session_store.log import ALL_KINDS, VISIBLE_KINDS, Log, as_callers_see
 from session_store.runs import find_run
+from session_store.sessions.lineage import END
 from session_store.tables import Codec
 
 _ALL_TAILS_BYTES = 2 * MIB
@@ -29,6 +30,9 @@ _ONE_TAIL_BYTES = 16 * 1024
 _EVENT_OVERHEAD_BYTES = 800
 # Another replica may have deleted a tail's session since, and its notice may be lost.
 _TRUSTED_SECONDS = 1.0
+# A page for each quick step of a workflow would cost half as much again as the step.
+_LINGER_SECONDS = 0.02
+_MAY_LINGER = {"node_started", "node_ended", "tool_requested", "tool_completed"}
 
 _IS_KEPT = "SELECT coalesce(expired_through, 0) <= $2 FROM session_store.runs WHERE id = $1"
 _LAST_SEQUENCES = "SELECT id::text, last_sequence FROM session_store.runs WHERE id = ANY($1)"
@@ -45,6 +49,7 @@ class _Tail:
     size: int = 0
     expired: bool = False
     deleted: bool = False
+    lingers_after: int = END  # The events after this may wait for company.
     made_at: float = field(default_factory=time.monotonic)
 
     def answers(self, after: int) -> bool:
@@ -57,6 +62,7 @@ class _News(asyncio.Event):
     """Set when a run has gone past the sequence that its waiting readers have seen."""
 
     seen: int = 0
+    lingering: bool = False  # A timer will set it.
 
 
 class Feed:
@@ -72,6 +78,7 @@ class Feed:
     async def answer(self, read: Read) -> Page:
         credential = Credential(read.token_hash, read.oidc_token)
         await self._directory.verify(credential)
+        may_linger = True
         while True:
             # Taken before looking, so that a commit in between is not missed.
             news = self._news.setdefault(read.run_id, _News())
@@ -92,8 +99,12 @@ class Feed:
 
             events = [event for event in tail.events if event.sequence > read.after]
             last = run.ended_at is not None and tail.through == run.last_sequence
-            if events or last or not read.wait:
+            lingers = may_linger and read.after >= tail.lingers_after
+            if (events and not lingers) or last or not read.wait:
                 return Page(read_id=read.read_id, events=events, last=last)
+            if events:
+                may_linger = False
+                self._linger(run.id, news)
             news.seen = tail.through
             self._waiting[require_reader] = read.run_id
             try:
@@ -107,15 +118,27 @@ class Feed:
             run, events = addition.run, as_callers_see(addition.events)
             size = sum(event.ByteSize() + _EVENT_OVERHEAD_BYTES for event in events)
             tail = _Tail(run, addition.after, run.last_sequence, events, size)
+            routine = run.open_work.nodes and all(
+                event.WhichOneof("kind") in _MAY_LINGER for event in events
+            )
+            held = (news := self._news.get(run.id)) and news.lingering
             earlier = self._tails.pop(run.id, None)
-            if earlier and earlier.through == tail.after and earlier.size < _ONE_TAIL_BYTES:
+            if routine:
+                tail.lingers_after = tail.after
+            if (
+                earlier
+                and earlier.through == tail.after
+                and (held or earlier.size < _ONE_TAIL_BYTES)
+            ):
+                if routine:
+                    tail.lingers_after = min(earlier.lingers_after, tail.after)
                 tail.after, tail.events = earlier.after, earlier.events + events
                 tail.size += earlier.size
             else:
                 tail.size += _EVENT_OVERHEAD_BYTES
             if tail.size < MIB // 2:
                 self._tails[run.id] = tail
-            if events:
+            if events and not (routine and held):
                 self._wake(run.id)
 
     def forget(self, run_ids: Iterable[str]) -> None:
@@ -147,6 +170,11 @@ class Feed:
                     require_reader(guard)
                 except BackstayError:
                     self._wake(run_id)
+
+    def _linger(self, run_id: str, news: _News) -> None:
+        if not news.lingering:
+            news.lingering = True
+            asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._wake, run_id)
 
     def _wake(self, run_id: str) -> None:
         if news := self._news.pop(run_id, None):
