@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from backstay.internal.memory.v1.askers_pb2 import Asker
+from backstay.shared.delegation import as_delegated
 from backstay.shared.directory import Directory
 from backstay.shared.guard import Actor, Guard
 from backstay.shared.release import DataPolicy, Operation
@@ -19,7 +18,7 @@ def asker_of(run: ActiveRun, case_id: str = "") -> Asker:
         run_id=run.lease.run_id,
         session_id=run.lease.session_id,
         case_id=case_id,
-        sensitive=run.lease.delegation.sensitive,
+        delegation=run.lease.delegation,
     )
 
 
@@ -43,8 +42,7 @@ class Judged:
 async def judge_asker(directory: Directory, asker: Asker) -> Judged:
     """Refuses unless the actor may run the operation right now."""
     pinned = (await directory.release(asker.release_digest)).operations[asker.operation_key]
-    if asker.sensitive:
-        pinned = replace(pinned, classification="sensitive")
+    pinned = as_delegated(pinned, asker.delegation)
 
     def judge(guard: Guard) -> Judged:
         current = guard.operation(asker.actor_id, asker.operation_key)

@@ -28,7 +28,8 @@ class Budget(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 def narrow(terms: "log_pb2.Budget", budget: Budget) -> None:
     """Lowers each of the terms to what the budget allows."""
+    before = {field.name: amount for field, amount in terms.ListFields()}
     for name, amount in structs.asdict(budget).items():
         if amount is not None:
             most = int(Decimal(repr(amount)) * UNITS) if name == "cost" else amount
-            setattr(terms, name, min(most, getattr(terms, name)) if terms.HasField(name) else most)
+            setattr(terms, name, min(most, before.get(name, most)))

@@ -19,6 +19,8 @@ def require_ancestors(guard: Guard, actor_id: str, delegation: Delegation) -> No
 
 
 def as_delegated(operation: Operation, delegation: Delegation) -> Operation:
+    if not delegation.ancestors:
+        return operation
     return replace(
         operation,
         classification="sensitive" if delegation.sensitive else operation.classification,

@@ -73,7 +73,7 @@ def create(ledger: Ledger, parent: Run, started: WaitStarted) -> Event:
 
     asked = budgets.amounts_of(request.started.budget)
     work.children[started.wait_id] = Child(run_id, parent.last_sequence, asked)
-    _release_held(ledger, parent)
+    ledger.parents_to_review[parent.id] = parent
     told = events_pb2.ChildStarted(
         child_run_id=run_id, operation_key=child.operation_key, step_id=started.step_id
     )
@@ -81,10 +81,10 @@ def create(ledger: Ledger, parent: Run, started: WaitStarted) -> Event:
 
 
 def of_step(ledger: Ledger, run: Run, step_id: str | None) -> list[Run]:
-    """The newest first, so that ending them in turn releases none of them. None is every step."""
+    """Its open children. None stands for all steps."""
     work = run.open_work
     own = [it for key, it in work.children.items() if step_id in (None, work.waits[key].step_id)]
-    found = [ledger.relative(each.kin) for each in sorted(own, key=lambda each: -each.since)]
+    found = [ledger.relative(each.kin) for each in own]
     return [child for child in found if child]
 
 
@@ -101,7 +101,7 @@ def report(ledger: Ledger, parent: Run, child: Run, terminal: Event) -> list[Eve
         work.has_commands = True
         work.acted |= {wait_id} & work.calls.keys()
     budgets.take_back(ledger, parent, child)
-    _release_held(ledger, parent)
+    ledger.parents_to_review[parent.id] = parent
     code = (
         Code.RUN_CANCELLED if child.status == Status.CANCELLED else terminal.run_failed.error.code
     )
@@ -110,6 +110,14 @@ def report(ledger: Ledger, parent: Run, child: Run, terminal: Event) -> list[Eve
     )
     told = events_pb2.ChildEnded(child_run_id=child.id, error_code=code or None)
     return [Event(child_ended=told), Event(wait_ended=ended)]
+
+
+def release_held(ledger: Ledger) -> None:
+    """After a whole change, so that no share takes what the rest of it was found room for."""
+    while ledger.parents_to_review:
+        _, parent = ledger.parents_to_review.popitem()
+        if not parent.ended_at:
+            _release_held(ledger, parent)
 
 
 def _release_held(ledger: Ledger, parent: Run) -> None:

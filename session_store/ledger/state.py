@@ -256,6 +256,8 @@ class Ledger:
     audit: list[Action] = field(default_factory=list)
     # Some worker has a run to stop, or there is one to claim.
     has_news_for_workers: bool = False
+    # Those that have gained or lost a child in this change.
+    parents_to_review: dict[str, Run] = field(default_factory=dict)
     # The sessions of relatives that were not read. With any, the batch is void and is made again.
     unread: set[str] = field(default_factory=set)
 

@@ -45,7 +45,7 @@ def body(node, output="1"):
     ("node", "told"),
     [
         ("{type: modle, next: z}", "unknown type `modle`. Did you mean `model`?"),
-        ("{type: subagent, next: z}", "unknown type `subagent`"),
+        ("{type: oracle, next: z}", "unknown type `oracle`"),
         ("{type: join, next: y}", "There is no node `y`."),
         ("{type: join}", "reaches no `final` node"),
         ("{type: condition, if: true, then: a, else: z}", "The cycle a -> a has no bound."),

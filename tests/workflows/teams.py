@@ -34,6 +34,11 @@ MODULE = {
     "module": "teams",
     "operations": {
         "helper": direct(description="Helps.", tools=["probe.echo", "probe.notify"]),
+        "plain": direct(route="agent.relayed"),
+        "bare": direct(),
+        "over_plain": operation(
+            chain("nodes.one.text", one=child("teams.plain", {"message": "input.a"}))
+        ),
         "counter": direct(output=NUMBER),
         "hand_over": operation(chain("nodes.one.text", one=helper())),
         "typed": operation(
@@ -47,7 +52,7 @@ MODULE = {
             chain("nodes.one.text", one=helper(tools=["probe.echo"])), delegated_tools=[]
         ),
         "careful": operation(
-            chain("nodes.one.value", one=child("teams.hand_over")),
+            chain("nodes.one.value", one=child("teams.over_plain")),
             classification="sensitive",
             data_policy={"personal_data": "redact"},
         ),
@@ -89,7 +94,10 @@ MODULE = {
         "shares": for_each(helper("item", budget={"attempts": 2}), budget={"attempts": 3}),
         "two_children": for_each(helper("item"), budget={"children": 2}),
         "letters": for_each(child("flows.letter", {"key": "item"})),
-        "few_tokens": operation(chain(one=ask(), two=helper()), budget={"tokens": 200}),
+        "few_tokens": operation(
+            chain(one=ask(), two=child("teams.bare", {"message": "input.a"})),
+            budget={"tokens": 200},
+        ),
         "one_call": direct(tools=["probe.echo"], budget={"tool_calls": 1}),
         "cheap": direct(route="agent.priced", budget={"cost": 0.05}),
         "unpriced": direct(budget={"cost": 5}),
@@ -102,6 +110,11 @@ MODULE = {
             chain(
                 read=tool("bench.read", note="input.note"),
                 one=child("teams.late_talker", {"a": "nodes.read.says"}),
+            )
+        ),
+        "briefs": operation(
+            chain(
+                read=tool("bench.read", note="input.note"), one=helper("input.a + nodes.read.says")
             )
         ),
         "chief": direct(subagents=["teams.helper", "teams.idle"]),

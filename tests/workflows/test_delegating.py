@@ -100,8 +100,10 @@ def test_the_data_policy_and_sensitivity_reach_a_grandchild(owner, model):
     assert value(run) == "Hi"
     assert "ann@example.com" not in json.dumps(script.requests)
     last = descend(run)[-1]
+    value(usual := team(owner, "over_plain", a=model.script(says("Hi")).tag))
+    served = [each.state()["deployment"] for each in (last, *children(usual))]
+    assert served == ["scripted", "relayed"]
     (context,) = answer(owner.get(f"{last.path}/contexts"))["contexts"]
-    assert context["sensitive"]
     assert answer(owner.get(f"{last.path}/contexts/{context['contextId']}/messages"))["exact"]
 
 
@@ -232,6 +234,17 @@ def test_forgetting_follows_an_input_down(backend, owner):
     eventually(lambda: backend.sql(erased, child.id)[0][0])
     answer(send(child, "go"))
     assert failure(child) == "SOURCE_WITHDRAWN"
+
+
+def test_a_childs_model_is_not_shown_a_withdrawn_input_again(backend, owner, model, new_probe):
+    letter, note = new_probe(), f"brief-{owner.actor_id}"
+    script = model.script(calls(("probe__notify", {"key": letter.key})), says("Hi"))
+    run = team(owner, "briefs", a=f"{script.tag} ", note=note)
+    letter.wait_for("started")
+    (child,) = children(run)
+    forget(backend, note)
+    letter.let_go()
+    assert (failure(child), len(script.requests)) == ("SOURCE_WITHDRAWN", 1)
 
 
 def test_deleting_a_session_erases_its_descendants(backend, owner):

@@ -12,7 +12,7 @@ from tests.support.api import Api, answer
 from tests.support.scripted_model import says
 from tests.support.waiting import eventually
 from tests.support.work_items import decide
-from tests.workflows.watching import seen, send, start, states, steps, value
+from tests.workflows.watching import children, seen, send, start, states, steps, team, value
 
 # Each commit with a node's start or end in it waits for whoever holds the lock.
 _GATE = """
@@ -101,3 +101,26 @@ def test_a_lost_command_goes_to_a_person_whatever_the_policy(new_backend, new_pr
 
         assert value(run) == {"letter": 7}
     assert letter.notes() == ["started"]
+
+
+@pytest.mark.slow
+def test_a_child_starts_once_however_often_its_parent_dies(new_backend, new_probe):
+    letter = new_probe(held=False)
+    with new_backend() as mesh:
+        run, kills = asyncio.run(
+            kill_around_each_boundary(mesh, lambda: team(mesh.admin, "letters", items=[letter.key]))
+        )
+        eventually(lambda: mesh.admin.get(run.path).is_success, seconds=60)
+        assert (value(run), len(children(run))) == ([{"value": True}], 1)
+    assert kills >= 2 * 4
+    assert letter.notes() == ["started", "finished"]
+
+
+@pytest.mark.slow
+def test_two_stores_lose_no_childs_end_and_overspend_nothing(new_backend, model):
+    scripts = [model.script(*[says("Hi")] * 20) for _ in range(10)]
+    with new_backend(replicas=2) as mesh:
+        runs = [team(mesh.admin, "three_attempts", items=[each.tag] * 20) for each in scripts]
+        assert [sum(each["value"] for each in value(run)) for run in runs] == [3] * 10
+        assert [record for record in mesh.log_records() if record["level"] == "error"] == []
+    assert [len(each.requests) for each in scripts] == [3] * 10

@@ -4,6 +4,7 @@ deployments:
     model: scripted
     parameters: {max_tokens: 100}
 
+  relayed: {endpoint: "${MODEL_URL}", model: scripted, relay: true}
   priced:
     endpoint: ${MODEL_URL}
     model: scripted
@@ -11,6 +12,7 @@ deployments:
     price: {input: 1000, output: 1000}
 
 routes:
+  agent.relayed: [relayed, scripted]
   agent.priced: [priced]
   agent.fast: [scripted]
 

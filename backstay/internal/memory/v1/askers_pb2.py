@@ -22,15 +22,16 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from backstay.internal.store.v1 import log_pb2 as backstay_dot_internal_dot_store_dot_v1_dot_log__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n(backstay/internal/memory/v1/askers.proto\x12\x1b\x62\x61\x63kstay.internal.memory.v1\"\xad\x01\n\x05\x41sker\x12\x10\n\x08\x61\x63tor_id\x18\x01 \x01(\t\x12\x15\n\roperation_key\x18\x02 \x01(\t\x12\x16\n\x0erelease_digest\x18\x03 \x01(\t\x12\x1a\n\x12\x64irectory_revision\x18\x04 \x01(\x04\x12\x0e\n\x06run_id\x18\x05 \x01(\t\x12\x12\n\nsession_id\x18\x06 \x01(\t\x12\x0f\n\x07\x63\x61se_id\x18\x07 \x01(\t\x12\x12\n\tsensitive\x18\xa0\x01 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n(backstay/internal/memory/v1/askers.proto\x12\x1b\x62\x61\x63kstay.internal.memory.v1\x1a$backstay/internal/store/v1/log.proto\"\xd6\x01\n\x05\x41sker\x12\x10\n\x08\x61\x63tor_id\x18\x01 \x01(\t\x12\x15\n\roperation_key\x18\x02 \x01(\t\x12\x16\n\x0erelease_digest\x18\x03 \x01(\t\x12\x1a\n\x12\x64irectory_revision\x18\x04 \x01(\x04\x12\x0e\n\x06run_id\x18\x05 \x01(\t\x12\x12\n\nsession_id\x18\x06 \x01(\t\x12\x0f\n\x07\x63\x61se_id\x18\x07 \x01(\t\x12;\n\ndelegation\x18\xa0\x01 \x01(\x0b\x32&.backstay.internal.store.v1.Delegationb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.internal.memory.v1.askers_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ASKER']._serialized_start=74
-  _globals['_ASKER']._serialized_end=247
+  _globals['_ASKER']._serialized_start=112
+  _globals['_ASKER']._serialized_end=326
 # @@protoc_insertion_point(module_scope)

@@ -3,6 +3,7 @@
 isort:skip_file
 """
 
+from backstay.internal.store.v1 import log_pb2 as _log_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 import builtins as _builtins
@@ -31,7 +32,7 @@ class Asker(_message.Message):
     RUN_ID_FIELD_NUMBER: _builtins.int
     SESSION_ID_FIELD_NUMBER: _builtins.int
     CASE_ID_FIELD_NUMBER: _builtins.int
-    SENSITIVE_FIELD_NUMBER: _builtins.int
+    DELEGATION_FIELD_NUMBER: _builtins.int
     actor_id: _builtins.str
     operation_key: _builtins.str
     release_digest: _builtins.str
@@ -42,8 +43,10 @@ class Asker(_message.Message):
     session_id: _builtins.str
     case_id: _builtins.str
     """From the run's `prepare` hook. Empty when it gave none."""
-    sensitive: _builtins.bool
-    """It is a child of a sensitive run."""
+    @_builtins.property
+    def delegation(self) -> _log_pb2.Delegation:
+        """Empty unless the run is a child."""
+
     def __init__(
         self,
         *,
@@ -54,11 +57,11 @@ class Asker(_message.Message):
         run_id: _builtins.str = ...,
         session_id: _builtins.str = ...,
         case_id: _builtins.str = ...,
-        sensitive: _builtins.bool = ...,
+        delegation: _log_pb2.Delegation | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["delegation", b"delegation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "case_id", b"case_id", "directory_revision", b"directory_revision", "operation_key", b"operation_key", "release_digest", b"release_digest", "run_id", b"run_id", "sensitive", b"sensitive", "session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "case_id", b"case_id", "delegation", b"delegation", "directory_revision", b"directory_revision", "operation_key", b"operation_key", "release_digest", b"release_digest", "run_id", b"run_id", "session_id", b"session_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -20,7 +20,7 @@ from backstay.shared.release import SEARCH_KNOWLEDGE, Operation
 from backstay.shared.workflows.graph import TEXT, BuiltIn, Compact, Model, Node, Subagent
 from backstay.shared.workflows.kinds import fields_of_kind
 
-_MESSAGE = {"type": "object", "properties": {"message": {"type": "string"}}}
+_MESSAGE: dict[str, Any] = {"type": "object", "properties": {"message": {"type": "string"}}}
 # What an operation may set beside a workflow. The rest is about one model's conversation.
 _OF_A_WORKFLOW = {
     *("key", "permission", "feature", "entitlement", "scopes", "route", "input", "send", "output"),
