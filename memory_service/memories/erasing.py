@@ -16,7 +16,7 @@ from backstay.internal.store.v1.log_pb2 import SourceRef
 from backstay.shared.ids import is_id
 from backstay.shared.sources import ACTOR, MEMORY
 from backstay.shared.store.forgetting import Forgetting
-from memory_service.memories.records import PENDING, SESSION_SUMMARY, Memory, Ref
+from memory_service.memories.records import PENDING, Memory, Ref
 from memory_service.memories.rows import Rows
 
 
@@ -34,8 +34,7 @@ class Eraser:
         """Those that have expired, or lost a source."""
         groups = defaultdict(list)
         for memory in memories:
-            # Context follows a summary's sources itself, and a fork outlives its parent's summary.
-            if memory.kind != SESSION_SUMMARY:
+            if not memory.restates_its_session:
                 why = INVALIDATION_REASON_EXPIRED if memory.expired else INVALIDATION_REASON_DELETED
                 groups[memory.tenant, why].append(SourceRef(kind=MEMORY, id=memory.id))
         for (tenant, why), sources in groups.items():

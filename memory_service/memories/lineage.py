@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from backstay.internal.store.v1.log_pb2 import SourceUse
 from backstay.shared.guard import Actor
-from backstay.shared.sources import CASE, MEMORY
+from backstay.shared.sources import CASE, MEMORY, SESSION
 from backstay.shared.store.forgetting import Forgetting
 from memory_service.memories.reading import Reader
 from memory_service.memories.records import SESSION_SUMMARY, Memory, Ref, earliest
@@ -47,12 +47,14 @@ class Context:
         uses = [*self.others, *(each.use("") for each in (*parents, *self.unreadable))]
         refs = (Ref.of(ref) for use in uses for ref in (use.source, *use.derived_from))
         case = next((each.scope.case for each in parents if each.scope.case), "")
+        sources_expire_at = earliest(use.expires_at for use in uses)
         return replace(
             memory,
             scope=memory.scope._replace(case=memory.scope.case or case),
             objects=memory.objects.union(*(each.objects for each in parents)),
             sources=memory.sources.union(refs),
-            expires_at=earliest([memory.expires_at, *(use.expires_at for use in uses)]),
+            expires_at=earliest([memory.expires_at, sources_expire_at]),
+            sources_expire_at=sources_expire_at,
             permissions=frozenset(each for use in uses for each in use.permissions),
             data_scopes=frozenset(each for use in uses for each in use.scopes),
         )
@@ -74,8 +76,6 @@ async def read_context(
     actor: Actor, session_id: str, rows: Rows, reader: Reader, forgetting: Forgetting
 ) -> Context:
     uses = [each.use for each in await forgetting.live_sources(session_id)]
-    # The store also lists what each memory derives from, which counts only through that memory.
-    others = [u for u in uses if u.source.kind not in (MEMORY, CASE) and u.reason not in REASONS]
     named = {use.source.id: use.source for use in uses if use.source.kind == MEMORY}
     stored = await rows.read(actor.id, list(named))
     for memory in stored:
@@ -84,6 +84,14 @@ async def read_context(
     gone = list(named.values())
     if len(await forgetting.valid(actor.tenant, actor.id, gone, lambda ref: [ref])) < len(gone):
         raise source_forgotten()
+    # The store also lists what each memory derives from. That counts only through the memory, for
+    # as long as its wording is there to compare with.
+    others = [
+        use
+        for use in uses
+        if use.source.kind not in (MEMORY, CASE)
+        and (use.reason not in REASONS or (gone and use.source.kind != SESSION))
+    ]
     served = await reader.servable(actor, stored)
     served_ids = {memory.id for memory in served}
     unreadable = [memory for memory in stored if memory.id not in served_ids]

@@ -12,7 +12,7 @@ from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import SourceRef, SourceUse
 from backstay.memory.v1 import memories_pb2 as messages
 from backstay.shared.limits import MAX_MEMORY_BYTES, MAX_MEMORY_SECONDS
-from backstay.shared.sources import MEMORY
+from backstay.shared.sources import MEMORY, SESSION
 
 WORKING_CONTEXT = messages.MEMORY_KIND_WORKING_CONTEXT
 SESSION_SUMMARY = messages.MEMORY_KIND_SESSION_SUMMARY
@@ -73,6 +73,7 @@ class Memory(Struct, frozen=True, kw_only=True, omit_defaults=True):
     created_at: float
     scope: Scope = Scope()
     expires_at: float = 0  # Never.
+    sources_expire_at: float = 0
     module: str = ""
     run_id: str = ""
     rejected: bool = False
@@ -94,6 +95,14 @@ class Memory(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return 0 < self.expires_at <= time.time()
 
     @property
+    def restates_its_session(self) -> bool:
+        """A summary, or a model's note. Unless it is deleted, its end withdraws nothing.
+
+        It is in no other conversation but a fork's, and those follow its sources themselves.
+        """
+        return self.kind == SESSION_SUMMARY or (self.kind == WORKING_CONTEXT and not self.module)
+
+    @property
     def labelled(self) -> str:
         """As a model is shown it."""
         return f"{_LABELS[self.kind]}: {self.text}"
@@ -105,14 +114,18 @@ class Memory(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """A summary's names no sources: whatever context shows it holds them all already."""
         if self.kind == SESSION_SUMMARY:
             return SourceUse(source=self.ref.message, digest=digest, reason=reason)
+        expires_at, sources = self.expires_at, self.sources
+        if self.restates_its_session:
+            expires_at = self.sources_expire_at
+            sources -= {Ref(SESSION, self.scope.session_id)}
         return SourceUse(
             source=self.ref.message,
             digest=digest,
             reason=reason,
-            expires_at=self.expires_at,
+            expires_at=expires_at,
             permissions=sorted(self.permissions),
             scopes=sorted(self.data_scopes),
-            derived_from=[each.message for each in sorted(self.sources)],
+            derived_from=[each.message for each in sorted(sources)],
         )
 
 

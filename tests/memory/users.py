@@ -1,10 +1,17 @@
 """An actor, and what the model is shown in their runs."""
 
+import asyncio
 import json
 
+from msgspec.structs import replace
+
+from backstay.shared.settings import StorageSettings
+from backstay.shared.storage.setup import open_storage
+from memory_service.memories.rows import Rows
 from tests.support.api import answer
 from tests.support.runs import tool_results
 from tests.support.scripted_model import calls, says
+from tests.support.waiting import eventually
 
 MEMORIES = "/api/agent/memories"
 
@@ -40,6 +47,22 @@ class User:
         """How many memories are stored for them, whether or not they are served."""
         count = "SELECT count(*) FROM memory_service.memories WHERE actor_id = $1"
         return mesh.sql(count, self.api.actor_id)[0][0]
+
+    def expire(self, mesh, text):
+        """As if that memory's time had come."""
+        memory_id = self.memories()[text]["memoryId"]
+        key = json.loads((mesh.data_dir / "secrets.json").read_text())["BACKSTAY_ENCRYPTION_KEY"]
+        settings = StorageSettings(DATABASE_URL=mesh.info["databaseUrl"], encryption_key=key)
+
+        async def rewrite():
+            async with open_storage(settings, "memory_service") as storage:
+                rows = Rows(*storage, index=None, most_bytes=0)
+                (memory,) = await rows.read(self.api.actor_id, [memory_id])
+                await rows.rewrite(replace(memory, expires_at=1))
+
+        asyncio.run(rewrite())
+        stored = "SELECT FROM memory_service.memories WHERE id = $1"
+        eventually(lambda: not mesh.sql(stored, memory_id))
 
     def memories(self):
         page = answer(self.api.get(MEMORIES, params={"limit": 100}))
