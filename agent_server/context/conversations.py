@@ -87,11 +87,13 @@ class Conversations:
             through=lease.history_through,
             size_bytes=known.reach * 9 // 8,
         )
+        holdings = None
         while lease.history_through - known.through > _FEW_EVENTS:
             after = (await patiently(partial(self._find_tail, request))).after
             if after == request.after:
                 break
-            history = History(known.reach, after, await _holdings(run))
+            holdings = holdings or await _holdings(run)
+            history = History(known.reach, after, holdings)
             turn = await self._catch_up(history, lease.session_id, screen)
             if history.is_full or request.size_bytes >= _MOST_BYTES_READ:
                 await self._find_summary(history, lease.session_id, screen)

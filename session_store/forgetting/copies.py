@@ -10,6 +10,7 @@ from backstay.shared.sources import ERASED_INPUT, ERASED_RESULT, refs_of, uses_i
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from session_store.forgetting.tombstones import is_invalid
+from session_store.forgetting.uses import IS_REPEATED
 from session_store.log import ALL_KINDS, Log, event_row
 from session_store.sessions.lineage import END
 
@@ -26,7 +27,8 @@ ORDER BY uses.run_id LIMIT {_BATCH}
 """
 # What is gone comes up again, until it has been erased.
 _REVIEW = f"""
-UPDATE session_store.uses SET review_at = CASE WHEN {_GONE} THEN {_LATER} ELSE expires_at END
+UPDATE session_store.uses
+SET review_at = CASE WHEN {_GONE} THEN {_LATER} ELSE expires_at END, repeated = {IS_REPEATED}
 WHERE ctid = ANY(ARRAY(
     SELECT ctid FROM session_store.uses WHERE review_at <= now()
     ORDER BY review_at LIMIT {_BATCH} FOR UPDATE SKIP LOCKED

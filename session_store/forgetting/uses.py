@@ -26,17 +26,33 @@ USES = Table(
 WITHHOLDINGS = Table("withholdings", "session_id uuid, sequence int8, from_sequence int8")
 ON_CONFLICT = {USES: "", WITHHOLDINGS: ""}
 
-_INHERITED = "WHERE session_id = lineage.id AND sequence <= through OFFSET 0"
+_TERMS = "kind, source_id, version, reason, permissions, scopes, expires_at"
+# A condition on a row of `uses`. Here and below, `+ 0` keeps a generic plan off the primary key.
+IS_REPEATED = f"""EXISTS (
+    SELECT FROM session_store.uses AS first
+    WHERE (session_id, source_id) = (uses.session_id, uses.source_id) AND NOT repeated
+        AND sequence + 0 < uses.sequence
+        AND ({_TERMS}) IS NOT DISTINCT FROM (uses.{_TERMS.replace(", ", ", uses.")})
+        AND NOT EXISTS (
+            SELECT FROM session_store.withholdings
+            WHERE session_id = uses.session_id AND sequence BETWEEN first.sequence AND uses.sequence
+                AND from_sequence <= first.sequence
+            OFFSET 0
+        )
+    OFFSET 0
+)"""
+_INHERITED = "session_id = lineage.id AND sequence + 0 <= through OFFSET 0"
 _READ_LIVE = f"""
 WITH RECURSIVE {lineage("$1")}, withheld AS MATERIALIZED (
     SELECT coalesce(range_agg(int8range(from_sequence, sequence, '[]')), '{{}}') AS sequences
-    FROM lineage, LATERAL (SELECT * FROM session_store.withholdings {_INHERITED}) AS found
+    FROM lineage, LATERAL (SELECT * FROM session_store.withholdings WHERE {_INHERITED}) AS found
 )
 SELECT ARRAY(
-    SELECT (kind, source_id, version, reason, permissions, scopes, expires_at, min(since))
-    FROM lineage, LATERAL (SELECT * FROM session_store.uses {_INHERITED}) AS found
+    SELECT ({_TERMS}, min(since))
+    FROM lineage,
+        LATERAL (SELECT * FROM session_store.uses WHERE NOT repeated AND {_INHERITED}) AS found
     WHERE NOT sequence <@ sequences
-    GROUP BY kind, source_id, version, reason, permissions, scopes, expires_at
+    GROUP BY {_TERMS}
 ), ARRAY(SELECT unnest(ARRAY[lower(span), upper(span)]) FROM unnest(sequences) AS span)
 FROM withheld
 """

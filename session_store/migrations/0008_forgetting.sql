@@ -59,8 +59,11 @@ CREATE TABLE session_store.uses (
     -- Each use is looked at once after its commit, which a delivery may have just missed, and
     -- again when it expires.
     review_at timestamptz DEFAULT now(),
+    -- That look found an earlier use, which is withheld only if this one is, and says all it says.
+    repeated boolean NOT NULL DEFAULT false,
     PRIMARY KEY (session_id, sequence, place)
 );
+CREATE INDEX first_uses ON session_store.uses (session_id, source_id) WHERE NOT repeated;
 CREATE INDEX uses_by_source ON session_store.uses (tenant, kind, source_id, run_id);
 CREATE INDEX uses_to_review ON session_store.uses (review_at) WHERE review_at IS NOT NULL;
 

@@ -22,20 +22,19 @@ SELECT sum(pg_column_size(events.*)) FROM session_store.events AS events WHERE s
 """
 
 
-def take_turn(chat):
+def take_turn(chat, sources):
     """In milliseconds, from the request to the result."""
     began = time.perf_counter()
-    chat.turn("word " * 80, says("word " * 40), says("A summary. " * 40))
+    chat.turn("word " * 80 + str(sources), says("word " * 40), says("A summary. " * 40))
     return 1000 * (time.perf_counter() - began)
 
 
-def grown(chat, turns):
-    while len(chat.runs) < turns:
-        take_turn(chat)
-    return chat
+def measure(mesh, model, operation, turns, samples, sources):
+    def grown(chat, turns):
+        while len(chat.runs) < turns:
+            take_turn(chat, sources)
+        return chat
 
-
-def measure(mesh, model, operation, turns, samples):
     def new_chat(turns):
         return grown(Chat(mesh.admin, model, operation), turns)
 
@@ -50,10 +49,9 @@ def measure(mesh, model, operation, turns, samples):
             chats = [("early", new_chat(EARLY - 1)), ("late", long)]
             if state == "cold":
                 restart_agent_server(mesh)
-                take_turn(spare := new_chat(0))
-                take_turn(spare)
+                new_chat(2)
             for when, chat in chats[:: -1 if sample % 2 else 1]:
-                times[state, when].append(take_turn(chat))
+                times[state, when].append(take_turn(chat, sources))
     for state in ("warm", "cold"):
         early, late = median(times[state, "early"]), median(times[state, "late"])
         print(
@@ -67,13 +65,15 @@ def main():
     parser.add_argument("--turns", type=int, default=2000)
     parser.add_argument("--samples", type=int, default=9)
     parser.add_argument("--history", choices=OPERATIONS, default="truncate")
+    parser.add_argument("--sources", type=int, help="give each turn 8 passages out of so many")
     options = parser.parse_args()
+    operation = "desk.reading" if options.sources else OPERATIONS[options.history]
     with (
         tempfile.TemporaryDirectory() as directory,
         ScriptedModel() as model,
         Mesh(Path(directory), PROJECT, MODEL_URL=model.url) as mesh,
     ):
-        measure(mesh, model, OPERATIONS[options.history], options.turns, options.samples)
+        measure(mesh, model, operation, options.turns, options.samples, options.sources)
 
 
 if __name__ == "__main__":

@@ -180,3 +180,25 @@ def test_what_was_said_of_a_deleted_image_goes(desk, mesh):
         assert desk.shown(run) == set()
         (folder,) = mesh.data_dir.rglob(image)
     eventually(lambda: not folder.exists())
+
+
+def test_a_source_is_read_back_once_however_often_it_was_used(desk, mesh):
+    first, again = desk.write(), desk.write()
+    run = desk.read(first)
+    counts = (
+        "SELECT count(*) FILTER (WHERE NOT repeated), count(review_at) "
+        "FROM session_store.uses WHERE session_id = $1"
+    )
+    for _ in range(3):
+        desk.read(again, after=run)
+    eventually(lambda: mesh.sql(counts, run.session_id) == [(2, 0)])
+
+    desk.forget(first)  # That withholds those uses, so the next is the first that counts.
+    for _ in range(2):
+        desk.read(again, after=run)
+    eventually(lambda: mesh.sql(counts, run.session_id) == [(3, 0)])
+    fork = desk.fork(run)
+    assert desk.shown(fork) == {again.marker}
+    desk.forget(again)
+
+    assert desk.shown(desk.fork(run)) == desk.shown(fork) == set()

@@ -1,4 +1,5 @@
 import asyncio
+import random
 
 from backstay import ContextItem, Module, Source, ToolContext, ToolError
 
@@ -40,6 +41,14 @@ async def ledger(given):
     return [ContextItem("The balance is 12.", Source("b1", "Balance"))]
 
 
+@desk.context_source
+def shelf(given):
+    """Eight books, out of as many as the message's last word says."""
+    books = random.sample(range(int(given["message"].split()[-1])), 8)
+    return [ContextItem("A page.", Source(f"book{number}", "A book")) for number in books]
+
+
+desk.operation("reading", instructions="Help.", route="small", context=[shelf])
 desk.operation("briefed", route="small", context=[notices, "desk.ledger"])
 desk.operation("chat", instructions="Help.", route="small", tools=[read, restricted])
 desk.operation("recap", instructions="Help.", route="small", history="summarize")
