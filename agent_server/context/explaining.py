@@ -55,6 +55,8 @@ def explain(
             cut_short=source.left_out == SHED,
             forgotten=is_gone(source) or _may_repeat_forgotten(source, attempt, holdings),
         )
+        if part.forgotten:  # The digest of a guess, in a run of one's own, would confirm it.
+            part.ClearField("digest")
         if source.version:
             part.version = source.version
         if source.kind == "history":

@@ -3,7 +3,8 @@
 from backstay.agent.v1.events_pb2 import WORK_ITEM_OUTCOME_HAPPENED
 from backstay.internal.store.v1 import changes_pb2
 from backstay.internal.store.v1.changes_pb2 import Change, Outcome
-from backstay.internal.store.v1.log_pb2 import CommandCall
+from backstay.internal.store.v1.log_pb2 import CommandCall, ToolResult
+from backstay.shared.sources import ERASED_RESULT
 from session_store.ledger.audit import run_action
 from session_store.ledger.events import close_work_item, rejection_of, wake_if_settled
 from session_store.ledger.leases import lease_lost
@@ -42,6 +43,9 @@ def finish(ledger: Ledger, change: Change) -> Outcome:
     command = ledger.commands.get(call_id)  # A deleted session keeps none that has finished.
     if command and command.receipt is None:
         command.receipt = change.finish_command.receipt
+        # It will enter no event, so forgetting its sources would never find it.
+        if command.receipt.uses and call_id not in run.open_work.calls:
+            command.receipt = ToolResult(text=ERASED_RESULT)
         ledger.save_command(command)
         for item in _undecided(ledger, call_id, Kind.UNKNOWN_OUTCOME):
             close_work_item(ledger, item, WORK_ITEM_OUTCOME_HAPPENED)

@@ -91,6 +91,8 @@ def test_what_is_forgotten_is_marked_and_never_rebuilt(mesh, model):
             first, second = (contexts_of(run)[0] for run in chat.runs[:2])
             assert [each["id"] for each in first["sources"] if each["forgotten"]] == ["n1"]
             assert parts(second, "history")[0]["forgotten"]
+            for each in (*first["sources"], *second["sources"]):
+                assert not (each["forgotten"] and "digest" in each)
             for run, context in zip(chat.runs, (first, second), strict=False):
                 again = rebuilt(run, context)
                 assert ("nine" in str(again), again["exact"]) == (False, False)

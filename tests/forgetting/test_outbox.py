@@ -4,6 +4,7 @@ import httpx
 import pytest
 
 from backstay.client import Client
+from backstay.shared.sources import ERASED_RESULT
 from tests.forgetting.support import Desk, killed_before, outbox_stopped, wait_for_outbox
 from tests.governance.test_privacy import dump, holds
 from tests.support.api import answer, refusal
@@ -43,6 +44,19 @@ def test_a_store_that_is_killed_midway_finishes_the_job(desk, mesh):
         assert note.marker not in str(run.result().get("citations"))
     assert len(mesh.sql(receipt, second.id)[0][0]) < len(before)
     assert not holds(dump(mesh), note.marker)
+
+
+def test_a_receipt_that_comes_after_its_run_has_ended_keeps_no_source(desk, mesh, new_probe):
+    note, probe = desk.write(), new_probe()
+    run = desk.start(calls(("desk__publish", {"note": note.id, "key": probe.key})))
+    size = "SELECT length(sealed_receipt) FROM session_store.commands WHERE run_id = $1"
+    eventually(lambda: mesh.sql(size, run.id))
+    run.cancel()
+
+    probe.let_go()
+
+    eventually(lambda: mesh.sql(size, run.id) != [(None,)])
+    assert mesh.sql(size, run.id)[0][0] < len(ERASED_RESULT) + len(note.marker)
 
 
 def test_the_outbox_says_what_it_owes(desk, mesh, actor):
