@@ -4,6 +4,7 @@ A write queues its entries for every space in its own statement, and an entry le
 with the statement that stores its vector. So a crash or a failed model only delays a vector.
 """
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -77,9 +78,11 @@ class Vectors:
 
     async def embed_written(self, keys: Sequence[int]) -> None:
         """The write has committed, so nothing that happens here may fail it."""
-        with suppress(NotEmbedded, BackstayError, asyncpg.PostgresError):
+        with suppress(NotEmbedded, BackstayError, asyncpg.PostgresError, TimeoutError):
             for start in range(0, len(keys), _BATCH):
-                await self._embed_entries(keys[start : start + _BATCH], _CALLER_SECONDS)
+                # A local model may still be loading. An endpoint's own limit comes first.
+                async with asyncio.timeout(2 * _CALLER_SECONDS):
+                    await self._embed_entries(keys[start : start + _BATCH], _CALLER_SECONDS)
 
     async def catch_up(self) -> bool:
         """Do one step of what is owed, and say whether there was one."""

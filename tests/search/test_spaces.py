@@ -1,5 +1,8 @@
 """Vectors through a change of model, and through failures."""
 
+import asyncio
+
+from memory_service.search import vectors
 from tests.search.support import ScriptedEmbeddings, add, catch_up, found, index_of, rows_in
 
 TEXTS = ("a red car", "some green tea", "an old dog")
@@ -88,3 +91,21 @@ async def test_what_is_sensitive_goes_to_no_outside_model(storage):
     assert await found(index, "secret", sensitive=True) == ["a secret dog"]
     assert model.seen == ["a red car"]
     assert await rows_in(storage, "unembedded") == 0
+
+
+async def test_a_write_does_not_wait_for_a_model_that_is_still_loading(storage, monkeypatch):
+    loaded = asyncio.Event()
+
+    class Loading(ScriptedEmbeddings):
+        async def embed(self, texts, **options):
+            await loaded.wait()
+            return await super().embed(texts, **options)
+
+    index = index_of(storage, Loading())
+    with monkeypatch.context() as patch:
+        patch.setattr(vectors, "_CALLER_SECONDS", 0.01)
+        await asyncio.wait_for(add(index, *TEXTS), 10)
+
+    loaded.set()
+    await catch_up(storage, index)
+    assert await found(index, "hound", 1) == ["an old dog"]
