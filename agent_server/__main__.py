@@ -85,7 +85,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
         memories = Memories(memory)
         gatherers: list[Gatherer] = [tools, memories, KnowledgeGatherer(memory)]
         direct = DirectEngine(
-            models, tools, Conversations(store), capacity, images, gatherers, memories.keep_summary
+            models, tools, Conversations(store), capacity, images, gatherers, memories
         )
         workflow = WorkflowEngine(store, direct, tools, settings.max_artifact_bytes)
         runner: Runner = Runner(

@@ -55,4 +55,4 @@ def _as_verdict(answer: Any) -> Verdict:
     """Only a plain yes counts, and not whatever happens to be truthy."""
     if isinstance(answer, str) and answer.strip():
         return Verdict(vouched=True, text=as_utf8(answer[:20_000]).decode())
-    return Verdict(vouched=answer is True)
+    return Verdict(vouched=answer is True, refused=answer is not True)

@@ -6,17 +6,24 @@ live after its own turn has left the window, and until a SourcesWithheld covers 
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from agent_server.context.turn import Turn
 from backstay.internal.store.v1.forgetting_pb2 import ReadLiveSourcesResponse
-from backstay.internal.store.v1.log_pb2 import Event, SourceRef, SourceUse, ToolResult
+from backstay.internal.store.v1.log_pb2 import (
+    Event,
+    SourceRef,
+    SourcesWithheld,
+    SourceUse,
+    ToolResult,
+)
 from backstay.shared.sources import CASE, ERASED_RESULT, refs_of
 
 _NO_ANSWER = "(This answer is left out, since a source that it may repeat has been withdrawn.)"
 _NO_CORRECTION = "That answer did not fit the schema. Answer again, with only JSON that fits it."
 _BYTES_PER_SOURCE = 400
+_MOST_NAMED = 100
 
 
 class Withheld(Exception):
@@ -79,6 +86,14 @@ class Holdings:
                     self.permissions.update(held.permissions)
                     self.scopes.update(held.scopes)
                 self.live[held] = min(since, self.live.get(held, since))
+
+    def withholding(self, gone: Sequence[Held]) -> Event:
+        """The event that takes these out, with all that may repeat them."""
+        withheld = SourcesWithheld(
+            from_sequence=min(self.live[held] for held in gone),
+            sources=[held.ref for held in list(dict.fromkeys(gone))[:_MOST_NAMED]],
+        )
+        return Event(sources_withheld=withheld)
 
     def withhold_from(self, sequence: int) -> None:
         """For a reader that cannot record it."""

@@ -1,10 +1,14 @@
-"""What context asks of memory: the gatherer for recall, and a place to keep summaries."""
+"""What context asks of memory: recall, a place to keep summaries, and adapters' refusals."""
 
 from collections.abc import Sequence
 
 from agent_server.context.turn import Turn
 from backstay.errors import BackstayError
-from backstay.internal.memory.v1.run_memories_pb2 import KeepSummaryRequest, RecallMemoriesRequest
+from backstay.internal.memory.v1.run_memories_pb2 import (
+    FindRefusedMemoriesRequest,
+    KeepSummaryRequest,
+    RecallMemoriesRequest,
+)
 from backstay.internal.memory.v1.run_memories_pb2_grpc import RunMemoryServiceStub
 from backstay.internal.store.v1.log_pb2 import Passage, SourceUse
 from backstay.shared.askers import asker_of
@@ -37,6 +41,13 @@ class Memories:
             lambda: self._memory.call(self._stub.RecallMemories, request, repeatable=True)
         )
         return list(found.passages)
+
+    async def refused(self, run: ActiveRun, memory_ids: Sequence[str]) -> set[str]:
+        request = FindRefusedMemoriesRequest(asker=asker_of(run), memory_ids=memory_ids)
+        found = await patiently(
+            lambda: self._memory.call(self._stub.FindRefusedMemories, request, repeatable=True)
+        )
+        return set(found.memory_ids)
 
     async def keep_summary(self, run: ActiveRun, text: str) -> Sequence[SourceUse]:
         """The log has the summary in any case, so the run does not wait out an outage for this."""

@@ -12,7 +12,7 @@ from typing import TypeVar
 from agent_server.context.conversations import Conversation
 from agent_server.context.holdings import Held, Holdings, Withheld, held_in
 from backstay.errors import BackstayError, Code
-from backstay.internal.store.v1.log_pb2 import Event, Passage, SourcesWithheld
+from backstay.internal.store.v1.log_pb2 import Event, Passage
 from backstay.shared.guard import Guard
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.sources import image_uses, input_withdrawn
@@ -21,7 +21,6 @@ from backstay.shared.tasks import patiently
 T = TypeVar("T")
 
 _MOST_IN_A_ROW = 3
-_MOST_NAMED = 100
 
 
 class _InDoubt(Exception):
@@ -74,11 +73,7 @@ async def withhold_the_forgotten(run: ActiveRun, conversation: Conversation) -> 
         return
     if any(held in gone for use in turn.started.uses for held in held_in(use)):
         raise input_withdrawn()
-    withheld = SourcesWithheld(
-        from_sequence=min(holdings.live[held] for held in gone),
-        sources=[held.ref for held in list(dict.fromkeys(gone))[:_MOST_NAMED]],
-    )
-    await run.log.commit(Event(sources_withheld=withheld))
+    await run.log.commit(holdings.withholding(gone))
     if turn.withheld_in_a_row + 1 >= _MOST_IN_A_ROW:
         message = "The run keeps being given a source that is deleted, expired or out of reach."
         raise BackstayError(Code.PREPARE_FAILED, message)

@@ -24,9 +24,7 @@ Keeper = Callable[[ActiveRun, str], Awaitable[Sequence[SourceUse]]]
 
 
 class Compactor:
-    def __init__(
-        self, new_step: Callable[[ActiveRun, Conversation], Step], keep: Keeper | None = None
-    ) -> None:
+    def __init__(self, new_step: Callable[[ActiveRun, Conversation], Step], keep: Keeper) -> None:
         self._new_step = new_step
         self._keep = keep
 
@@ -73,7 +71,7 @@ class Compactor:
             history_through=through,
             turns=last.number,
             sensitive=screen.sensitive,
-            uses=await self._keep(run, text) if self._keep else (),
+            uses=await self._keep(run, text),
         )
         event = Event(history_summarized=written)
         await run.log.commit(event)

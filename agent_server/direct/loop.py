@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from functools import partial
 
 from agent_server.capacity import Capacity
-from agent_server.context.cases import withhold_other_cases
+from agent_server.context.cases import withhold_other_cases, withhold_the_refused
 from agent_server.context.conversations import Conversation, Conversations
 from agent_server.context.gathering import Gatherer, gather
 from agent_server.context.holdings import Withheld
+from agent_server.context.memories import Memories
 from agent_server.context.request import SummaryDue, Tightened
 from agent_server.context.withholding import withhold_the_forgotten
 from agent_server.direct.attempts import Answer, Step
 from agent_server.direct.citations import citations
-from agent_server.direct.compaction import Compactor, Keeper
+from agent_server.direct.compaction import Compactor
 from agent_server.direct.output import Unfit, checked_output
 from agent_server.direct.tool_calls import ToolCaller, request_events
 from agent_server.vision.images import Images
@@ -37,14 +38,15 @@ class DirectEngine:
         conversations: Conversations,
         capacity: Capacity,
         images: Images,
-        gatherers: Sequence[Gatherer] = (),
-        keep_summary: Keeper | None = None,
+        gatherers: Sequence[Gatherer],
+        memories: Memories,
     ) -> None:
         self._new_step = partial(Step, models, capacity, images)
-        self.compactor = Compactor(self._new_step, keep_summary)
+        self.compactor = Compactor(self._new_step, memories.keep_summary)
         self._tools = tools
         self.conversations = conversations
         self._gatherers = gatherers
+        self._memories = memories
 
     async def execute(self, run: ActiveRun) -> None:
         screen = Screen.of(run.release, run.operation)
@@ -73,6 +75,7 @@ class DirectEngine:
         if run.operation.needs_preparing and turn.prepared is None:
             await self._tools.prepare(run, turn)
         await withhold_other_cases(run, conversation)
+        await withhold_the_refused(run, conversation, self._memories)
         await gather(self._gatherers, run, turn)
 
         await self.converse(run, conversation)

@@ -86,18 +86,26 @@ class Reader:
         live = [memory for memory in memories if not memory.expired]
         return await self._forgetting.valid(actor.tenant, actor.id, live, Memory.refs)
 
-    async def _vouched(self, actor: Actor, memories: list[Memory]) -> list[Memory]:
-        asked = list({(each, memory.scope.case) for memory in memories for each in memory.objects})
-        if not asked:
-            return memories
-        verdicts = dict(zip(asked, await self._ask(actor, asked), strict=True))
+    async def refused(self, actor: Actor, memories: Sequence[Memory]) -> list[Memory]:
+        """Those that an adapter says no to, which one that cannot be asked does not."""
+        judged = zip(memories, await self._verdicts(actor, memories), strict=True)
+        return [memory for memory, own in judged if any(verdict.refused for verdict in own)]
+
+    async def _vouched(self, actor: Actor, memories: Sequence[Memory]) -> list[Memory]:
         kept = []
-        for memory in memories:
-            own = [verdicts[each, memory.scope.case] for each in memory.objects]
+        for memory, own in zip(memories, await self._verdicts(actor, memories), strict=True):
             if all(verdict.vouched for verdict in own):
                 reworded = memory.kind == VERIFIED_FACT and own[0].text
                 kept.append(replace(memory, text=cut(reworded)) if reworded else memory)
         return kept
+
+    async def _verdicts(self, actor: Actor, memories: Sequence[Memory]) -> list[list[Verdict]]:
+        """For each memory, those on its objects."""
+        asked = list({(each, memory.scope.case) for memory in memories for each in memory.objects})
+        verdicts = dict(zip(asked, await self._ask(actor, asked), strict=True)) if asked else {}
+        return [
+            [verdicts[each, memory.scope.case] for each in memory.objects] for memory in memories
+        ]
 
     async def _ask(self, actor: Actor, asked: Sequence[tuple[Ref, str]]) -> Sequence[Verdict]:
         questions = [

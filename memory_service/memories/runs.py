@@ -119,6 +119,14 @@ class RunMemoryServicer:
         use = summary.use(lineage.SUMMARISED, sha256(text.encode()).digest())
         return messages.KeepSummaryResponse(use=use)
 
+    async def find_refused_memories(
+        self, request: messages.FindRefusedMemoriesRequest
+    ) -> messages.FindRefusedMemoriesResponse:
+        actor, _ = await self._judge(request.asker)
+        stored = await self._rows.read(actor.id, list(request.memory_ids))
+        refused = await self._reader.refused(actor, stored)
+        return messages.FindRefusedMemoriesResponse(memory_ids=[each.id for each in refused])
+
     async def _judge(self, asker: Asker) -> tuple[Actor, Scope]:
         judged = await judge_asker(self._directory, asker)
         sensitive = "sensitive" in (judged.pinned.classification, judged.current.classification)

@@ -88,6 +88,18 @@ def test_the_adapter_is_asked_at_each_read(user, record, adapter_says, verdict):
     assert len(user.memories()) == 2
 
 
+@pytest.mark.parametrize(("verdict", "stays"), [("false", False), ("no JSON, so it raises", True)])
+def test_history_loses_what_an_adapter_refuses_but_not_to_an_outage(
+    user, record, adapter_says, verdict, stays
+):
+    user.turn("Hello.", port("refer", text=CLAIM, to=record), case="A")
+    session = user.turn("The roof?", search("roof"), case="A", reply="It leaked.").session_id
+
+    adapter_says(verdict)
+
+    assert ("leaked" in user.turn("And now?", case="A", session=session).shown) == stays
+
+
 def test_without_an_adapter_case_memory_is_left_out_but_can_be_deleted(user, record):
     proposal = port("propose", "annex__write", text=CLAIM, objects=[record])
     (memory_id,) = user.turn("Hello.", proposal, operation="annex.chat", case="A").results

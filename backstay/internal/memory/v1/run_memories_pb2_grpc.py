@@ -56,6 +56,11 @@ class RunMemoryServiceStub:
                 request_serializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.KeepSummaryRequest.SerializeToString,
                 response_deserializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.KeepSummaryResponse.FromString,
                 _registered_method=True)
+        self.FindRefusedMemories = channel.unary_unary(
+                '/backstay.internal.memory.v1.RunMemoryService/FindRefusedMemories',
+                request_serializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.FindRefusedMemoriesRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.FindRefusedMemoriesResponse.FromString,
+                _registered_method=True)
 
 
 class RunMemoryServiceServicer:
@@ -93,6 +98,13 @@ class RunMemoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FindRefusedMemories(self, request, context):
+        """Says which memories rest on an object that its module now refuses the run's actor.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RunMemoryServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -115,6 +127,11 @@ def add_RunMemoryServiceServicer_to_server(servicer, server):
                     servicer.KeepSummary,
                     request_deserializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.KeepSummaryRequest.FromString,
                     response_serializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.KeepSummaryResponse.SerializeToString,
+            ),
+            'FindRefusedMemories': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindRefusedMemories,
+                    request_deserializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.FindRefusedMemoriesRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.FindRefusedMemoriesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -227,6 +244,33 @@ class RunMemoryService:
             '/backstay.internal.memory.v1.RunMemoryService/KeepSummary',
             backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.KeepSummaryRequest.SerializeToString,
             backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.KeepSummaryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindRefusedMemories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.internal.memory.v1.RunMemoryService/FindRefusedMemories',
+            backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.FindRefusedMemoriesRequest.SerializeToString,
+            backstay_dot_internal_dot_memory_dot_v1_dot_run__memories__pb2.FindRefusedMemoriesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -46,6 +46,8 @@ class RunMemoryServiceStub:
     each call replaces, and whose id stays until it is forgotten. It derives from all of the
     session's sources.
     """
+    FindRefusedMemories: _grpc.UnaryUnaryMultiCallable[_run_memories_pb2.FindRefusedMemoriesRequest, _run_memories_pb2.FindRefusedMemoriesResponse]
+    """Says which memories rest on an object that its module now refuses the run's actor."""
 
 @_typing.type_check_only
 class RunMemoryServiceAsyncStub(RunMemoryServiceStub):
@@ -65,6 +67,8 @@ class RunMemoryServiceAsyncStub(RunMemoryServiceStub):
     each call replaces, and whose id stays until it is forgotten. It derives from all of the
     session's sources.
     """
+    FindRefusedMemories: _aio.UnaryUnaryMultiCallable[_run_memories_pb2.FindRefusedMemoriesRequest, _run_memories_pb2.FindRefusedMemoriesResponse]  # type: ignore[assignment]
+    """Says which memories rest on an object that its module now refuses the run's actor."""
 
 class RunMemoryServiceServicer(metaclass=_abc_1.ABCMeta):
     """Memory, as runs use it. Served by the memory service, and takes only the service token. Every
@@ -105,5 +109,13 @@ class RunMemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         each call replaces, and whose id stays until it is forgotten. It derives from all of the
         session's sources.
         """
+
+    @_abc_1.abstractmethod
+    def FindRefusedMemories(
+        self,
+        request: _run_memories_pb2.FindRefusedMemoriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_run_memories_pb2.FindRefusedMemoriesResponse, _abc.Awaitable[_run_memories_pb2.FindRefusedMemoriesResponse]]:
+        """Says which memories rest on an object that its module now refuses the run's actor."""
 
 def add_RunMemoryServiceServicer_to_server(servicer: RunMemoryServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

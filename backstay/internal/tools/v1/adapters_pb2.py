@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from backstay.internal.store.v1 import log_pb2 as backstay_dot_internal_dot_store_dot_v1_dot_log__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n)backstay/internal/tools/v1/adapters.proto\x12\x1a\x62\x61\x63kstay.internal.tools.v1\x1a$backstay/internal/store/v1/log.proto\"Y\n\x0cVouchRequest\x12\x10\n\x08\x61\x63tor_id\x18\x01 \x01(\t\x12\x37\n\tquestions\x18\x02 \x03(\x0b\x32$.backstay.internal.tools.v1.Question\"R\n\x08Question\x12\x35\n\x06object\x18\x01 \x01(\x0b\x32%.backstay.internal.store.v1.SourceRef\x12\x0f\n\x07\x63\x61se_id\x18\x02 \x01(\t\"F\n\rVouchResponse\x12\x35\n\x08verdicts\x18\x01 \x03(\x0b\x32#.backstay.internal.tools.v1.Verdict\"(\n\x07Verdict\x12\x0f\n\x07vouched\x18\x01 \x01(\x08\x12\x0c\n\x04text\x18\x02 \x01(\t2n\n\x0e\x41\x64\x61pterService\x12\\\n\x05Vouch\x12(.backstay.internal.tools.v1.VouchRequest\x1a).backstay.internal.tools.v1.VouchResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n)backstay/internal/tools/v1/adapters.proto\x12\x1a\x62\x61\x63kstay.internal.tools.v1\x1a$backstay/internal/store/v1/log.proto\"Y\n\x0cVouchRequest\x12\x10\n\x08\x61\x63tor_id\x18\x01 \x01(\t\x12\x37\n\tquestions\x18\x02 \x03(\x0b\x32$.backstay.internal.tools.v1.Question\"R\n\x08Question\x12\x35\n\x06object\x18\x01 \x01(\x0b\x32%.backstay.internal.store.v1.SourceRef\x12\x0f\n\x07\x63\x61se_id\x18\x02 \x01(\t\"F\n\rVouchResponse\x12\x35\n\x08verdicts\x18\x01 \x03(\x0b\x32#.backstay.internal.tools.v1.Verdict\":\n\x07Verdict\x12\x0f\n\x07vouched\x18\x01 \x01(\x08\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x10\n\x07refused\x18\xe6\x01 \x01(\x08\x32n\n\x0e\x41\x64\x61pterService\x12\\\n\x05Vouch\x12(.backstay.internal.tools.v1.VouchRequest\x1a).backstay.internal.tools.v1.VouchResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,7 +39,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_VOUCHRESPONSE']._serialized_start=286
   _globals['_VOUCHRESPONSE']._serialized_end=356
   _globals['_VERDICT']._serialized_start=358
-  _globals['_VERDICT']._serialized_end=398
-  _globals['_ADAPTERSERVICE']._serialized_start=400
-  _globals['_ADAPTERSERVICE']._serialized_end=510
+  _globals['_VERDICT']._serialized_end=416
+  _globals['_ADAPTERSERVICE']._serialized_start=418
+  _globals['_ADAPTERSERVICE']._serialized_end=528
 # @@protoc_insertion_point(module_scope)

@@ -96,18 +96,22 @@ class Verdict(_message.Message):
 
     VOUCHED_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
+    REFUSED_FIELD_NUMBER: _builtins.int
     vouched: _builtins.bool
     text: _builtins.str
     """What the object says now. Empty when the adapter only said yes."""
+    refused: _builtins.bool
+    """The adapter answered, and not with a yes. One that is missing or fails refuses nothing."""
     def __init__(
         self,
         *,
         vouched: _builtins.bool = ...,
         text: _builtins.str = ...,
+        refused: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["text", b"text", "vouched", b"vouched"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["refused", b"refused", "text", b"text", "vouched", b"vouched"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
