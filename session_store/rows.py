@@ -95,12 +95,18 @@ def _take_new(columns: str) -> str:
     return ", ".join(f"{column} = excluded.{column}" for column in columns.split())
 
 
+# Null, which the column refuses, when the session is not as it was read.
+_IF_AS_READ = f"""
+ON CONFLICT (id) DO UPDATE SET {_take_new("last_sequence history_through state")},
+version = CASE WHEN stored.version = excluded.version - 1 {{}} THEN excluded.version END
+"""
+_AND_NOTHING_NEWER = """
+AND (SELECT release_revision FROM session_store.directory WHERE only_row) <= ${0}
+AND NOT EXISTS (SELECT FROM session_store.actors WHERE revision > ${0})
+AND NOT EXISTS (SELECT FROM session_store.tenants WHERE revision > ${0})
+"""
 _ON_CONFLICT = {
-    # Null, which the column refuses, when the session is not as it was read.
-    SESSIONS: f"""
-        ON CONFLICT (id) DO UPDATE SET {_take_new("last_sequence history_through state")},
-        version = CASE WHEN stored.version = excluded.version - 1 THEN excluded.version END
-    """,
+    SESSIONS: "",
     RUNS: f"""
         ON CONFLICT (id) DO UPDATE SET
         {_take_new("status blocked_by deadline seconds_left ended_at worker_id lease_epoch")},
@@ -135,7 +141,9 @@ FROM unnest(${{}}::text[], ${{}}::text[], ${{}}::text[]) AS closed (tenant, id, 
 
 
 @cache
-def _write_statement(tables: tuple[Table, ...], erases_reasoning: bool, closes: bool) -> str:
+def _write_statement(
+    tables: tuple[Table, ...], erases_reasoning: bool, closes: bool, assumes: bool
+) -> str:
     """PostgreSQL pays to open each table that a statement names, so it names only those needed."""
     parts, parameter = [], 1
     for table in tables:
@@ -149,6 +157,8 @@ def _write_statement(tables: tuple[Table, ...], erases_reasoning: bool, closes: 
     steps = [f"step_{number} AS ({part})" for number, part in enumerate(others)]
     if closes:
         steps.append(tombstone_steps(_CLOSED.format(*range(parameter, parameter + 3))))
+        parameter += 3
+    sessions += _IF_AS_READ.format(_AND_NOTHING_NEWER.format(parameter) if assumes else "")
     return f"WITH {', '.join(steps)} {sessions}" if steps else sessions
 
 
@@ -262,9 +272,10 @@ class Rows:
             for part in (*rows.values(), ended_with_reasoning, closed)
             for column in zip(*part, strict=True)
         ]
-        statement = _write_statement(tables, bool(ended_with_reasoning), bool(closed))
+        assumed = [] if ledger.assumed_revision is None else [ledger.assumed_revision]
+        statement = _write_statement(tables, *map(bool, (ended_with_reasoning, closed, assumed)))
         try:
-            await self._audit.append(ledger.audit, statement, arrays)
+            await self._audit.append(ledger.audit, statement, [*arrays, *assumed])
         except (
             asyncpg.NotNullViolationError,
             asyncpg.UniqueViolationError,

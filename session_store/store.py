@@ -22,6 +22,7 @@ from session_store.ledger.state import Ledger
 from session_store.log import Log
 from session_store.measures import measure_backlog
 from session_store.notices import Notice, Notices
+from session_store.recent import Recent
 from session_store.retention import Retention
 from session_store.rows import Rows
 from session_store.runs import read_result, read_run
@@ -53,7 +54,9 @@ class StoreServicer:
         rows = Rows(
             database, keyring, audit_log.commits, settings.max_queued_runs, Announcements(directory)
         )
-        self._writer = Writer(rows, grants, self._workers.trust_lapses, self._on_commit)
+        self._writer = Writer(
+            rows, Recent(keyring), grants, self._workers.trust_lapses, self._on_commit
+        )
         self._retention = Retention(
             database,
             deltas=timedelta(days=settings.keep_deltas_days),

@@ -16,6 +16,7 @@ from session_store.ledger import apply
 from session_store.ledger.closing import keep_nothing_of_the_deleted
 from session_store.ledger.state import Ledger
 from session_store.measures import count_events, trace_changes
+from session_store.recent import Recent
 from session_store.rows import Overtaken, Rows
 
 _TRIES = 4
@@ -25,11 +26,13 @@ class Writer:
     def __init__(
         self,
         rows: Rows,
+        recent: Recent,
         grants: Grants,
         trust_lapses: Callable[[], bool],
         on_commit: Callable[[Ledger], None],
     ) -> None:
         self._rows = rows
+        self._recent = recent
         self._grants = grants
         self._trust_lapses = trust_lapses
         self._on_commit = on_commit
@@ -75,6 +78,7 @@ class Writer:
                     await self._rows.write(ledger)
                 except Overtaken:
                     continue
+                self._recent.keep(ledger)
                 self._on_commit(ledger)
                 count_events(ledger)
             self._grants.issue(ledger, changes, outcomes)
@@ -87,7 +91,9 @@ class Writer:
         """Only deciding shows which parents and children it takes, which are added to the read."""
         while True:
             trust_lapses = self._trust_lapses()
-            ledger = await self._rows.read(changes, trust_lapses=trust_lapses, also=relatives)
+            ledger = self._recent.ledger_for(changes) or await self._rows.read(
+                changes, trust_lapses=trust_lapses, also=relatives
+            )
             outcomes = [apply(ledger, change) for change in changes]
             if ledger.unread <= relatives:
                 return ledger, outcomes

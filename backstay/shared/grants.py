@@ -41,15 +41,20 @@ def _vouched_for(public_key: bytes, digests: bytes, signature: bytes) -> frozens
     return frozenset(digests[start : start + _DIGEST_BYTES] for start in starts)
 
 
-def verified_grant(public_key: bytes, request: Call) -> Grant:
+@lru_cache(32)  # The calls of a fan-out bring the same one, which names them all.
+def _claims(public_key: bytes, grant: bytes) -> Grant:
     try:
-        signed = SignedGrant.FromString(request.grant)
+        signed = SignedGrant.FromString(grant)
         vouched = _vouched_for(public_key, signed.digests, signed.signature)
         if sha256(signed.claims).digest() not in vouched:
             raise InvalidSignature
     except (DecodeError, InvalidSignature, ValueError):
         raise BackstayError(Code.UNAUTHENTICATED, "The execution grant is not valid.") from None
-    grant = Grant.FromString(signed.claims)
+    return Grant.FromString(signed.claims)
+
+
+def verified_grant(public_key: bytes, request: Call) -> Grant:
+    grant = _claims(public_key, request.grant)
     if grant.calls.get(request.tool_call_id) != request.tool_key:
         raise BackstayError(Code.FORBIDDEN, "The execution grant is for other calls.")
     if grant.expires_at <= time.time():

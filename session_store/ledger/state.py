@@ -245,6 +245,8 @@ class Ledger:
     release_revision: int = 0
     # Of what has changed lately: actors by id, and tenants by id after TENANT_PREFIX.
     actor_revisions: dict[str, int] = field(default_factory=dict)
+    # Set if none of that was read. The write then fails if the directory has gone past it.
+    assumed_revision: int | None = None
 
     changed_sessions: set[str] = field(default_factory=set)
     closed_sessions: list[Session] = field(default_factory=list)  # Archived or deleted.

@@ -7,6 +7,7 @@ ciphertext, tag (16).
 import hashlib
 import hmac
 import os
+from functools import lru_cache
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
@@ -49,5 +50,10 @@ class Keyring:
         self._keys = keys
 
     def _cipher(self, key_id: int, owner: str) -> AESGCM:
-        # Random nonces are safe for 2**32 payloads a key, which a busy deployment would reach.
-        return AESGCM(hmac.digest(self._keys[key_id], owner.encode(), "sha256"))
+        return _cipher_of(self._keys[key_id], owner)
+
+
+@lru_cache(256)
+def _cipher_of(key: bytes, owner: str) -> AESGCM:
+    # Random nonces are safe for 2**32 payloads a key, which a busy deployment would reach.
+    return AESGCM(hmac.digest(key, owner.encode(), "sha256"))

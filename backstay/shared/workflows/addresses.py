@@ -8,7 +8,8 @@ refine:enter           a phase of a node: backoff, enter, until or leave
 """
 
 import re
-from typing import NamedTuple, Self
+from functools import lru_cache
+from typing import NamedTuple
 
 from backstay.shared.workflows.graph import Container, Graph, Node
 
@@ -23,12 +24,14 @@ class Address(NamedTuple):
     position: int | None = None  # Of a round or an item.
     phase: str = ""
 
-    @classmethod
-    def of(cls, execution: str) -> Self:
+    @staticmethod
+    @lru_cache(4096)
+    def of(execution: str) -> "Address":
         if (found := _LAST.fullmatch(execution)) is None:
             raise ValueError(f"{execution!r} is not the id of an execution.")
         scope, name, attempt, index, phase = found.groups()
-        return cls(scope or "", name, int(attempt or 1), int(index) if index else None, phase or "")
+        position = int(index) if index else None
+        return Address(scope or "", name, int(attempt or 1), position, phase or "")
 
     def __str__(self) -> str:
         return (
