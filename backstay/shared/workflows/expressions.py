@@ -4,10 +4,11 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
+from cachetools import LRUCache, cached
 
 from backstay.shared.conditions import reason_of
 
@@ -97,19 +98,20 @@ def select(value: Any, paths: Iterable[Path]) -> Any:
 
 def compile_with(source: str, variables: Mapping[str, Any]) -> Any:
     """`variables` gives the CEL type of each."""
-    from cel_expr_python import cel  # Large, and many workflows only name values.
-
     try:
-        return cel.NewEnv(variables=variables, extensions=_extensions()).compile(source)
+        return _environment(variables).compile(source)
     except RuntimeError as error:
         raise BadExpression(f"is not valid CEL: {reason_of(error)}") from None
 
 
-@cache
-def _extensions() -> list[Any]:
+@cached(LRUCache(64), lambda types: frozenset((name, types[name].name()) for name in types))
+def _environment(variables: Mapping[str, Any]) -> Any:
+    """Making one costs fifty times what compiling in it does."""
+    from cel_expr_python import cel  # Large, and many workflows only name values.
     from cel_expr_python.ext import ext_lists, ext_math, ext_strings
 
-    return [ext_lists.ExtLists(), ext_math.ExtMath(), ext_strings.ExtStrings()]
+    extensions = [ext_lists.ExtLists(), ext_math.ExtMath(), ext_strings.ExtStrings()]
+    return cel.NewEnv(variables=variables, extensions=extensions)
 
 
 @lru_cache(maxsize=4096)

@@ -123,8 +123,8 @@ def _typed(source: str, shapes: Mapping[Mention, Shape]) -> str:
     from cel_expr_python import cel
 
     types, numbers = {}, []
-    for mention in reversed(list(shapes)):
-        variable = f"_at{mention.start}"
+    for place, mention in enumerate(reversed(list(shapes))):
+        variable = f"_at{place}"
         source = source[: mention.start] + variable + source[mention.end :]
         types[variable] = cel.Type.BOOL if mention.tested else _cel_type(shapes[mention])
         if not mention.tested and shapes[mention].kinds == {"number"}:
