@@ -18,7 +18,8 @@ from agent_server.workflows.nodes.compact import compact
 from agent_server.workflows.nodes.model import ask_model
 from agent_server.workflows.nodes.subagent import delegate
 from agent_server.workflows.nodes.tool import call_tool
-from agent_server.workflows.progress import REPLAYED, Progress
+from agent_server.workflows.parked import Parked
+from agent_server.workflows.progress import Progress
 from agent_server.workflows.run_events import RunEvents
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event, ModelResponded, RunCompleted
@@ -35,6 +36,7 @@ class WorkflowEngine:
         self, store: Peer, direct: DirectEngine, tools: ToolCaller, max_artifact_bytes: int
     ) -> None:
         self._events = RunEvents(store, patient=True)
+        self._parked = Parked(self._events)
         self._executors: dict[type, Executor] = {
             graph.Model: partial(ask_model, direct),
             graph.ToolCall: partial(call_tool, tools),
@@ -54,8 +56,7 @@ class WorkflowEngine:
         assert run.operation.workflow is not None
         progress = Progress(run.operation.workflow)
         if run.started is None:
-            through = await self._events.read(run.lease.run_id, REPLAYED, progress.take)
-            run.log.heard_through = through
+            progress = await self._parked.catch_up(run, progress)
         else:
             progress.take(Event(run_started=run.started))
         await Driver(run, progress, self._executors, self._events).drive()
@@ -63,6 +64,8 @@ class WorkflowEngine:
             raise from_message(progress.last_error)
         if progress.ending:
             await _complete(run, progress)
+        else:
+            self._parked.keep(run, progress)
 
 
 async def _complete(run: ActiveRun, progress: Progress) -> None:

@@ -11,7 +11,7 @@ from backstay.agent.v1.events_pb2 import Error
 from backstay.agent.v1.runs_pb2 import Citation
 from backstay.internal.store.v1.log_pb2 import Event, NodeEnded, RunStarted, SourceUse, WaitEnded
 from backstay.shared.release import Release
-from backstay.shared.sources import require_input
+from backstay.shared.sources import require_input, uses_in
 from backstay.shared.workflows.addresses import Address, node_at
 from backstay.shared.workflows.graph import Graph, Model, Retry, Subagent
 from backstay.shared.workflows.interpreter import Interpreter
@@ -24,6 +24,7 @@ REPLAYED = (
     *("run_started", "node_started", "node_advanced", "node_ended", "wait_started"),
     *("tool_requested", "tool_completed", "reasoning_kept", "within_node"),
 )
+_BYTES_PER_EVENT = 200
 
 
 class Progress:
@@ -39,6 +40,7 @@ class Progress:
         self.executions: dict[str, Execution] = {}
         self.sources: dict[bytes, Citation] = {}
         self.uses: dict[bytes, SourceUse] = {}
+        self.size = _BYTES_PER_EVENT  # Roughly, in memory.
         self._signals: dict[int, bytes] = {}
         self._speaker = ""
         # By the slot of each node that may be retried: the tools called within it, and whether
@@ -49,6 +51,7 @@ class Progress:
 
     def take(self, event: Event) -> list[Command]:
         """Gives what the interpreter asks for because of it."""
+        self.size += _BYTES_PER_EVENT + 2 * event.ByteSize()
         match kind := event.WhichOneof("kind"):
             case "run_started":
                 self._start(event.run_started)
@@ -81,6 +84,11 @@ class Progress:
                 self._speaker = event.within_node.model_responded.step_id or self._speaker
                 self.execution(self._speaker).events.append(event.within_node)
         return []
+
+    @property
+    def holds_sources(self) -> bool:
+        events = (event for each in self.executions.values() for event in each.events)
+        return bool(self.uses) or any(map(uses_in, events))
 
     def execution(self, execution_id: str) -> Execution:
         if execution_id not in self.executions:
@@ -140,6 +148,7 @@ class Progress:
         events = execution.events if execution else ()
         results = [each.tool_completed.result for each in events if each.HasField("tool_completed")]
         for result in results:
+            self.size += 2 * result.ByteSize()
             self.uses.update((each.SerializeToString(), each) for each in result.uses)
             self.sources.update((each.SerializeToString(), each) for each in result.sources)
         if not execution_id:

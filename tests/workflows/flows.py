@@ -89,6 +89,18 @@ WORKFLOWS = {
     "two_steps": chain(
         first=tool("probe.look", key="input.a"), second=tool("probe.notify", key="input.b")
     ),
+    "two_looks": chain(
+        first=tool("probe.look", key="input.a"), second=tool("probe.look", key="input.b")
+    ),
+    "tally": chain(
+        "nodes.rounds.value",
+        rounds=within(
+            "loop",
+            chain("state.value + nodes.heard.n", heard=signal(output=NUMBER)),
+            state={"value": 0},
+            max_rounds=5,
+        ),
+    ),
     "letter": chain("nodes.send", send=tool("probe.notify", AT_ONCE, key="input.key")),
     "refunds": together(
         one=tool("probe.refund", "skip", key="input.a"),

@@ -178,6 +178,19 @@ def test_authority_is_checked_at_each_node(backend, owner, new_probe):
     assert second.notes() == []
 
 
+def test_a_revocation_binds_even_the_next_query(backend, owner, new_probe):
+    """No command's start judges it again, and the store does not read between such steps."""
+    first, second = new_probe(), new_probe(held=False)
+    run = start(owner, "two_looks", a=first.key, b=second.key)
+    first.wait_for("started")
+    backend.admin.set_roles(owner)
+    first.let_go()
+
+    assert failure(run) == "FORBIDDEN"
+    assert [event["type"] for event in run.events()].count("tool.requested") == 1
+    assert second.notes() == []
+
+
 def test_a_forgotten_source_reaches_no_later_model(backend, owner, model):
     script, notes = model.script(says("Hi")), [f"{each}-{owner.actor_id}" for each in "ab"]
     kept, lost = (start(owner, "quote", a=script.tag, note=note) for note in notes)

@@ -165,3 +165,13 @@ def test_a_wait_until_a_time(owner):
 
 def test_a_signal_that_does_not_come(owner):
     assert failure(start(owner, "unheard")) == "WAIT_TIMED_OUT"
+
+
+def test_a_loop_takes_each_signal_once_however_often_it_is_parked(owner):
+    run = start(owner, "tally")
+    for round_, number in enumerate((1, 20, 300, 4000, 50000), 1):
+        seen(run, "node.waiting", round_)
+        wait_until_idle(run)
+        answer(send(run, "go", {"n": number}))
+
+    assert value(run) == 54321
