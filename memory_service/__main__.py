@@ -42,6 +42,7 @@ async def serving(settings: MemoryServiceSettings) -> AsyncIterator[None]:
             knowledge_pb2.DESCRIPTOR: knowledge,
             run_knowledge_pb2.DESCRIPTOR: knowledge.retrieval,
         }
+        await parts.enter_async_context(index.catching_up())
         await parts.enter_async_context(
             delivering(store, erasers=[memories.erase, knowledge.erasure.deliver])
         )

@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+from backstay.local.encoders import default_embedding
 from tests.support.mesh import Mesh
 from tests.support.probes import Probe
 from tests.support.scripted_model import ScriptedModel
@@ -36,6 +37,7 @@ def new_probe(probe_dir):
 @pytest.fixture(scope="session")
 def new_mesh(tmp_path_factory, model, probe_dir):
     """For a test that breaks or reconfigures its mesh: `with new_mesh(replicas=2) as mesh`."""
+    default_embedding()  # A mesh would start without it.
 
     def new(*arguments, **options):
         variables = {"MODEL_URL": model.url, "PROBE_DIR": probe_dir}

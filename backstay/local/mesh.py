@@ -23,7 +23,7 @@ from backstay.local.data_dir import (
     load_secrets,
     write_private,
 )
-from backstay.local.encoders import default_embedding
+from backstay.local.encoders import DefaultEmbedding
 from backstay.local.postgres import PrivatePostgres
 from backstay.local.services import Service, environment_for
 from backstay.local.supervisor import Member, stop_together, wait_until
@@ -64,7 +64,8 @@ class Mesh:
         self._environ["BACKSTAY_UNWATCHED"] = str(options.data_dir.absolute())
         if not (environ.get("BACKSTAY_ARTIFACTS_DIR") or environ.get("BACKSTAY_ARTIFACTS_BUCKET")):
             self._environ["BACKSTAY_ARTIFACTS_DIR"] = str(options.data_dir.resolve() / "artifacts")
-        self._environ |= default_embedding(environ)
+        self._embedding = DefaultEmbedding(environ)
+        self._environ |= self._embedding.settings
         if not environ.get(DATABASE_URL):
             postgres = PrivatePostgres(options.data_dir, password)
             self._environ[DATABASE_URL] = postgres.url
@@ -101,6 +102,7 @@ class Mesh:
         for member in self._members:
             if member.name == Service.GATEWAY:
                 wait_until(lambda: all(map(_is_open, inner)), self._members, hint)
+                self._embedding.wait_briefly()
             member.start()
         wait_until(lambda: _is_open(_reachable(self._gateway)), self._members, hint)
         self._describe()

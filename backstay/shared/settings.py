@@ -122,6 +122,7 @@ class SearchSettings(BaseSettings):
 
     embeddings: bool = True
     embedding_dir: Path | None = None
+    embedding_awaited: bool = False
     embedding_url: Annotated[str, Field(pattern=r"^https?://[^\s@]+$")] | None = None
     embedding_model: str | None = None
     embedding_api_key: SecretStr | None = None
@@ -129,6 +130,7 @@ class SearchSettings(BaseSettings):
     embedding_personal_data: Literal["allow", "redact"] = "allow"
     embedding_query_prefix: str = ""
     embedding_entry_prefix: str = ""
+    embedding_min_similarity: Annotated[float, Field(ge=-1, le=1)] = 0.15
     rerank_dir: Path | None = None
 
 

@@ -2,18 +2,19 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
 from backstay.shared.directory import Directory
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
-from backstay.shared.tasks import repeating
+from backstay.shared.store.forgetting import Forgetting
 from memory_service.knowledge.catalog import Catalog
 from memory_service.knowledge.erasure import Erasure
 from memory_service.knowledge.ingestion import Ingestion
 from memory_service.knowledge.jobs import Jobs
-from memory_service.knowledge.reclassifying import mark_sensitive
 from memory_service.knowledge.retrieval import Retrieval
+from memory_service.knowledge.sending import sendable_passages
 from memory_service.knowledge.servicer import KnowledgeServicer
 from memory_service.search import Index
 
@@ -26,11 +27,8 @@ async def open_knowledge(
     ingestion = Ingestion(database, keyring, directory, index, store, erasure)
     retrieval = Retrieval(database, keyring, directory, index, store)
     jobs = Jobs(database, keyring, ingestion.ingest, erasure.erase_version)
-
-    async def reclassify() -> None:
-        await mark_sensitive(database, directory, index)
-
-    async with jobs.running(), repeating(reclassify, pause=2):
+    index.owners.append(partial(sendable_passages, database, keyring, directory, Forgetting(store)))
+    async with jobs.running():
         yield KnowledgeServicer(
             directory, store, Catalog(database, keyring), jobs, erasure, retrieval
         )

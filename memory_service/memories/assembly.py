@@ -46,6 +46,7 @@ async def open_memories(
     rows = Rows(database, keyring, index, settings.memory_bytes_per_actor)
     forgetting = Forgetting(store)
     eraser = Eraser(rows, forgetting)
+    index.owners.append(eraser.sendable)
     async with (
         connect(settings.tool_host_address, settings) as tool_host,
         repeating(eraser.sweep, pause=_SWEEP_SECONDS),

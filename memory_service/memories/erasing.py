@@ -53,6 +53,22 @@ class Eraser:
         while due := await self._rows.expired():
             await self.discard(due)
 
+    async def sendable(self, ids: Sequence[str], outside: bool) -> list[str]:
+        """To an embeddings endpoint: not those that are forgotten, and have yet to be erased."""
+        by_owner = defaultdict(list)
+        for memory in await self._rows.of_anyone(ids):
+            by_owner[memory.tenant, memory.actor_id].append(memory)
+        sendable: list[str] = []
+        for (tenant, actor_id), memories in by_owner.items():
+            valid = await self._forgetting.valid(
+                tenant,
+                actor_id,
+                [each for each in memories if not each.expired],
+                lambda each: [*each.refs(), SourceRef(kind=ACTOR, id=each.actor_id)],
+            )
+            sendable += (each.id for each in valid)
+        return sendable
+
     async def deliver(self, invalidation: Invalidation) -> None:
         tenant, actor_id = invalidation.tenant, invalidation.actor_id
         source = Ref(invalidation.kind, invalidation.source_id, invalidation.version)

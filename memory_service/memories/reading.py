@@ -16,7 +16,7 @@ from backstay.shared.sources import case_id_in
 from backstay.shared.store.forgetting import Forgetting
 from memory_service.memories.records import VERIFIED_FACT, Memory, Ref, cut
 from memory_service.memories.rows import Rows
-from memory_service.search import Index
+from memory_service.search import Hit, Index
 
 # A search looks this far for memories that may be served.
 _MOST_HITS = 400
@@ -47,7 +47,7 @@ class Reader:
         wanted: Callable[[Memory], bool] = lambda _: True,
         *,
         sensitive: bool = False,
-    ) -> list[tuple[Memory, float]]:
+    ) -> list[tuple[Memory, Hit]]:
         found: dict[str, Memory] = {}
         judged: set[str] = set()
         asked = limit
@@ -59,7 +59,7 @@ class Reader:
             judged.update(new)
             memories = list(filter(wanted, await self._rows.read(actor.id, new)))
             found |= {memory.id: memory for memory in await self.servable(actor, memories)}
-            results = [(found[hit.id], hit.score) for hit in hits if hit.id in found]
+            results = [(found[hit.id], hit) for hit in hits if hit.id in found]
             if len(results) >= limit or len(hits) < asked or asked == _MOST_HITS:
                 return results[:limit]
             asked = min(asked * 4, _MOST_HITS)

@@ -26,6 +26,7 @@ _OVERHEAD_BYTES = 1024
 _READ = "SELECT id::text, actor_id, sealed FROM memory_service.memories WHERE "
 # The `||` keeps a generic plan off the indexes that begin with the actor.
 _BY_IDS = _READ + "id = ANY($1::uuid[]) AND actor_id || '' = $2"
+_OF_ANYONE = _READ + "id = ANY($1::uuid[])"
 _PAGE = _READ + "actor_id = $1 AND id < $2 ORDER BY memories.id DESC LIMIT $3"
 _HELD = "coalesce((SELECT bytes FROM memory_service.holdings WHERE actor_id = $2), 0)"
 _TWIN = f"""
@@ -98,6 +99,9 @@ class Rows:
         """Those that are there, in the order asked."""
         rows = {row[0]: row for row in await self._fetch(_BY_IDS, ids, actor_id)} if ids else {}
         return [self._open(*rows[each]) for each in ids if each in rows]
+
+    async def of_anyone(self, ids: Sequence[str]) -> list[Memory]:
+        return [self._open(*row) for row in await self._fetch(_OF_ANYONE, ids)]
 
     async def page(self, actor_id: str, before_id: str, limit: int) -> list[Memory]:
         return [self._open(*row) for row in await self._fetch(_PAGE, actor_id, before_id, limit)]

@@ -71,6 +71,9 @@ class RunMemoryServicer:
             lambda each: not each.rejected,
             sensitive=(await judge_asker(self._directory, request.asker)).is_guarded,
         )
+        # A few are all shown, since a standing preference such as "be brief" fits no message.
+        if len(found) == MAX_RECALLED and not request.by_tool:
+            found = [(memory, hit) for memory, hit in found if hit.is_relevant]
         reason = lineage.SEARCHED if request.by_tool else lineage.RECALLED
         passages: dict[str, Passage] = {}
         for memory, _ in found:  # Two scopes may hold the same words.

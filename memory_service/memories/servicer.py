@@ -73,8 +73,8 @@ class MemoryServicer:
         limit, query = checked_limit(request, default=10), checked_text(request.query, "query")
         scopes = await self._rows.scopes_of(caller.id)
         results = [
-            messages.SearchResult(memory_id=memory.id, text=memory.text, score=score)
-            for memory, score in await self._reader.search(caller, scopes, query, limit)
+            messages.SearchResult(memory_id=memory.id, text=memory.text, score=hit.score)
+            for memory, hit in await self._reader.search(caller, scopes, query, limit)
         ]
         return messages.SearchMemoriesResponse(results=results)
 

@@ -28,8 +28,6 @@ CREATE TABLE memory_service.document_versions (
     retired boolean NOT NULL DEFAULT false,
     -- It was served until another took its place, so it is owed a tombstone.
     superseded boolean NOT NULL DEFAULT false,
-    -- Its entries are known to be barred from public endpoints.
-    marked_sensitive boolean NOT NULL DEFAULT false,
     -- When a replica may take the job, or take it over. NULL when there is none.
     due_at timestamptz DEFAULT now(),
     lease uuid,
@@ -39,8 +37,6 @@ CREATE TABLE memory_service.document_versions (
 );
 CREATE INDEX document_versions_due ON memory_service.document_versions (retired, due_at)
     WHERE due_at IS NOT NULL;
-CREATE INDEX document_versions_unmarked ON memory_service.document_versions (base)
-    WHERE NOT marked_sensitive AND due_at IS NULL;
 CREATE INDEX document_versions_by_artifact ON memory_service.document_versions (artifact_id)
     WHERE artifact_id IS NOT NULL;
 

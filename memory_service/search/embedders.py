@@ -32,6 +32,10 @@ class NotEmbedded(Exception):
         self.is_outage = is_outage
 
 
+class NotUnderstood(NotEmbedded):
+    """A query in a script that the model does not know. Nothing has failed."""
+
+
 class Model(Protocol):
     identity: str  # Differs between any two whose vectors cannot be compared.
     is_private: bool  # Whether what it is given stays on the operator's network.
@@ -53,9 +57,13 @@ class LocalModel:
         self, texts: Sequence[Text], *, searching: bool, seconds: float
     ) -> list[Vector]:
         try:
-            return [await self._encoder.encode(each.text, searching=searching) for each in texts]
+            if not searching or await self._encoder.knows(texts[0].text):
+                return [
+                    await self._encoder.encode(each.text, searching=searching) for each in texts
+                ]
         except Exception as error:  # ONNX Runtime's errors share no base.
             raise NotEmbedded(f"The local model failed ({type(error).__name__}).") from None
+        raise NotUnderstood("The model does not know its script.")
 
 
 class Embedder:
@@ -68,6 +76,8 @@ class Embedder:
         identity = f"{model.identity}\n{settings.embedding_entry_prefix}"
         self.space_id = hashlib.sha256(identity.encode()).hexdigest()[:24]
         self.is_private = model.is_private
+        self.is_local = isinstance(model, LocalModel)
+        self.min_similarity = settings.embedding_min_similarity
 
     @property
     def is_resting(self) -> bool:
@@ -84,7 +94,8 @@ class Embedder:
             vectors = await self._model.embed(texts, searching=searching, seconds=seconds)
             return [_unit(vector) for vector in vectors]
         except NotEmbedded as failure:
-            self.note(failure)
+            if not isinstance(failure, NotUnderstood):
+                self.note(failure)
             raise
 
     def note(self, failure: NotEmbedded) -> None:

@@ -5,11 +5,16 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from backstay.shared.encoder_files import GRAPH, TOKENIZER, Job, read_manifest
 
+T = TypeVar("T")
 Input = str | tuple[str, str]
+
+_MOST_UNKNOWN = 0.2  # Of a text's tokens.
 
 
 class Encoder:
@@ -17,46 +22,60 @@ class Encoder:
         self.manifest = read_manifest(directory, job)
         self._directory = directory
         self._loading = threading.Lock()
-        self._run: Callable[[Input], list[float]] | None = None
+        self._loaded: _Loaded | None = None
         # A thread each, so that a search never waits behind a document.
         self._for_searches = ThreadPoolExecutor(1, "encode-search")
         self._for_entries = ThreadPoolExecutor(1, "encode-entry")
 
     async def encode(self, text: Input, *, searching: bool) -> list[float]:
         thread = self._for_searches if searching else self._for_entries
-        return await asyncio.get_running_loop().run_in_executor(thread, self._encode, text)
+        return await self._in(thread, lambda model: model.run(text))
 
-    def _encode(self, text: Input) -> list[float]:
-        with self._loading:
-            run = self._run = self._run or self._load()
-        return run(text)
+    async def knows(self, query: str) -> bool:
+        """An English model reads most of Chinese as one token, and finds all such texts alike."""
+        return await self._in(self._for_searches, lambda model: model.knows(query))
 
-    def _load(self) -> Callable[[Input], list[float]]:
+    async def _in(self, thread: ThreadPoolExecutor, use: "Callable[[_Loaded], T]") -> T:
+        def load_and_use() -> T:
+            with self._loading:
+                self._loaded = self._loaded or _Loaded(self._directory, self.manifest.most_tokens)
+            return use(self._loaded)
+
+        return await asyncio.get_running_loop().run_in_executor(thread, load_and_use)
+
+
+class _Loaded:
+    def __init__(self, directory: Path, most_tokens: int) -> None:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read at import.
-        import numpy as np
         import onnxruntime
         import tokenizers
 
         tokenizers.set_max_threads(1)
-        tokenizer = tokenizers.Tokenizer.from_file(str(self._directory / TOKENIZER)).compile()
-        truncation = tokenizers.Truncation(self.manifest.most_tokens)
+        tokenizer = tokenizers.Tokenizer.from_file(str(directory / TOKENIZER)).compile()
+        truncation = tokenizers.Truncation(most_tokens)
+        self._tokenize = partial(tokenizer.encode, padding=None, truncation=truncation)
+        self._unknown = tokenizer.token_to_id("[UNK]")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.enable_cpu_mem_arena = False  # It would keep what the longest text needed.
-        session = onnxruntime.InferenceSession(
-            self._directory / GRAPH, options, providers=["CPUExecutionProvider"]
+        self._session = onnxruntime.InferenceSession(
+            directory / GRAPH, options, providers=["CPUExecutionProvider"]
         )
 
-        def run(text: Input) -> list[float]:
-            encoded = tokenizer.encode(text, padding=None, truncation=truncation)
-            inputs = {
-                "tokens": encoded.ids,
-                "segments": encoded.type_ids,
-                "positions": range(len(encoded)),
-            }
-            (output,) = session.run(
-                None, {name: np.array([row], np.int64) for name, row in inputs.items()}
-            )
-            return list[float](output[0].tolist())
+    def knows(self, text: str) -> bool:
+        tokens = self._tokenize(text).ids
+        return bool(tokens.count(self._unknown) <= _MOST_UNKNOWN * len(tokens))
 
-        return run
+    def run(self, text: Input) -> list[float]:
+        import numpy as np
+
+        encoded = self._tokenize(text)
+        inputs = {
+            "tokens": encoded.ids,
+            "segments": encoded.type_ids,
+            "positions": range(len(encoded)),
+        }
+        (output,) = self._session.run(
+            None, {name: np.array([row], np.int64) for name, row in inputs.items()}
+        )
+        return list[float](output[0].tolist())

@@ -26,6 +26,7 @@ class Hit:
     id: str
     score: float  # Higher is better. Comparable only within one search.
     text: str
+    is_relevant: bool  # Rather than merely the nearest.
 
 
 class Digests:

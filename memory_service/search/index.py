@@ -9,8 +9,11 @@ statement names the ids in a query called `added` or `removed`, and leaves a pla
 The index's own queries are called `new_*`, `old_entries`, `old_postings` and `counted_scopes`.
 """
 
+import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import asyncpg
@@ -18,27 +21,24 @@ import asyncpg
 from backstay.shared.audit import Auditor
 from backstay.shared.logs import log
 from backstay.shared.rpc.channel import Peer
-from backstay.shared.settings import SearchSettings
+from backstay.shared.settings import CannotStart, SearchSettings
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from backstay.shared.tasks import repeating
-from memory_service.search.embedders import Embedder, LocalModel, Model, Text
+from memory_service.search.embedders import Embedder, LocalModel, Text
 from memory_service.search.encoder import Encoder
 from memory_service.search.entries import SEALED_PLACE, Digests, Entry, Hit
 from memory_service.search.ranking import reranked
 from memory_service.search.searching import Effort, Search
 from memory_service.search.space import drop_unused_spaces
-from memory_service.search.vectors import Vectors
+from memory_service.search.vectors import Sendable, Vectors
 from memory_service.search.writes import columns_of, completed
 
 _RERANKED = 30
 _IDLE_SECONDS = 2
+_AWAITING_SECONDS = 0.2
 
 _HITS = "SELECT key, id::text, sealed FROM memory_service.entries WHERE key = ANY($1)"
-_MARK = """
-UPDATE memory_service.entries SET sensitive = true WHERE id = ANY($1::uuid[]) AND NOT sensitive
-"""
-_TEXTS = "SELECT id::text, sealed FROM memory_service.entries WHERE id = ANY($1::uuid[])"
 
 
 class Index:
@@ -50,28 +50,32 @@ class Index:
         reranker: Encoder | None = None,
     ) -> None:
         self.effort = Effort()
+        self.owners: list[Sendable] = []
         self._database = database
         self._keyring = keyring
         self._digests = Digests(keyring)
-        self._vectors = Vectors(database, keyring, embedder) if embedder else None
+        self._vectors: Vectors | None = None
         self._reranker = reranker
+        if embedder:
+            self.embed_with(embedder)
+
+    def embed_with(self, embedder: Embedder) -> None:
+        self._vectors = Vectors(self._database, self._keyring, embedder, self.owners)
 
     async def add(
         self, sql: str, *arguments: Any, entries: Sequence[Entry]
     ) -> list[asyncpg.Record]:
         """Run `sql`, and add those of `entries` that its `added` names and the index lacks."""
-        return await self._write(sql, arguments, entries, removes=False)
+        statement, vectors = completed(sql, len(arguments), adds=True), self._vectors
+        columns, space_id = columns_of(entries, self._keyring), vectors.space.id if vectors else ""
+        rows = await self._database.fetch(statement, *arguments, *columns, space_id)
+        if vectors:
+            await vectors.embed_written([self._digests.key(entry.id) for entry in entries])
+        return rows
 
     async def remove(self, sql: str, *arguments: Any) -> list[asyncpg.Record]:
         """Run `sql`, and erase the entries that its `removed` names: 500 at most, for time."""
-        statement = completed(sql, len(arguments), adds=False, removes=True)
-        return await self._database.fetch(statement, *arguments)
-
-    async def replace(
-        self, sql: str, *arguments: Any, entries: Sequence[Entry]
-    ) -> list[asyncpg.Record]:
-        """`add` and `remove` at once, of different ids."""
-        return await self._write(sql, arguments, entries, removes=True)
+        return await self._database.fetch(completed(sql, len(arguments), adds=False), *arguments)
 
     async def search(
         self,
@@ -96,7 +100,7 @@ class Index:
         if not scores:
             return []
         found = {
-            key: Hit(entry_id, scores[key], self._text(entry_id, sealed))
+            key: Hit(entry_id, scores[key], self._text(entry_id, sealed), key in search.relevant)
             for key, entry_id, sealed in await self._database.fetch(_HITS, list(scores))
         }
         hits = [found[key] for key in scores if key in found]
@@ -104,29 +108,15 @@ class Index:
             hits = await _rerank(self._reranker, query, hits)
         return hits[:limit]
 
-    async def mark_sensitive(self, ids: Sequence[str]) -> None:
-        await self._database.fetch(_MARK, ids)
-
-    async def texts(self, ids: Sequence[str]) -> dict[str, str]:
-        """By id, for an owner that keeps no copy of its own."""
-        return {row[0]: self._text(*row) for row in await self._database.fetch(_TEXTS, ids)}
+    def catching_up(self) -> AbstractAsyncContextManager[None]:
+        """Enter it only once every one of its `owners` is there."""
+        return repeating(self.catch_up, pause=_IDLE_SECONDS)
 
     async def catch_up(self) -> None:
         """Embed what is due, and then drop the vectors of models that have gone out of use."""
         while self._vectors and await self._vectors.catch_up():
             pass
         await drop_unused_spaces(self._database)
-
-    async def _write(
-        self, sql: str, arguments: Sequence[Any], entries: Sequence[Entry], *, removes: bool
-    ) -> list[asyncpg.Record]:
-        statement = completed(sql, len(arguments), adds=True, removes=removes)
-        columns = columns_of(entries, self._keyring)
-        space_id = self._vectors.space.id if self._vectors else ""
-        rows = await self._database.fetch(statement, *arguments, *columns, space_id)
-        if self._vectors:
-            await self._vectors.embed_written([self._digests.key(entry.id) for entry in entries])
-        return rows
 
     def _text(self, entry_id: str, sealed: bytes) -> str:
         return self._keyring.open(sealed, entry_id, SEALED_PLACE).decode()
@@ -135,7 +125,7 @@ class Index:
 async def _rerank(reranker: Encoder, query: str, hits: Sequence[Hit]) -> list[Hit]:
     judged = [(await reranker.encode((query, hit.text), searching=True))[0] for hit in hits]
     scores = reranked([hit.score for hit in hits], judged)
-    rescored = (Hit(hit.id, score, hit.text) for hit, score in zip(hits, scores, strict=True))
+    rescored = (replace(hit, score=score) for hit, score in zip(hits, scores, strict=True))
     return sorted(rescored, key=lambda hit: -hit.score)
 
 
@@ -143,20 +133,33 @@ async def _rerank(reranker: Encoder, query: str, hits: Sequence[Hit]) -> list[Hi
 async def open_index(
     settings: SearchSettings, database: Database, keyring: Keyring, store: Peer
 ) -> AsyncIterator[Index]:
+    reranker = Encoder(settings.rerank_dir, "rerank") if settings.rerank_dir else None
+    index = Index(database, keyring, reranker=reranker)
+
+    def use_local_model(directory: Path) -> None:
+        index.embed_with(Embedder(LocalModel(Encoder(directory, "embedding")), settings))
+
+    async def await_local_model(directory: Path) -> None:
+        while True:
+            with suppress(CannotStart):
+                return use_local_model(directory)
+            await asyncio.sleep(_AWAITING_SECONDS)
+
     async with AsyncExitStack() as parts:
-        model: Model | None = None
-        if settings.embeddings and settings.embedding_url:
+        if not settings.embeddings:
+            pass
+        elif settings.embedding_url:
             # Imported here, since an HTTP client is large.
             from backstay.shared.models import ModelClient
             from memory_service.search.endpoint import Endpoint
 
             client = await parts.enter_async_context(ModelClient())
-            model = Endpoint(settings, client, Auditor(store), keyring)
-        elif settings.embeddings and settings.embedding_dir:
-            model = LocalModel(Encoder(settings.embedding_dir, "embedding"))
-        elif settings.embeddings:
+            endpoint = Endpoint(settings, client, Auditor(store), keyring)
+            index.embed_with(Embedder(endpoint, settings))
+        elif not settings.embedding_dir:
             log.warning("no embedding model is set, so search goes by words alone")
-        reranker = Encoder(settings.rerank_dir, "rerank") if settings.rerank_dir else None
-        index = Index(database, keyring, Embedder(model, settings) if model else None, reranker)
-        async with repeating(index.catch_up, pause=_IDLE_SECONDS):
-            yield index
+        elif settings.embedding_awaited:
+            parts.callback(asyncio.create_task(await_local_model(settings.embedding_dir)).cancel)
+        else:
+            use_local_model(settings.embedding_dir)
+        yield index

@@ -53,6 +53,7 @@ class Search:
     def __init__(
         self, database: Database, digests: Digests, vectors: Vectors | None, effort: Effort
     ) -> None:
+        self.relevant: set[int] = set()
         self._database = database
         self._digests = digests
         self._vectors = vectors
@@ -81,6 +82,7 @@ class Search:
         lenders = heapq.nlargest(_LENDERS, found, key=lambda key: (scale.score(found[key]), key))
         neighbours = [(*row,) for row in await self._database.fetch(_NEIGHBOURS, lenders)]
         found |= await self._examine({row[2] for row in neighbours} - found.keys(), wording)
+        self.relevant |= {near for lender, _, near in neighbours if lender in self.relevant}
         scores = in_context(found, scale, neighbours)
         best = heapq.nlargest(limit, scores, key=lambda key: (scores[key], key))
         return {key: scores[key] for key in best}
@@ -107,6 +109,12 @@ class Search:
             return {}
         rows, similarities = await asyncio.gather(
             self._database.fetch(_TERMS, list(keys), list(self._sizes)), self._compare(list(keys))
+        )
+        least = self._vectors.min_similarity if self._vectors else 0
+        self.relevant.update(
+            key
+            for key, _, terms in rows
+            if similarities.get(key, -2) >= least or not wording.telling.isdisjoint(terms)
         )
         question = {scope: self._digests.term(scope, QUESTION) for scope in self._sizes}
         return {

@@ -5,7 +5,7 @@ with the statement that stores its vector. So a crash or a failed model only del
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 import asyncpg
@@ -17,6 +17,10 @@ from backstay.shared.storage.keyring import Keyring
 from memory_service.search.embedders import Embedder, NotEmbedded, Text, Vector
 from memory_service.search.entries import SEALED_PLACE
 from memory_service.search.space import Space
+
+# An owner names those of its entries, among these ids, that may be sent to an endpoint now.
+# Some may be forgotten and not yet erased. It is told whether the endpoint is outside.
+Sendable = Callable[[Sequence[str], bool], Awaitable[Sequence[str]]]
 
 _BATCH = 16
 _CALLER_SECONDS = 3
@@ -64,11 +68,15 @@ _UNQUEUE = "DELETE FROM memory_service.unembedded WHERE space = $1 AND key = ANY
 
 
 class Vectors:
-    def __init__(self, database: Database, keyring: Keyring, embedder: Embedder) -> None:
+    def __init__(
+        self, database: Database, keyring: Keyring, embedder: Embedder, owners: Sequence[Sendable]
+    ) -> None:
         self.space = Space(database, embedder.space_id)
         self._database = database
         self._keyring = keyring
         self._embedder = embedder
+        self._owners = () if embedder.is_local else owners
+        self.min_similarity = embedder.min_similarity
 
     async def of_query(self, query: Text, *, sensitive: bool) -> Vector | None:
         if self._embedder.is_private or not sensitive:
@@ -115,6 +123,10 @@ class Vectors:
 
     async def _embed_entries(self, keys: Sequence[int], seconds: float) -> None:
         rows = await self._database.fetch(_ENTRIES, keys, self._embedder.is_private)
+        if self._owners:
+            ids, outside = [row[1] for row in rows], not self._embedder.is_private
+            sendable = {each for owner in self._owners for each in await owner(ids, outside)}
+            rows = [row for row in rows if row[1] in sendable]
         texts = {
             key: Text(self._keyring.open(sealed, entry_id, SEALED_PLACE).decode(), tenant)
             for key, entry_id, tenant, sealed in rows

@@ -45,6 +45,7 @@ class Wording:
 
     weights: Mapping[int, float]  # By term, of those that some entry holds.
     holders: Mapping[int, float]
+    telling: frozenset[int]  # The terms that are no function words.
     length_cost: float
     whole: float  # The score of a usual entry that had every word once.
 
@@ -79,6 +80,7 @@ async def weigh(
     return Wording(
         {term: weights[word_of[term]] for term in holders},
         holders,
+        frozenset(term for term in holders if word_of[term] not in FUNCTION_TERMS),
         length_cost=_K1 * _B * size / max(term_count, 1),
         whole=sum(weights.values()) / (1 + _K1),
     )

@@ -65,18 +65,11 @@ counted_scopes AS (
 
 
 @cache
-def completed(sql: str, argument_count: int, *, adds: bool, removes: bool) -> str:
+def completed(sql: str, argument_count: int, *, adds: bool) -> str:
     """Its arguments are the owner's, and if it adds, `columns_of` and the writer's space."""
-    parts, changes = [], []
-    if adds:
-        parts.append(_ADD.format(*range(argument_count + 1, argument_count + _COLUMNS + 2)))
-        changes.append(_GAINED)
-    if removes:
-        parts.append(_REMOVE)
-        changes.append(_LOST)
-    parts.append(_COUNT.format(" UNION ALL ".join(changes)))
-    before, after = sql.split("{index}")
-    return before + ",".join(parts) + after
+    numbers = range(argument_count + 1, argument_count + _COLUMNS + 2)
+    change, counted = (_ADD.format(*numbers), _GAINED) if adds else (_REMOVE, _LOST)
+    return sql.replace("{index}", f"{change},{_COUNT.format(counted)}")
 
 
 def columns_of(entries: Sequence[Entry], keyring: Keyring) -> list[Sequence[Any]]:

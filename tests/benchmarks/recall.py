@@ -13,6 +13,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
+from backstay.local.encoders import default_embedding
 from tests.mesh.test_memories import remember, search
 from tests.support.mesh import Mesh
 
@@ -39,6 +40,7 @@ def main():
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--rerank-dir", default="")
     options, recalls = parser.parse_args(), []
+    default_embedding()  # A mesh would start without it.
     with tempfile.TemporaryDirectory() as directory:
         unused = {"MODEL_URL": "http://127.0.0.1/unused", "PROBE_DIR": directory}
         with Mesh(Path(directory), BACKSTAY_RERANK_DIR=options.rerank_dir, **unused) as mesh:

@@ -1,6 +1,6 @@
 """How long a search takes through the gateway, and how much of an exact search it finds.
 
-    python -m tests.benchmarks.search [--large 100000] [--scopes 1000] [--queries 200]
+    python -m tests.benchmarks.search [--large 100000] [--scopes 1000] [--queries 200] [--keep DIR]
 
 A memory is two sentences from Python's standard library, so words are as common as in prose. To
 load in minutes, rows are written in bulk, and a memory's vector is the mean of its sentences'.
@@ -9,6 +9,7 @@ Queries are embedded as ever.
 
 import argparse
 import asyncio
+import json
 import random
 import re
 import statistics
@@ -36,7 +37,7 @@ from memory_service.search.encoder import Encoder
 from memory_service.search.entries import Digests
 from memory_service.search.searching import Effort
 from memory_service.search.space import GRAPH, Space
-from tests.support.api import answer
+from tests.support.api import Api, answer
 from tests.support.mesh import Mesh
 
 SMALL = 50
@@ -46,6 +47,8 @@ PROSE = " ".join(word for file in SOURCES for word in file.read_text().split() i
 SENTENCES = sorted(set(re.findall(r"[A-Z][a-z]*(?: [a-z,]+){4,20}\.", PROSE)))
 COMMON = [word for word, _ in Counter(" ".join(SENTENCES).lower().split()).most_common(40)]
 
+POSTINGS = "ALTER TABLE memory_service.postings"
+POSTINGS_KEY = "SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conname = 'postings_pkey'"
 ADD = """
 WITH added AS (
     INSERT INTO memory_service.memories (id, tenant, actor_id, scope, content_digest, bytes, sealed)
@@ -107,8 +110,7 @@ class Corpus:
 async def open_corpus(mesh):
     key = load_secrets(mesh.data_dir, {})[ENCRYPTION_KEY]
     storage = StorageSettings(DATABASE_URL=mesh.info["databaseUrl"], encryption_key=key)
-    (directory,) = default_embedding({}).values()
-    embedder = Embedder(LocalModel(Encoder(Path(directory), "embedding")), SearchSettings())
+    embedder = Embedder(LocalModel(Encoder(default_embedding(), "embedding")), SearchSettings())
     async with open_storage(storage, "memory_service") as (database, keyring):
         yield Corpus(database, keyring, embedder)
 
@@ -117,12 +119,15 @@ async def load(mesh, sizes):
     connection = await asyncpg.connect(mesh.info["databaseUrl"])
     async with open_corpus(mesh) as corpus:
         await corpus.embed_sentences()
-        # A graph is built many times faster than it is grown.
+        postings_key = await connection.fetchval(POSTINGS_KEY)
+        # An index is built many times faster than it is grown.
+        await connection.execute(f"{POSTINGS} DROP CONSTRAINT postings_pkey")
         await connection.execute(corpus.space.sql("DROP INDEX memory_service.graph_{id}"))
         await connection.execute("UPDATE memory_service.spaces SET unqueued_from = NULL")
         for actor_id, size in sizes.items():
             await corpus.remember(actor_id, size)
         await connection.execute("SET maintenance_work_mem = '1GB'")
+        await connection.execute(f"{POSTINGS} ADD {postings_key}")
         await connection.execute(corpus.space.sql(GRAPH))
         await connection.execute("VACUUM ANALYZE")  # As autovacuum would within minutes.
         await connection.execute("CHECKPOINT")
@@ -157,33 +162,38 @@ async def measure(mesh, name, api, count):
             )
 
 
+def fill(mesh, large, scopes):
+    """The name, token and id of each actor who is to search."""
+    with mesh:
+        apis = mesh.admin.new_actor("member"), mesh.admin.new_actor("member")
+        sizes = {f"other-{number}": SMALL for number in range(scopes - 1)}
+        sizes |= {apis[1].actor_id: SMALL, apis[0].actor_id: large}
+        began = time.monotonic()
+        asyncio.run(load(mesh, sizes))
+        print(f"Loaded {sum(sizes.values()):,} memories in {time.monotonic() - began:.0f} s.")
+    name = f"{{:,}} memories in one of {len(sizes):,} scopes"
+    return [(name.format(sizes[api.actor_id]), api.token, api.actor_id) for api in apis]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--large", type=int, default=100_000)
     parser.add_argument("--scopes", type=int, default=1000)
     parser.add_argument("--queries", type=int, default=200)
+    parser.add_argument("--keep", type=Path, help="A folder to load once, and then use as it is.")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as directory:
-        # Without a model at first, or the service would embed what is being loaded.
-        mesh = Mesh(
-            Path(directory),
-            MODEL_URL="http://127.0.0.1/unused",
-            PROBE_DIR=directory,
-            BACKSTAY_EMBEDDINGS="false",
-        )
-        with mesh:
-            large, small = mesh.admin.new_actor("member"), mesh.admin.new_actor("member")
-            sizes = {f"other-{number}": SMALL for number in range(options.scopes - 1)}
-            sizes |= {small.actor_id: SMALL, large.actor_id: options.large}
-            began = time.monotonic()
-            asyncio.run(load(mesh, sizes))
-            print(f"Loaded {sum(sizes.values()):,} memories in {time.monotonic() - began:.0f} s.")
-        del mesh.environment["BACKSTAY_EMBEDDINGS"]
-        with mesh, large, small:
-            for api in (large, small):
-                api.base_url = mesh.url
-                name = f"{sizes[api.actor_id]:,} memories in one of {len(sizes):,} scopes"
-                asyncio.run(measure(mesh, name, api, options.queries))
+    with tempfile.TemporaryDirectory() as temporary:
+        directory = options.keep or Path(temporary)
+        directory.mkdir(exist_ok=True)
+        unused = {"MODEL_URL": "http://127.0.0.1/unused", "PROBE_DIR": temporary}
+        if not (actors := directory / "actors.json").exists():
+            # Without a model, or the service would embed what is being loaded.
+            mesh = Mesh(directory, BACKSTAY_EMBEDDINGS="false", **unused)
+            actors.write_text(json.dumps(fill(mesh, options.large, options.scopes)))
+        with Mesh(directory, **unused) as mesh:
+            for name, token, actor_id in json.loads(actors.read_text()):
+                with Api(mesh.url, token, actor_id) as api:
+                    asyncio.run(measure(mesh, name, api, options.queries))
 
 
 if __name__ == "__main__":

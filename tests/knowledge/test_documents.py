@@ -149,20 +149,6 @@ def test_nothing_is_stored_in_the_clear(mesh, shelf):
         assert not [row for row in rows if "zebra" in row or b"zebra".hex() in row]
 
 
-def test_the_passages_of_a_base_that_is_made_sensitive_follow(mesh, tenant, shelf):
-    files = Shelf(shelf.api, "shelf.files")
-    for each in (files, shelf):
-        each.ready(each.add("a", text="Oolong."))
-    marks = "SELECT sensitive FROM memory_service.entries WHERE tenant = $1 ORDER BY 1"
-    assert mesh.sql(marks, tenant) == [(False,), (True,)]
-
-    mesh.sql(
-        "UPDATE memory_service.document_versions SET base = 'shelf.files' WHERE tenant = $1", tenant
-    )
-
-    eventually(lambda: mesh.sql(marks, tenant) == [(True,), (True,)])
-
-
 def test_the_commands_keep_a_folder_in_step(mesh, shelf, tmp_path):
     def knowledge(verb, *arguments):
         where = ("--data-dir", mesh.data_dir, "shelf.manuals")

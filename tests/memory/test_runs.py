@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from tests.memory.users import MEMORIES, port, save, search
+from tests.search.preferences import PREFERENCES
 from tests.support.api import answer, refusal
 from tests.support.scripted_model import calls, says
 from tests.support.waiting import eventually
@@ -24,6 +25,18 @@ def test_only_an_operation_that_opts_in_is_shown_memories(user):
 
     assert "Preference: Likes green tea." in user.turn("Which tea?").shown
     assert "green" not in user.turn("Which tea?", operation="desk.plain").shown
+
+
+def test_a_few_memories_are_all_recalled_and_of_many_only_the_relevant(user):
+    first, *others = list(PREFERENCES)[:8]
+    user.state(first)
+    assert first in user.turn("Explain quantum tunnelling.").shown
+
+    for text in others:
+        user.state(text)
+
+    assert "Preference:" not in user.turn("Explain quantum tunnelling.").shown
+    assert "Toyota" in user.turn("What vehicle?").shown
 
 
 def test_a_run_without_memory_does_not_need_the_service(mesh, user):

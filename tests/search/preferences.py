@@ -27,8 +27,8 @@ PREFERENCES = {
     "Horror films keep me awake, so do not suggest them.": "Which movies do I dislike?",
     "我每天骑自行车上班。": "我怎么通勤？",
     "发票抬头请写公司全称。": "开发票有什么要求",
-    "我的生日是十月三日。": "When was I born?",
+    "我的生日是十月三日。": "我哪天过生日？",
     "週末は山に登るのが好きです。": "登山",
     "会議の議事録は日本語で書いてください。": "議事録の言語は？",
-    "Ich habe Angst vor Spinnen.": "What am I afraid of?",
+    "Ich habe Angst vor Spinnen.": "Wovor habe ich Angst?",
 }

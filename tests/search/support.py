@@ -1,5 +1,4 @@
 import random
-from pathlib import Path
 
 from backstay.local.encoders import default_embedding
 from backstay.shared.ids import new_id
@@ -35,8 +34,7 @@ class ScriptedEmbeddings:
 
 
 def default_model():
-    (directory,) = default_embedding({}).values()
-    return LocalModel(Encoder(Path(directory), "embedding"))
+    return LocalModel(Encoder(default_embedding(), "embedding"))
 
 
 def index_of(storage, model=None, reranker=None):

@@ -6,6 +6,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.forgetting.support import outbox_stopped
+from tests.knowledge.support import Shelf
 from tests.mesh.test_memories import found, remember
 from tests.search.support import vector_of
 from tests.support.api import answer
@@ -43,6 +45,7 @@ def endpoint():
 def mesh(new_mesh, endpoint):
     with new_mesh(
         BACKSTAY_EMBEDDING_URL=f"http://127.0.0.1:{endpoint.server_port}/v1",
+        BACKSTAY_EMBEDDING_ALLOWED_HOSTS="127.0.0.1",
         BACKSTAY_EMBEDDING_MODEL="small",
         BACKSTAY_EMBEDDING_API_KEY=KEY,
         BACKSTAY_EMBEDDING_PERSONAL_DATA="redact",
@@ -86,3 +89,39 @@ def test_an_outage_and_a_crash_only_delay_a_vector(mesh, member, endpoint):
     eventually(lambda: member.get("/api/agent/memories").is_success)
     assert found(member, "hound", limit=1) == ["An old dog"]
     assert "An old dog" not in mesh.log.read_text()
+
+
+def test_what_is_forgotten_or_made_sensitive_while_it_waits_is_not_sent(
+    mesh, member, endpoint, monkeypatch
+):
+    def forget(kind, source_id):
+        """The tombstone alone, as a crash would leave it."""
+        mesh.sql(
+            "INSERT INTO session_store.invalidations (tenant, kind, source_id, version, actor_id, "
+            "reason) VALUES ('default', $1, $2, '', '', 'deleted')",
+            *(kind, source_id),
+        )
+
+    monkeypatch.setattr(endpoint, "status", 400)  # So that their vectors stay owed.
+    shelf, sent = Shelf(mesh.admin), []
+    documents = {
+        name: shelf.ready(shelf.add(name, text=f"{name} passage"))["documentId"]
+        for name in ("kept", "deleted", "reclassified")
+    }
+    remember(member, "kept memory")
+    memory_id = remember(member, "deleted memory")
+    with mesh.admin.new_actor("member") as leaver:
+        remember(leaver, "erased with its actor")
+
+    with outbox_stopped(mesh):
+        forget("memory", memory_id)
+        forget("document", documents["deleted"])
+        answer(mesh.admin.post(f"/api/admin/actors/{leaver.actor_id}/erase", json={}), 202)
+        move = "UPDATE memory_service.document_versions SET base = $1 WHERE document_id = $2"
+        mesh.sql(move, "shelf.files", documents["reclassified"])
+        monkeypatch.setattr(endpoint, "before_answering", lambda _, it: sent.extend(it["input"]))
+        endpoint.status = 200
+        mesh.sql("UPDATE memory_service.unembedded SET due_at = now()")
+        eventually(lambda: not mesh.sql("SELECT key FROM memory_service.unembedded"), seconds=60)
+
+    assert set(sent) == {"kept memory", "kept\nkept passage"}

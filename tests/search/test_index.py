@@ -1,4 +1,5 @@
 import asyncio
+from functools import partial
 
 import asyncpg
 import pytest
@@ -46,6 +47,18 @@ async def test_a_match_lends_to_its_neighbours_in_its_own_group_alone(storage):
     assert set(ranked[3:]) == {"hello", "right"}
 
 
+async def test_scores_tell_nothing_of_another_scope(storage):
+    index = index_of(storage, ScriptedEmbeddings())
+    await add(index, "green tea", "a green car", "an old dog", group="talk")
+    search = partial(index.search, ["mine"], "green beverage", 10, tenant="default", actor_id="a")
+    alone = await search()
+
+    await add(index, *["green beverage"] * 150, group="talk", scope="theirs")
+
+    assert len(alone) == 3
+    assert await search() == alone
+
+
 async def test_entries_change_only_with_their_owners_rows(storage):
     index = index_of(storage, ScriptedEmbeddings())
     (kept,) = await add(index, "kept tea")
@@ -67,8 +80,9 @@ async def test_removal_leaves_nothing_even_while_entries_are_being_embedded(stor
     async def come_and_go(number):
         entry = Entry(new_id(), "mine", "default", f"tea tea {number}?", "group")
         adding = asyncio.create_task(index.add(ADD, [entry.id], entries=[entry]))
-        while not await index.texts([entry.id]):
-            assert not adding.done() or await index.texts([entry.id])
+        is_stored = partial(rows_in, storage, f"entries WHERE id = '{entry.id}'")
+        while not await is_stored():
+            assert not adding.done() or await is_stored()
         await asyncio.gather(index.remove(REMOVE, [entry.id]), adding)
 
     await asyncio.gather(*map(come_and_go, range(20)))

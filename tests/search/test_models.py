@@ -1,19 +1,24 @@
 """The real models, and what an operator is told of them."""
 
+import fcntl
+import shutil
+
 import pytest
 
-from backstay.local.encoders import default_embedding
+from backstay.local.encoders import DefaultEmbedding, default_embedding
 from backstay.local.programs import cached
 from backstay.shared.settings import CannotStart
 from memory_service.search.encoder import Encoder
+from tests.mesh.test_memories import remember, search
 from tests.operations.tools import backstay, new_secret
 from tests.search.preferences import PREFERENCES
 from tests.search.support import add, default_model, found, index_of
+from tests.support.waiting import eventually
 
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
 
-async def test_unrelated_short_memories_are_found_by_meaning_in_several_languages(storage):
+async def test_unrelated_short_memories_are_found_by_meaning(storage):
     index = index_of(storage, default_model())
     await add(index, *PREFERENCES, group="in order")
 
@@ -21,6 +26,14 @@ async def test_unrelated_short_memories_are_found_by_meaning_in_several_language
 
     assert [text for text, best in ranked.items() if text not in best] == []
     assert sum(best[0] == text for text, best in ranked.items()) >= 0.7 * len(ranked)
+
+
+async def test_a_query_that_the_model_cannot_read_goes_by_its_words(storage):
+    index = index_of(storage, default_model())
+    await add(index, "我喜欢喝绿茶", "发票抬头请写全称", "We have a beagle.")
+
+    assert await found(index, "绿茶") == ["我喜欢喝绿茶"]
+    assert await found(index, "dog", 1) == ["We have a beagle."]
 
 
 @pytest.fixture
@@ -48,12 +61,32 @@ async def test_a_reranker_prefers_the_text_that_answers(storage, directory):
         Encoder(directory, "embedding")
 
 
-def test_a_local_mesh_does_without_a_model_that_it_cannot_fetch(tmp_path, monkeypatch, capfd):
+def test_serve_does_not_wait_for_a_slow_download_and_uses_the_model_once_it_is_there(
+    new_mesh, cluster, tmp_path
+):
+    model = default_embedding()
+    with (tmp_path / f"{model.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # As another process that is fetching it would.
+        mesh = new_mesh(BACKSTAY_CACHE_DIR=tmp_path, DATABASE_URL=cluster.new_database())
+        with mesh:
+            assert "by words alone until the embedding model" in mesh.log.read_text()
+            remember(mesh.admin, "We have a beagle.")
+            assert len(search(mesh.admin, "beagle")) == 1
+            assert search(mesh.admin, "dog") == []
+
+            shutil.copytree(model, tmp_path / model.name)
+            lock.close()
+
+            eventually(lambda: search(mesh.admin, "dog"), seconds=60)
+
+
+def test_a_model_that_cannot_be_fetched_is_done_without(tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("BACKSTAY_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
 
-    assert default_embedding({}) == {}
-    assert "by words alone" in capfd.readouterr().err
+    DefaultEmbedding({})
+
+    eventually(lambda: "by words alone until a later start" in capfd.readouterr().err, seconds=60)
 
 
 @pytest.mark.parametrize(

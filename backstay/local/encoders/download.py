@@ -39,7 +39,7 @@ def fetch_encoder(directory: Path, model: str) -> None:
 def _download(model: str, source: Path) -> None:
     say(f"Downloading {model}")
     try:
-        # A download would try for a long time, and without a network `serve` should not wait.
+        # Without a network, a download would try for a long time before it said so.
         get_hf_file_metadata(hf_hub_url(model, _CONFIG), timeout=_ANSWER_SECONDS)
         hf_hub_download(model, _CONFIG, local_dir=source)
         pooling = [_POOLING] if _job_of(source) == "embedding" else []

@@ -104,7 +104,7 @@ services:
   memory-service:
     autoscaling: {maxReplicas: 4}
     resources: # With its embedding model loaded.
-      requests: {memory: 768Mi}
+      requests: {memory: 384Mi}
       limits: {memory: 2Gi}
   session-store:
     autoscaling: {maxReplicas: 4}
