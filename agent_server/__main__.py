@@ -55,6 +55,7 @@ from backstay.agent.v1 import (
 )
 from backstay.shared.directory import Directory, RemoteDirectory
 from backstay.shared.guard import Guard
+from backstay.shared.jobs import Jobs
 from backstay.shared.models import ModelClient
 from backstay.shared.process import run_service
 from backstay.shared.refusals import Refusals
@@ -87,7 +88,13 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
         direct = DirectEngine(
             models, tools, Conversations(store), capacity, images, gatherers, memories
         )
-        workflow = WorkflowEngine(store, direct, tools, settings.max_artifact_bytes)
+        workflow = WorkflowEngine(
+            store,
+            direct,
+            tools,
+            settings.max_artifact_bytes,
+            Jobs(commits, directory),
+        )
         runner: Runner = Runner(
             store,
             commits,

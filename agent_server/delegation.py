@@ -1,30 +1,23 @@
 """Starts a run's children, and reads what they give back. To its parent, a child is a tool call."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.delegation_pb2 import ReadChildRequest, ReadChildResponse
 from backstay.internal.store.v1.delegation_pb2_grpc import DelegationStoreServiceStub
 from backstay.internal.store.v1.log_pb2 import (
-    ChildRequest,
-    Delegation,
     Event,
-    SourceUse,
     ToolCall,
     ToolResult,
     WaitStarted,
 )
-from backstay.shared.budgets import Budget, narrow
-from backstay.shared.delegation import leaves_tool
+from backstay.shared.children import Order, Parent, child_request
 from backstay.shared.guard import Guard
 from backstay.shared.ids import id_within
-from backstay.shared.inputs import DEFAULT_INPUT, first_event, read_input
+from backstay.shared.inputs import DEFAULT_INPUT
 from backstay.shared.release import Operation, Release, Tool
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.runner.engine import ActiveRun
-from backstay.shared.screening import Screen
 from backstay.shared.tasks import patiently
 
 # A parent meets these as if they were its own, and so does not try again. Any other failure is
@@ -39,62 +32,16 @@ _PASSED_UP = {
 _INPUT_REFUSALS = {Code.INVALID_INPUT, Code.PAYLOAD_TOO_LARGE}
 
 
-@dataclass(frozen=True, slots=True)
-class Order:
-    """What a parent asks of one child."""
-
-    call_id: str
-    step_id: str
-    operation_key: str
-    input_json: bytes
-    uses: Iterable[SourceUse]
-    tools: Sequence[str] | None = None  # None asks for all that it may have.
-    budget: Budget | None = None
+def as_parent(run: ActiveRun) -> Parent:
+    lease = run.lease
+    ids = lease.run_id, lease.session_id, lease.actor_id, lease.release_digest
+    return Parent(*ids, run.release, run.operation, lease.delegation)
 
 
-def starting(run: ActiveRun, order: Order, guard: Guard) -> Event:
+def starting(run: ActiveRun, call_id: str, step_id: str, order: Order, guard: Guard) -> Event:
     """The event that starts the child, for `run.commit_authorized`."""
-    key, actor_id = order.operation_key, run.lease.actor_id
-    if not may_delegate(run, key, guard):
-        raise BackstayError(Code.TOOL_DENIED, f"The actor {actor_id} may not run {key}.")
-    pinned, parents = run.release.operations[key], _both(run, guard)
-    started = first_event(pinned, read_input(order.input_json), order.input_json)
-    started.uses.extend(order.uses)
-    if order.budget:
-        narrow(started.budget, order.budget)
-    bound = (*parents, pinned, guard.release.operations[key])
-    reduce(Screen.stricter, (Screen.of(guard.release, each) for each in bound)).pin(started)
-
-    delegation = Delegation(
-        ancestors=[*run.lease.delegation.ancestors, run.operation.key],
-        sensitive=started.sensitive,
-        data_policy_json=started.data_policy_json,
-    )
-    lists = [order.tools, *(each.delegated_tools for each in parents)]
-    limits = [set(each) for each in lists if each is not None]
-    if limits or run.lease.delegation.limits_tools:
-        allowed = set(run.release.tools).intersection(*limits)
-        delegation.limits_tools = True
-        delegation.tools.extend(sorted(k for k in allowed if leaves_tool(run.lease.delegation, k)))
-    child = ChildRequest(
-        operation_key=key,
-        timeout_seconds=pinned.timeout_seconds,
-        started=started,
-        delegation=delegation,
-    )
-    return Event(
-        wait_started=WaitStarted(wait_id=order.call_id, step_id=order.step_id, child=child)
-    )
-
-
-def may_delegate(run: ActiveRun, key: str, guard: Guard) -> bool:
-    """Under the current release and under the run's own."""
-    current, actor_id = guard.release.operations.get(key), run.lease.actor_id
-    return (
-        current is not None
-        and guard.allows_use(actor_id, current)
-        and guard.allows_use(actor_id, run.release.operations[key])
-    )
+    child = child_request(as_parent(run), order, guard)
+    return Event(wait_started=WaitStarted(wait_id=call_id, step_id=step_id, child=child))
 
 
 def offered(run: ActiveRun, guard: Guard) -> list[Tool]:
@@ -105,8 +52,8 @@ def offered(run: ActiveRun, guard: Guard) -> list[Tool]:
 
 
 def _listed(run: ActiveRun, key: str, guard: Guard) -> bool:
-    return all(key in each.subagents for each in _both(run, guard)) and may_delegate(
-        run, key, guard
+    return all(key in each.subagents for each in _both(run, guard)) and as_parent(run).may_start(
+        key, guard
     )
 
 
@@ -157,12 +104,12 @@ class Children:
                 raise
         live = await patiently(partial(run.forgetting.read_session, run.lease.session_id))
         uses = [each.use for each in live.sources]
-        order = Order(call.tool_call_id, step_id, call.tool_key, call.arguments_json, uses)
+        order = Order(call.tool_key, call.arguments_json, uses)
 
         def prepare(guard: Guard) -> tuple[list[Event], None]:
             if not _listed(run, call.tool_key, guard):
                 raise BackstayError(Code.TOOL_DENIED, "No such tool is available to you.")
-            return [starting(run, order, guard)], None
+            return [starting(run, call.tool_call_id, step_id, order, guard)], None
 
         try:
             await run.commit_authorized(prepare)

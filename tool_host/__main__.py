@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanage
 
 from backstay.internal.tools.v1 import adapters_pb2, session_providers_pb2, tools_pb2
 from backstay.shared.directory import Directory, RemoteDirectory
+from backstay.shared.jobs import Jobs
 from backstay.shared.limits import MIB
 from backstay.shared.network.connections import Connections
 from backstay.shared.process import run_service
@@ -12,7 +13,6 @@ from backstay.shared.rpc.channel import connect
 from backstay.shared.rpc.server import serve_grpc
 from backstay.shared.settings import ToolHostSettings
 from backstay.shared.store.commits import CommitStream
-from backstay.shared.store.forgetting import Forgetting
 from backstay.shared.store.heartbeat import Heartbeat
 from tool_host.adapters import AdapterServicer
 from tool_host.commands import Commands
@@ -46,7 +46,8 @@ async def serving(settings: ToolHostSettings, files: ProjectFiles) -> AsyncItera
             connections,
             compatibility,
             memory,
-            Forgetting(store),
+            store,
+            Jobs(commits, directory),
         )
         servicers = {
             tools_pb2.DESCRIPTOR: tools,

@@ -15,6 +15,7 @@ from agent_server.workflows.nodes import pauses
 from agent_server.workflows.nodes.artifact import ArtifactWriter
 from agent_server.workflows.nodes.built_in import call_built_in
 from agent_server.workflows.nodes.compact import compact
+from agent_server.workflows.nodes.job import submit_job
 from agent_server.workflows.nodes.model import ask_model
 from agent_server.workflows.nodes.subagent import delegate
 from agent_server.workflows.nodes.tool import call_tool
@@ -23,6 +24,7 @@ from agent_server.workflows.progress import Progress
 from agent_server.workflows.run_events import RunEvents
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event, ModelResponded, RunCompleted
+from backstay.shared.jobs import Jobs
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.schemas import compiled
@@ -33,7 +35,12 @@ from backstay.statuses import from_message
 
 class WorkflowEngine:
     def __init__(
-        self, store: Peer, direct: DirectEngine, tools: ToolCaller, max_artifact_bytes: int
+        self,
+        store: Peer,
+        direct: DirectEngine,
+        tools: ToolCaller,
+        max_artifact_bytes: int,
+        jobs: Jobs,
     ) -> None:
         self._events = RunEvents(store, patient=True)
         self._parked = Parked(self._events)
@@ -41,6 +48,7 @@ class WorkflowEngine:
             graph.Model: partial(ask_model, direct),
             graph.ToolCall: partial(call_tool, tools),
             graph.Subagent: partial(delegate, tools.children),
+            graph.Job: partial(submit_job, jobs, tools.children),
             graph.Approval: pauses.ask_approval,
             graph.Input: pauses.ask_question,
             graph.Wait: pauses.wait,

@@ -51,9 +51,8 @@ def _news(ledger: Ledger) -> Iterator[tuple[Run, str, dict[str, str]]]:
             facts["nodeId"] = item.call.node.node_id
             yield ledger.runs[item.run_id], _OF_WORK_ITEMS[item.kind], facts
     for addition in ledger.additions.values():
-        run, last = addition.run, addition.events[-1]
-        # A child's end is its parent's business.
-        if run.ended_at and ledger.sessions[run.session_id].state != "delegated":
+        run, last, origin = addition.run, addition.events[-1], addition.run.open_work.origin
+        if run.ended_at and (origin is None or origin.is_job):  # A child's end is its parent's.
             yield run, f"run.{run.status}", {"errorCode": last.run_failed.error.code}
 
 

@@ -8,7 +8,7 @@ from backstay.internal.store.v1.log_pb2 import Event
 from backstay.shared.ids import not_found
 from backstay.shared.limits import MAX_QUEUED_RUNS_PER_SESSION
 from backstay.statuses import from_message
-from session_store.ledger import budgets, children, metering, steering
+from session_store.ledger import budgets, children, jobs, metering, steering
 from session_store.ledger.audit import run_action
 from session_store.ledger.events import end_over_its_holder
 from session_store.ledger.leases import lease_of, start
@@ -55,6 +55,7 @@ def admit(ledger: Ledger, change: Change) -> Outcome:
         raise BackstayError(Code.RATE_LIMITED, request.no_room)
     if not request.worker_id and ledger.queue_room <= 0:
         raise BackstayError(Code.RATE_LIMITED, "The agent server and the queue are both full.")
+    submitter = jobs.submitter_of(ledger, request.job) if request.HasField("job") else None
     if request.new_session:
         _open(ledger, Session(change.session_id, request.tenant, request.actor_id))
     session = ledger.sessions.get(change.session_id)
@@ -83,10 +84,13 @@ def admit(ledger: Ledger, change: Change) -> Outcome:
     if request.started.HasField("budget"):
         budgets.open_purses(run, budgets.amounts_of(request.started.budget))
         children.set_terms(run, request.started.budget)
+    if submitter:
+        jobs.endow(ledger, run, submitter, request.job)
     ledger.put_run(run)
     metering.count_run(ledger, run)
     ledger.mark_changed(run)
-    ledger.audit.append(run_action(run, "run.create", run.operation_key))
+    facts = {"parentRunId": submitter.id} if submitter else {}
+    ledger.audit.append(run_action(run, "run.create", run.operation_key, by=None, **facts))
     if run.blocked_by or not request.worker_id:
         ledger.has_news_for_workers |= not run.blocked_by
         ledger.queue_room -= not run.blocked_by

@@ -92,6 +92,13 @@ def share_of(ledger: Ledger, parent: Run, asked: Amounts) -> Amounts:
     return asked | {measure: min(amount, purse.free) for measure, _, purse, amount in found}
 
 
+def free(ledger: Ledger, run: Run) -> list[tuple[str, int]]:
+    """What is free of each measure that binds the run."""
+    work = run.open_work
+    measures = dict.fromkeys((*work.purses, *(work.origin.payers if work.origin else ())), 0)
+    return [(measure, purse.free) for measure, _, purse, _ in _purses(ledger, run, measures)]
+
+
 def take_back(ledger: Ledger, parent: Run, child: Run) -> None:
     purses = child.open_work.purses
     reserve(ledger, parent, {measure: purse.amount for measure, purse in purses.items()}, -1)

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from backstay.agent.v1 import events_pb2
 from backstay.errors import BackstayError, Code
-from backstay.internal.store.v1.log_pb2 import Budget, Event, WaitEnded, WaitStarted
+from backstay.internal.store.v1.log_pb2 import Budget, Delegation, Event, WaitEnded, WaitStarted
 from backstay.shared.ids import id_within
 from backstay.shared.limits import MAX_DELEGATION_DEPTH, MAX_DESCENDANTS
 from session_store.ledger import budgets
@@ -25,7 +25,12 @@ def set_terms(run: Run, budget: Budget, parallel: int = 0) -> None:
 
 
 def require_depth(events: Iterable[Event]) -> None:
-    if any(len(e.wait_started.child.delegation.ancestors) > MAX_DELEGATION_DEPTH for e in events):
+    for event in events:
+        require_shallow(event.wait_started.child.delegation)
+
+
+def require_shallow(delegation: Delegation) -> None:
+    if len(delegation.ancestors) > MAX_DELEGATION_DEPTH:
         message = f"Runs may delegate only {MAX_DELEGATION_DEPTH} deep."
         raise BackstayError(Code.BUDGET_EXCEEDED, message, retryable=False)
 

@@ -12,7 +12,7 @@ from backstay.internal.store.v1.log_pb2 import (
     WaitEnded,
 )
 from backstay.statuses import to_message
-from session_store.ledger import budgets, children, metering
+from session_store.ledger import budgets, children, jobs, metering
 from session_store.ledger.audit import audit_decision, audit_event, run_action
 from session_store.ledger.state import Addition, Kind, Ledger, Run, Status, WorkItem, outcome_name
 
@@ -136,9 +136,7 @@ def close_work_item(
             work_item_id=item.id, tool_call_id=item.tool_call_id, outcome=outcome
         )
         record(ledger, run, Event(approval_resolved=resolved))
-    if (
-        run.open_work.nodes or run.open_work.children
-    ):  # Whatever else it waits for, it hears.
+    if run.open_work.nodes or run.open_work.children:  # Whatever else it waits for, it hears.
         ended = WaitEnded(wait_id=item.tool_call_id, outcome=outcome, decided_by=decided_by or "")
         if item.receipt and item.call.HasField("node"):
             ended.text = item.receipt.text
@@ -214,13 +212,19 @@ def _end(ledger: Ledger, run: Run, terminal: Event, status: Status) -> None:
         ledger.sessions[run.session_id].history_through = terminal.sequence
     for other in ledger.open_runs(run.session_id):
         if other.blocked_by == run.id:
-            other.blocked_by = run.blocked_by
+            other.blocked_by = None if run.open_work.starts_at else run.blocked_by
             ledger.mark_changed(other)
             ledger.has_news_for_workers = True
     run.status, run.ended_at = status, ledger.now
     run.blocked_by = run.worker_id = run.deadline = run.start = run.wake_at = None
-    if (origin := run.open_work.origin) and (parent := ledger.relative(origin.parent)):
-        for event in children.report(ledger, parent, run, terminal):
+    origin = run.open_work.origin
+    if origin and origin.wait_id and (parent := ledger.relative(origin.parent)):
+        told = (
+            jobs.report(parent, origin)
+            if origin.is_job
+            else children.report(ledger, parent, run, terminal)
+        )
+        for event in told:
             record(ledger, parent, event)
         wake_if_settled(ledger, parent)
 

@@ -40,3 +40,4 @@ class Origin(Struct, array_like=True):
     # For each measure, the nearest ancestor with a purse. The run's share comes from it, and
     # without a share the run spends from it directly.
     payers: dict[str, Kin]
+    is_job: bool = False  # It then has no payers, and a `wait_id` only if it is waited for.

@@ -6,7 +6,7 @@ from backstay.agent.v1.events_pb2 import WORK_ITEM_OUTCOME_TIMED_OUT, OutputRese
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.changes_pb2 import Change, Lease, Outcome
 from backstay.internal.store.v1.log_pb2 import Event, ToolResult
-from session_store.ledger import budgets, children, metering, steering, waits
+from session_store.ledger import budgets, children, jobs, metering, steering, waits
 from session_store.ledger.events import (
     close_attempt,
     close_work_item,
@@ -125,6 +125,7 @@ def expire(ledger: Ledger, change: Change) -> Outcome:
         if not in_nodes:
             message = f"Nobody decided on {expired[0].call.tool_key} in time."
             fail(ledger, run, Code.APPROVAL_TIMED_OUT, message)
+    jobs.release_if_due(ledger, run)
     waits.end_those_due(ledger, run)
     wake_if_settled(ledger, run)
     return Outcome()

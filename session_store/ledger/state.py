@@ -97,13 +97,14 @@ class OpenWork(Struct, omit_defaults=True):
     awaited: dict[str, str] = {}  # The kinds of its undecided work items, by their ids.
     steers: dict[str, bytes] = {}  # Digests of their requests, by those of their keys.
     steers_delivered: int = 0
-    origin: Origin | None = None  # If it is a child.
+    origin: Origin | None = None  # If it is a child or a job.
     children: dict[str, Child] = {}  # The open ones, by their waits' ids.
     acted: set[str] = set()  # The open calls whose children have started a command.
     purses: dict[str, Purse] = {}  # By measure.
     parallel: int = 0  # How many children may run at once. 0 is any number.
     most_seconds: float = 0
     ends_at: datetime | None = None  # When those are up.
+    starts_at: datetime | None = None  # For a job, until then.
     refused: str = ""  # Why the last attempt was refused, which the audit log already says.
     has_reasoning: bool = False
     has_work_items: bool = False
@@ -142,7 +143,8 @@ class Run(Struct):
     start: RunStarted | None = None  # Read only for a claim.
 
     def set_alarm(self) -> None:
-        times = (self.open_work.ends_at, *(wait.due for wait in self.open_work.waits.values()))
+        work = self.open_work
+        times = (work.starts_at, work.ends_at, *(wait.due for wait in work.waits.values()))
         self.wake_at = min(filter(None, times), default=None)
 
     @property

@@ -1,4 +1,4 @@
-"""A run waits for something: a time, a signal, a person, or a child.
+"""A run waits for something: a time, a signal, a person, a child or a job.
 
 Each wait ends once, with a WaitEnded in the log. That event is the run's news. Its holder is told
 the sequence, and says on parking how far it has heard, so news that it missed wakes the run again.
@@ -11,7 +11,7 @@ from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.changes_pb2 import Change, Outcome
 from backstay.internal.store.v1.log_pb2 import Event, WaitEnded
 from backstay.shared.limits import MAX_SIGNALS_PER_RUN
-from session_store.ledger import children
+from session_store.ledger import children, jobs
 from session_store.ledger.audit import run_action
 from session_store.ledger.events import record, wake_if_settled
 from session_store.ledger.state import Kind, Ledger, Run, Wait
@@ -34,6 +34,9 @@ def start(ledger: Ledger, run: Run, event: Event) -> None:
         record(ledger, run, Event(node_waiting=waiting))
     if started.HasField("child"):
         record(ledger, run, children.create(ledger, run, started))
+    elif started.job_run_id:
+        for ended in jobs.await_job(ledger, run, started):
+            record(ledger, run, ended)
     elif started.HasField("ask"):
         kind = Kind.QUESTION if started.ask.node.schema_json else Kind.APPROVAL
         open_work_item(ledger, run, kind, started.wait_id, started.ask)

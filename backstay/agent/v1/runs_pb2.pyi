@@ -122,7 +122,7 @@ class Run(_message.Message):
     operation_key: _builtins.str
     blocked_by: _builtins.str
     """While the run is queued, the run of the same session that is directly ahead of it. For a
-    child that waits for its turn or its share, the parent.
+    child that waits for its turn or its share, or a job for its time, the parent.
     """
     release_digest: _builtins.str
     """The release whose prompt, tool schemas, route and engine the run keeps to its end."""
@@ -130,7 +130,7 @@ class Run(_message.Message):
     """Those of its latest model request, so for a completed run the ones that gave the answer."""
     engine: _builtins.str
     parent_run_id: _builtins.str
-    """The run that delegated to this one."""
+    """The run that delegated to this one, or submitted it as a job."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property

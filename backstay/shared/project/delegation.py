@@ -13,7 +13,7 @@ from backstay.shared.project.config import Config
 from backstay.shared.project.prices import units_in
 from backstay.shared.project.problems import Place
 from backstay.shared.release import Operation
-from backstay.shared.workflows.graph import Model
+from backstay.shared.workflows.graph import Job, Model
 
 
 def read_budget(value: Any, place: Place) -> Budget | None:
@@ -46,7 +46,7 @@ def check_delegates(
             place.report(f"`{key}` is both a tool and a subagent here. Rename one of them.")
         if key in parent.subagents and child.input and child.input.get("type") != "object":
             place.report(f"A model cannot call `{key}`. Make its `input` a schema of type object.")
-        if child.classification == "sensitive" != parent.classification:
+        if child.classification == "sensitive" != parent.classification and _hears(parent, key):
             place.report(
                 f"`{key}` is sensitive, and its output would leave through `{parent.key}`. "
                 "Make that sensitive too."
@@ -54,6 +54,13 @@ def check_delegates(
         elif parent.classification == "sensitive" != child.classification:
             for each in _conversations(replace(child, classification="sensitive")):
                 egress.check_served(each, config.routes, config.deployments, place)
+
+
+def _hears(parent: Operation, key: str) -> bool:
+    """Whether it gets that one's output. A job's comes only to a node that waits for it."""
+    nodes = parent.workflow.all_nodes() if parent.workflow else ()
+    unheard = sum(isinstance(n, Job) and n.operation == key and not n.wait for n in nodes)
+    return parent.delegates.count(key) > unheard
 
 
 def _conversations(operation: Operation) -> list[Operation]:

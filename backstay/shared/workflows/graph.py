@@ -215,6 +215,17 @@ class Compact(Work, frozen=True, kw_only=True, tag="compact"):
     @property
     def result_schema(self) -> dict[str, Any]:
         return TEXT
+class Job(Subagent, frozen=True, kw_only=True, tag="job"):
+    """Submits another operation as a run that outlives this one, and may `wait` for its output."""
+
+    delay_seconds: Expression = 0
+    wait: bool = False
+
+    takes: ClassVar[dict[str, str]] = {"delay_seconds": "number"}
+
+    @property
+    def result_schema(self) -> dict[str, Any]:
+        return {"type": "object", "properties": {"runId": {"type": "string"}}}
 
 
 class Artifact(Work, frozen=True, kw_only=True, tag="artifact"):
@@ -316,6 +327,7 @@ AnyNode = (
     Model
     | ToolCall
     | Subagent
+    | Job
     | Condition
     | Parallel
     | Join

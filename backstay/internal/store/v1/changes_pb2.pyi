@@ -213,6 +213,7 @@ class Admit(_message.Message):
     REFUSAL_FIELD_NUMBER: _builtins.int
     STEERED_RUN_ID_FIELD_NUMBER: _builtins.int
     INJECTABLE_FIELD_NUMBER: _builtins.int
+    JOB_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     actor_id: _builtins.str
     operation_key: _builtins.str
@@ -241,6 +242,10 @@ class Admit(_message.Message):
     def refusal(self) -> _events_pb2.Error:
         """Likewise, if its images cannot be shown."""
 
+    @_builtins.property
+    def job(self) -> Global___JobTerms:
+        """Set if a run submits it. Its session then has its id."""
+
     def __init__(
         self,
         *,
@@ -259,14 +264,48 @@ class Admit(_message.Message):
         refusal: _events_pb2.Error | None = ...,
         steered_run_id: _builtins.str = ...,
         injectable: _builtins.bool = ...,
+        job: Global___JobTerms | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["refusal", b"refusal", "started", b"started"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "refusal", b"refusal", "started", b"started"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "idempotency_key", b"idempotency_key", "if_busy", b"if_busy", "injectable", b"injectable", "new_session", b"new_session", "no_room", b"no_room", "operation_key", b"operation_key", "refusal", b"refusal", "release_digest", b"release_digest", "request_digest", b"request_digest", "started", b"started", "steered_run_id", b"steered_run_id", "tenant", b"tenant", "timeout_seconds", b"timeout_seconds", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "idempotency_key", b"idempotency_key", "if_busy", b"if_busy", "injectable", b"injectable", "job", b"job", "new_session", b"new_session", "no_room", b"no_room", "operation_key", b"operation_key", "refusal", b"refusal", "release_digest", b"release_digest", "request_digest", b"request_digest", "started", b"started", "steered_run_id", b"steered_run_id", "tenant", b"tenant", "timeout_seconds", b"timeout_seconds", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Admit: _TypeAlias = Admit  # noqa: Y015
+
+@_typing.final
+class JobTerms(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBMITTER_SESSION_ID_FIELD_NUMBER: _builtins.int
+    SUBMITTER_RUN_ID_FIELD_NUMBER: _builtins.int
+    DELAY_SECONDS_FIELD_NUMBER: _builtins.int
+    DELEGATION_FIELD_NUMBER: _builtins.int
+    USUAL_CHILDREN_FIELD_NUMBER: _builtins.int
+    submitter_session_id: _builtins.str
+    submitter_run_id: _builtins.str
+    delay_seconds: _builtins.float
+    usual_children: _builtins.int
+    """The most descendants that it is allowed if its budget does not say."""
+    @_builtins.property
+    def delegation(self) -> _log_pb2.Delegation: ...
+    def __init__(
+        self,
+        *,
+        submitter_session_id: _builtins.str = ...,
+        submitter_run_id: _builtins.str = ...,
+        delay_seconds: _builtins.float = ...,
+        delegation: _log_pb2.Delegation | None = ...,
+        usual_children: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["delegation", b"delegation"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delay_seconds", b"delay_seconds", "delegation", b"delegation", "submitter_run_id", b"submitter_run_id", "submitter_session_id", b"submitter_session_id", "usual_children", b"usual_children"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___JobTerms: _TypeAlias = JobTerms  # noqa: Y015
 
 @_typing.final
 class Claim(_message.Message):

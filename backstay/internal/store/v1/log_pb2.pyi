@@ -1306,6 +1306,7 @@ class WaitStarted(_message.Message):
     SIGNAL_FIELD_NUMBER: _builtins.int
     ASK_FIELD_NUMBER: _builtins.int
     CHILD_FIELD_NUMBER: _builtins.int
+    JOB_RUN_ID_FIELD_NUMBER: _builtins.int
     wait_id: _builtins.str
     """Unique among all runs."""
     step_id: _builtins.str
@@ -1314,6 +1315,8 @@ class WaitStarted(_message.Message):
     """After these, it is TIMED_OUT."""
     signal: _builtins.str
     """It has HAPPENED when a signal of this name is there."""
+    job_run_id: _builtins.str
+    """Or likewise for a job that the run has submitted, which goes on if the wait is cancelled."""
     @_builtins.property
     def ask(self) -> Global___CommandCall:
         """Or a work item is made of this, whose outcome is the wait's."""
@@ -1331,10 +1334,11 @@ class WaitStarted(_message.Message):
         signal: _builtins.str = ...,
         ask: Global___CommandCall | None = ...,
         child: Global___ChildRequest | None = ...,
+        job_run_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_seconds", b"_seconds", "ask", b"ask", "child", b"child", "seconds", b"seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seconds", b"_seconds", "ask", b"ask", "child", b"child", "seconds", b"seconds", "signal", b"signal", "step_id", b"step_id", "wait_id", b"wait_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seconds", b"_seconds", "ask", b"ask", "child", b"child", "job_run_id", b"job_run_id", "seconds", b"seconds", "signal", b"signal", "step_id", b"step_id", "wait_id", b"wait_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__seconds: _TypeAlias = _typing.Literal["seconds"]  # noqa: Y015
     _WhichOneofArgType__seconds: _TypeAlias = _typing.Literal["_seconds", b"_seconds"]  # noqa: Y015

@@ -13,6 +13,7 @@ from backstay.shared.workflows.graph import (
     Each,
     Final,
     Graph,
+    Job,
     Loop,
     Node,
     Subagent,
@@ -87,6 +88,9 @@ class Dataflow:
                         f"{place.label} holds input that may not leave. "
                         "Add a pointer to that input to the operation's `send`."
                     )
+                if isinstance(node, Job):
+                    field("delay_seconds", names)
+                    return result if node.wait else Shape.of_schema(node.result_schema)
                 return result
             case Work():
                 for each in fields_of_kind(type(node), "template"):

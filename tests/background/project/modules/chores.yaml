@@ -17,3 +17,22 @@ operations:
       nodes:
         ask: {type: approval, roles: [reviewer], timeout_seconds: 600, prompt: "{{ input.message }}", next: end}
         end: {type: final, output: {text: input.message}}
+  send-off:
+    workflow:
+      start: later
+      nodes:
+        later: {type: job, operation: chores.note, delay_seconds: 0.5, next: end}
+        end: {type: final, output: {text: nodes.later.runId}}
+  await-note:
+    workflow:
+      start: job
+      nodes:
+        job: {type: job, operation: chores.note, wait: true, next: end}
+        end: {type: final, output: {text: nodes.job.text}}
+  await-listen:
+    budget: {tool_calls: 101, seconds: 300}
+    workflow:
+      start: job
+      nodes:
+        job: {type: job, operation: chores.listen, wait: true, budget: {tokens: 7}, next: end}
+        end: {type: final, output: {text: nodes.job.text}}
