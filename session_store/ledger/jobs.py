@@ -11,7 +11,7 @@ from backstay.agent.v1.events_pb2 import WORK_ITEM_OUTCOME_HAPPENED
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.changes_pb2 import JobTerms
 from backstay.internal.store.v1.log_pb2 import Event, WaitEnded, WaitStarted
-from backstay.shared.limits import MAX_DESCENDANTS
+from backstay.shared.limits import MAX_DELEGATION_DEPTH, MAX_DESCENDANTS
 from session_store.ledger import budgets, children
 from session_store.ledger.family import Kin, Origin, Purse
 from session_store.ledger.state import Ledger, Run
@@ -40,6 +40,8 @@ def endow(ledger: Ledger, job: Run, submitter: Run, terms: JobTerms) -> None:
     budgets.spend(ledger, submitter, {budgets.CHILDREN: 1})
     usual = {measure: free // _USUAL_PART for measure, free in budgets.free(ledger, submitter)}
     usual[budgets.CHILDREN] = min(usual.get(budgets.CHILDREN, 0), terms.usual_children)
+    if job.operation_key == submitter.operation_key:  # A tenth would cut such a chain short.
+        usual[budgets.CHILDREN] = max(usual[budgets.CHILDREN], MAX_DELEGATION_DEPTH)
     asked = {measure: purse.amount for measure, purse in own.purses.items()}
     share = budgets.share_of(ledger, submitter, usual | asked)
     budgets.spend(ledger, submitter, share)

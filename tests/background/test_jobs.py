@@ -76,14 +76,15 @@ def test_a_job_has_the_authority_of_when_it_starts(site, owner, model):
     assert (job.result()["error"]["code"], script.requests) == ("FORBIDDEN", [])
 
 
-def test_a_job_keeps_its_submitters_tool_limit_and_classification(site, owner, model):
+def test_a_job_keeps_its_submitters_tool_limit_and_classification(owner, model):
     script = model.script(calls(("errands__state", {"run_id": ""})), says("Done."))
     job = submit(owner, model, script.tag, by="errands.guarded")
 
     assert [each["errorCode"] for each in job.events() if "errorCode" in each] == ["TOOL_DENIED"]
     assert "tools" not in script.requests[0]
-    steps = answer(site.admin.get(f"{job.path}/trajectory"))["steps"]
-    assert "sensitive" in json.dumps(steps)
+    usual = submit(owner, model, model.script(says("Done.")).tag)
+    usual.result()
+    assert [each.state()["deployment"] for each in (job, usual)] == ["scripted", "relayed"]
 
 
 def test_a_job_is_paid_from_its_submitters_budget(site, owner, model):
@@ -144,3 +145,13 @@ def test_a_cancelled_job_fails_the_node_that_waits(site, owner):
     runs_of(site, owner, "chores.listen")[0].cancel()
 
     assert run.result()["error"]["code"] == "RUN_CANCELLED"
+
+
+def test_a_delayed_job_survives_the_loss_of_every_store(site, owner, model):
+    job = submit(owner, model, model.script(says("Later.")).tag, delay=600)
+
+    for replica in (0, 1):
+        site.restart("session-store", replica)
+    bring_forward(site, job)
+
+    eventually(lambda: owner.get(job.path).json().get("status") == "completed", seconds=60)

@@ -97,3 +97,9 @@ def test_a_failure_is_shown_and_retried_while_another_receiver_hangs(site, recei
     dropped = "SELECT target FROM session_store.audit WHERE action = 'webhook.drop' AND run_id = $1"
     assert eventually(lambda: site.sql(dropped, run.id)) == [("dead",)]
     assert listed(site.admin)["dead"]["pending"] == 0
+
+
+def test_a_jobs_end_is_reported(heard, receiver):
+    job_id = heard.start("Soon.", "chores.send-off").result()["output"]["text"]
+
+    assert eventually(lambda: receiver.types(EVERYTHING, job_id)) == ["run.completed"]

@@ -1,11 +1,15 @@
 deployments:
+  relayed:
+    endpoint: ${MODEL_URL}
+    model: scripted
+    relay: true
   scripted:
     endpoint: ${MODEL_URL}
     model: scripted
     parameters: {max_tokens: 100}
 
 routes:
-  agent.fast: [scripted]
+  agent.fast: [relayed, scripted]
 
 roles:
   member: ["probe.*", "chores.*", "errands.*"]

@@ -91,7 +91,8 @@ def with_workflow(
         each for each in ("input", "output") if given.get(each) and not getattr(operation, each)
     ]
     if not unread and operation.send is not None:
-        sendable = frozenset(tuple(steps_of(pointer)) for pointer in operation.sent)
+        sent = ("",) if operation.input is None else operation.send  # A message is all there is.
+        sendable = frozenset(tuple(steps_of(pointer)) for pointer in sent)
         Dataflow(
             reader.places,
             lambda key: _signature(toolbox, key),
