@@ -120,7 +120,7 @@ class ScheduleStoreServicer:
             name="schedule.fire",
             target=request.name,
             run_id=run_id,
-            code=code,
+            code=code or "",
             facts_json=facts_json({"dueAt": due_at, "outcome": outcome}),
         )
         await self._audit_log.fetch(fired, _SETTLE, request.name, due_at, outcome, code, message)

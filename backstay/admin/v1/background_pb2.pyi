@@ -36,7 +36,8 @@ class _FiringOutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FiringO
     """It was later than the schedule's `catch_up_seconds`."""
     FIRING_OUTCOME_REFUSED: _FiringOutcome.ValueType  # 5
 
-class FiringOutcome(_FiringOutcome, metaclass=_FiringOutcomeEnumTypeWrapper): ...
+class FiringOutcome(_FiringOutcome, metaclass=_FiringOutcomeEnumTypeWrapper):
+    """Where a firing stands. All but the first are final."""
 
 FIRING_OUTCOME_UNSPECIFIED: FiringOutcome.ValueType  # 0
 FIRING_OUTCOME_PENDING: FiringOutcome.ValueType  # 1

@@ -215,6 +215,8 @@ class Compact(Work, frozen=True, kw_only=True, tag="compact"):
     @property
     def result_schema(self) -> dict[str, Any]:
         return TEXT
+
+
 class Job(Subagent, frozen=True, kw_only=True, tag="job"):
     """Submits another operation as a run that outlives this one, and may `wait` for its output."""
 

@@ -66,7 +66,8 @@ class WebhookStoreServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def NoteWebhookFailure(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Keeps and audits why an attempt failed.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')

@@ -38,6 +38,7 @@ class WebhookStoreServiceStub:
     ClaimWebhookDeliveries: _grpc.UnaryUnaryMultiCallable[_webhooks_pb2.ClaimWebhookDeliveriesRequest, _webhooks_pb2.ClaimWebhookDeliveriesResponse]
     """Acknowledges some deliveries, and leases more until their next attempt is due."""
     NoteWebhookFailure: _grpc.UnaryUnaryMultiCallable[_webhooks_pb2.NoteWebhookFailureRequest, _webhooks_pb2.NoteWebhookFailureResponse]
+    """Keeps and audits why an attempt failed."""
     CountWebhookDeliveries: _grpc.UnaryUnaryMultiCallable[_webhooks_pb2.CountWebhookDeliveriesRequest, _webhooks_pb2.CountWebhookDeliveriesResponse]
     """Fills in what is owed to each of some webhooks, given their names and tenants."""
 
@@ -51,6 +52,7 @@ class WebhookStoreServiceAsyncStub(WebhookStoreServiceStub):
     ClaimWebhookDeliveries: _aio.UnaryUnaryMultiCallable[_webhooks_pb2.ClaimWebhookDeliveriesRequest, _webhooks_pb2.ClaimWebhookDeliveriesResponse]  # type: ignore[assignment]
     """Acknowledges some deliveries, and leases more until their next attempt is due."""
     NoteWebhookFailure: _aio.UnaryUnaryMultiCallable[_webhooks_pb2.NoteWebhookFailureRequest, _webhooks_pb2.NoteWebhookFailureResponse]  # type: ignore[assignment]
+    """Keeps and audits why an attempt failed."""
     CountWebhookDeliveries: _aio.UnaryUnaryMultiCallable[_webhooks_pb2.CountWebhookDeliveriesRequest, _webhooks_pb2.CountWebhookDeliveriesResponse]  # type: ignore[assignment]
     """Fills in what is owed to each of some webhooks, given their names and tenants."""
 
@@ -72,7 +74,8 @@ class WebhookStoreServiceServicer(metaclass=_abc_1.ABCMeta):
         self,
         request: _webhooks_pb2.NoteWebhookFailureRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_webhooks_pb2.NoteWebhookFailureResponse, _abc.Awaitable[_webhooks_pb2.NoteWebhookFailureResponse]]: ...
+    ) -> _typing.Union[_webhooks_pb2.NoteWebhookFailureResponse, _abc.Awaitable[_webhooks_pb2.NoteWebhookFailureResponse]]:
+        """Keeps and audits why an attempt failed."""
 
     @_abc_1.abstractmethod
     def CountWebhookDeliveries(

@@ -23,7 +23,6 @@ def state(context: ToolContext, run_id: str) -> dict:
 
 def resubmit(given, context: ToolContext):
     context.jobs.submit("again", given)
-    return given["message"]
 
 
 errands.operation("chat", route="agent.fast", tools=[state])
