@@ -61,11 +61,13 @@ from backstay.shared.process import run_service
 from backstay.shared.refusals import Refusals
 from backstay.shared.rpc.channel import connect
 from backstay.shared.rpc.server import serve_grpc
+from backstay.shared.runner.engine import Engine
 from backstay.shared.runner.runner import Runner
 from backstay.shared.settings import AgentServerSettings
 from backstay.shared.store.commits import CommitStream
 from backstay.shared.store.feed import EventFeed
 from backstay.shared.tasks import repeating
+from backstay.shared.temporal import Temporal
 
 
 @asynccontextmanager
@@ -88,13 +90,19 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
         direct = DirectEngine(
             models, tools, Conversations(store), capacity, images, gatherers, memories
         )
-        workflow = WorkflowEngine(
+        workflows = WorkflowEngine(
             store,
             direct,
             tools,
             settings.max_artifact_bytes,
             Jobs(commits, directory),
         )
+        workflow: Engine = workflows
+        if settings.temporal_address:
+            temporal = Temporal(settings)  # It says so if the extra is not installed.
+            from agent_server.workflows.temporal.engine import TemporalEngine
+
+            workflow = await enter(TemporalEngine(temporal, workflows, commits).running())
         runner: Runner = Runner(
             store,
             commits,

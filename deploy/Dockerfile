@@ -6,7 +6,7 @@ FROM ${PYTHON_IMAGE} AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/backstay \
- && /opt/backstay/bin/pip install --no-cache-dir -c constraints.txt . \
+ && /opt/backstay/bin/pip install --no-cache-dir -c constraints.txt '.[temporal]' \
  && install -m 644 constraints.txt /opt/backstay/
 # No service downloads anything, so the embedding model comes with the image.
 RUN /opt/backstay/bin/backstay fetch-model /opt/backstay/embedding

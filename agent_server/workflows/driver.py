@@ -92,18 +92,25 @@ class Driver:
                         run.lease.run_id, NEWS, self._hear, log.heard_through
                     )
                 elif self._working:
-                    self._attention.clear()
-                    await self._attention.wait()
+                    await self._await_work()
                 else:
-                    await log.commit()  # Its answer may bring news, which saves a replay.
-                    if log.news <= log.heard_through:
-                        await run.park()
+                    await self._idle()
         finally:
             log.on_news = None
             if tasks := list(self._working.values()):
                 for task in tasks:
                     task.cancel()
                 await asyncio.wait(tasks)
+
+    async def _await_work(self) -> None:
+        self._attention.clear()
+        await self._attention.wait()
+
+    async def _idle(self) -> None:
+        log = self._run.log
+        await log.commit()  # Its answer may bring news, which saves a replay.
+        if log.news <= log.heard_through:
+            await self._run.park()
 
     def _accept(self, commands: list[Command] | list[Request]) -> None:
         for command in commands:
@@ -189,7 +196,10 @@ class Driver:
         elif has_news:
             self._to_execute.append(request)
         else:
-            self._waiting[request.id] = request
+            self._set_aside(request)
+
+    def _set_aside(self, request: Execute | Sleep) -> None:
+        self._waiting[request.id] = request
 
     def _hear(self, event: Event) -> None:
         self._progress.take(event)

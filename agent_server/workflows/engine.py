@@ -1,5 +1,6 @@
 """The engine of operations that are workflows."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -60,14 +61,14 @@ class WorkflowEngine:
             Sleep: pauses.back_off,
         }
 
-    async def execute(self, run: ActiveRun) -> None:
+    async def execute(self, run: ActiveRun, driver: Callable[..., Driver] = Driver) -> None:
         assert run.operation.workflow is not None
         progress = Progress(run.operation.workflow)
         if run.started is None:
             progress = await self._parked.catch_up(run, progress)
         else:
             progress.take(Event(run_started=run.started))
-        await Driver(run, progress, self._executors, self._events).drive()
+        await driver(run, progress, self._executors, self._events).drive()
         if isinstance(progress.ending, Fail):
             raise from_message(progress.last_error)
         if progress.ending:

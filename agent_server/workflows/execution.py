@@ -24,6 +24,7 @@ class Execution:
     events: list[Event] = field(default_factory=list)
     wait_ended: WaitEnded | None = None
     signal_json: bytes = b""
+    news: int = 0  # The sequence of its newest WaitEnded.
 
     def has(self, kind: str) -> bool:
         return any(event.WhichOneof("kind") == kind for event in self.events)

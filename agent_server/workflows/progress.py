@@ -15,7 +15,7 @@ from backstay.shared.sources import require_input, uses_in
 from backstay.shared.workflows.addresses import Address, node_at
 from backstay.shared.workflows.graph import Graph, Model, Retry, Subagent
 from backstay.shared.workflows.interpreter import Interpreter
-from backstay.shared.workflows.messages import Command, Complete, Done, Fail, Failed
+from backstay.shared.workflows.messages import Command, Complete, Done, Fact, Fail, Failed
 from backstay.shared.workflows.values import Values
 
 NEWS = ("wait_ended", "signal_received")
@@ -71,6 +71,7 @@ class Progress:
                 signal_json = self._signals.pop(ended.signal_sequence, b"")
                 if execution := self.executions.get(execution_of(ended.wait_id)):
                     execution.wait_ended, execution.signal_json = ended, signal_json
+                    execution.news = event.sequence
             case "wait_started":
                 self.execution(execution_of(event.wait_started.wait_id)).events.append(event)
             case "tool_requested" | "tool_completed":
@@ -155,14 +156,11 @@ class Progress:
             return []
         if ended.HasField("error"):
             self.last_error = ended.error
-            commands = self.interpreter.apply(
-                Failed(execution_id, ended.error.code, ended.may_retry)
-            )
         else:
             own = ended.output_json
             value = msgspec.json.decode(own) if own else value_of(results[-1])
             self.values.record(execution_id, value)
-            commands = self.interpreter.apply(Done(execution_id, ended.holds, ended.size))
+        commands = self.interpreter.apply(fact_of(ended))
         if commands and isinstance(last := commands[-1], Complete | Fail):
             self.ending = last
         return commands
@@ -178,6 +176,12 @@ def _may_act(node: Subagent, releases: Sequence[Release]) -> bool:
         if any(release.tools[key].kind != "query" for key in allowed):
             return True
     return False
+
+
+def fact_of(ended: NodeEnded) -> Fact:
+    if ended.HasField("error"):
+        return Failed(ended.execution, ended.error.code, ended.may_retry)
+    return Done(ended.execution, ended.holds, ended.size)
 
 
 def lineage(execution_id: str) -> Iterator[Address]:

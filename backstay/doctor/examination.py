@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from backstay.doctor import database, project, search, services, settings
+from backstay.doctor import database, project, search, services, settings, temporal
 from backstay.doctor.findings import Finding, fault
 from backstay.local import LocalError
 from backstay.local.data_dir import MESH_FILE, load_secrets
@@ -38,6 +38,7 @@ def examine(directory: Path | None, data_dir: Path | None) -> Iterator[Finding]:
     tls, tls_findings = settings.check_tls()
     yield from tls_findings
     yield from search.check_models()
+    yield from temporal.check_temporal()
     if directory:
         yield from project.check_project(directory, environ)
 

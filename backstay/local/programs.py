@@ -42,6 +42,11 @@ def llama_bin() -> Path:
     return install("llama.cpp", f"llama.cpp >=9222 {build}")
 
 
+def temporal_bin() -> Path:
+    """The directory of `temporal`, which has a server for development in it."""
+    return install("temporal", "temporalio-cli")
+
+
 def install(name: str, *specs: str) -> Path:
     """The `bin` directory of an environment that holds the conda packages `specs`."""
     # Programs have their own path built in, so a cache that was moved is filled anew.

@@ -14,6 +14,7 @@ from backstay.shared.secret_names import (
     PREVIOUS_ENCRYPTION_KEY,
     SECRET_VARIABLES,
     SERVICE_TOKEN,
+    TEMPORAL_API_KEY,
 )
 
 
@@ -47,6 +48,6 @@ def environment_for(
     """A service gets only the secrets that it uses."""
     needed = {SERVICE_TOKEN, *_STORAGE_SECRETS.get(service, ())}
     if service is Service.AGENT_SERVER:
-        needed.update(provider_keys)
+        needed.update(provider_keys, [TEMPORAL_API_KEY])
     withheld = {*SECRET_VARIABLES, *provider_keys} - needed
     return {name: value for name, value in everything.items() if name not in withheld}

@@ -100,7 +100,20 @@ class GatewaySettings(StreamingSettings):
     cors_origins: Annotated[str, AfterValidator(_origins)] | None = None
 
 
-class AgentServerSettings(StreamingSettings):
+class TemporalSettings(BaseSettings):
+    model_config = ServiceSettings.model_config
+
+    temporal_address: Annotated[str, Field(pattern=r"^[\w.:\[\]-]+:\d+$")] | None = None
+    temporal_namespace: str = "default"
+    temporal_task_queue: Annotated[str, Field(max_length=200)] = "backstay"
+    temporal_tls: bool = False
+    temporal_ca: Path | None = None
+    temporal_certificate: Path | None = None
+    temporal_key: Path | None = None
+    temporal_api_key: SecretStr | None = None
+
+
+class AgentServerSettings(StreamingSettings, TemporalSettings):
     tool_host_address: str
     memory_service_address: str
     max_active_runs: PositiveInt = 1000

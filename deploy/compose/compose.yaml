@@ -74,6 +74,11 @@ services:
       BACKSTAY_TOOL_HOST_ADDRESS: dns:///tool-host:9000
       BACKSTAY_MEMORY_SERVICE_ADDRESS: dns:///memory-service:9000
       BACKSTAY_MAX_ARTIFACT_BYTES:
+      BACKSTAY_TEMPORAL_ADDRESS:
+      BACKSTAY_TEMPORAL_NAMESPACE:
+      BACKSTAY_TEMPORAL_TASK_QUEUE:
+      BACKSTAY_TEMPORAL_TLS:
+      BACKSTAY_TEMPORAL_API_KEY:
     depends_on:
       memory-service: {condition: service_started}
       session-store: {condition: service_healthy}

@@ -39,6 +39,9 @@ networkPolicy:
     models:
       - to: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: models}}}]
         ports: [{port: 8000}]
+    temporal:
+      - to: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: temporal}}}]
+        ports: [{port: 7233}]
     embeddings:
       - to: [{ipBlock: {cidr: 203.0.113.0/24}}]
         ports: [{port: 8001}]

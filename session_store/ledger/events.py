@@ -87,7 +87,12 @@ def record(ledger: Ledger, run: Run, event: Event) -> None:
 
 def wake_if_settled(ledger: Ledger, run: Run) -> None:
     work = run.open_work
-    if run.status == Status.PARKED and (work.news or not (work.awaited or work.waits)):
+    settled = work.news or not (work.awaited or work.waits)
+    if work.rests_until and (settled := work.rests_until <= ledger.now):
+        work.rests_until = None
+        run.set_alarm()
+        ledger.mark_changed(run)
+    if run.status == Status.PARKED and settled:
         start_clock(ledger, run)
         ledger.has_news_for_workers = True
 
@@ -215,7 +220,7 @@ def _end(ledger: Ledger, run: Run, terminal: Event, status: Status) -> None:
             other.blocked_by = None if run.open_work.starts_at else run.blocked_by
             ledger.mark_changed(other)
             ledger.has_news_for_workers = True
-    run.status, run.ended_at = status, ledger.now
+    run.status, run.ended_at, run.open_work.rests_until = status, ledger.now, None
     run.blocked_by = run.worker_id = run.deadline = run.start = run.wake_at = None
     origin = run.open_work.origin
     if origin and origin.wait_id and (parent := ledger.relative(origin.parent)):

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from backstay.agent.v1.events_pb2 import WORK_ITEM_OUTCOME_TIMED_OUT, OutputReset, RunResumed
 from backstay.errors import BackstayError, Code
-from backstay.internal.store.v1.changes_pb2 import Change, Lease, Outcome
+from backstay.internal.store.v1.changes_pb2 import Append, Change, Lease, Outcome
 from backstay.internal.store.v1.log_pb2 import Event, ToolResult
 from session_store.ledger import budgets, children, jobs, metering, steering, waits
 from session_store.ledger.events import (
@@ -104,7 +104,7 @@ def append(ledger: Ledger, change: Change) -> Outcome:
             else:
                 record(ledger, run, event)
         if request.park:
-            _park(ledger, run, request.heard_through)
+            _park(ledger, run, request)
     return Outcome(last_sequence=run.last_sequence, news=run.open_work.news)
 
 
@@ -128,7 +128,7 @@ def expire(ledger: Ledger, change: Change) -> Outcome:
     jobs.release_if_due(ledger, run)
     waits.end_those_due(ledger, run)
     wake_if_settled(ledger, run)
-    return Outcome()
+    return waits.leave_to_timer(ledger, run) if change.expire.keeps_time else Outcome()
 
 
 def _grant(ledger: Ledger, run: Run, worker_id: str) -> Lease:
@@ -138,10 +138,13 @@ def _grant(ledger: Ledger, run: Run, worker_id: str) -> Lease:
     return lease_of(ledger, run)
 
 
-def _park(ledger: Ledger, run: Run, heard_through: int) -> None:
+def _park(ledger: Ledger, run: Run, request: Append) -> None:
     assert run.deadline is not None
-    if run.open_work.news <= heard_through:
+    if run.open_work.news <= request.heard_through:
         run.open_work.news = 0
+    if request.rest_seconds:
+        run.open_work.rests_until = ledger.now + timedelta(seconds=request.rest_seconds)
+        run.set_alarm()
     run.seconds_left = (run.deadline - ledger.now).total_seconds()
     run.status, run.deadline, run.worker_id = Status.PARKED, None, None
     run.crashes = 0

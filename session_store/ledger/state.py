@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 import msgspec
@@ -81,6 +81,11 @@ class Wait(Struct, array_like=True):
     since: int  # A sequence.
     signal: str = ""
     due: datetime | None = None
+    grace_seconds: float = 0  # How long the store leaves it to another's timer.
+
+    @property
+    def alarm(self) -> datetime | None:
+        return self.due and self.due + timedelta(seconds=self.grace_seconds)
 
 
 class OpenWork(Struct, omit_defaults=True):
@@ -91,6 +96,7 @@ class OpenWork(Struct, omit_defaults=True):
     nodes: dict[str, str] = {}  # Node ids by step id.
     waits: dict[str, Wait] = {}
     news: int = 0  # The sequence of the newest WaitEnded, until the run parks on it.
+    rests_until: datetime | None = None  # It is parked because its holder could not go on.
     signals: dict[str, list[int]] = {}  # The sequences of those that no wait has got, by name.
     signals_seen: dict[str, str] = {}  # Digests of their values, by those of their keys.
     calls: dict[str, str] = {}  # Tool keys by tool call id.
@@ -144,7 +150,8 @@ class Run(Struct):
 
     def set_alarm(self) -> None:
         work = self.open_work
-        times = (work.starts_at, work.ends_at, *(wait.due for wait in work.waits.values()))
+        alarms = (wait.alarm for wait in work.waits.values())
+        times = (work.starts_at, work.ends_at, work.rests_until, *alarms)
         self.wake_at = min(filter(None, times), default=None)
 
     @property

@@ -18,6 +18,7 @@ from session_store.ledger.state import Kind, Ledger, Run, Wait
 from session_store.ledger.work_items import open_work_item
 
 _DIGEST_BYTES = 6  # They only have to differ within one run.
+_GRACE_SECONDS = 10
 
 
 def start(ledger: Ledger, run: Run, event: Event) -> None:
@@ -49,6 +50,20 @@ def end_those_due(ledger: Ledger, run: Run) -> None:
         if wait.due and wait.due <= ledger.now:
             ended = WaitEnded(wait_id=wait_id, outcome=events_pb2.WORK_ITEM_OUTCOME_TIMED_OUT)
             record(ledger, run, Event(wait_ended=ended))
+
+
+def leave_to_timer(ledger: Ledger, run: Run) -> Outcome:
+    """The store still ends these waits, a little later, in case the timer is lost."""
+    dues = []
+    for wait in run.open_work.waits.values():
+        if wait.due:
+            dues.append((wait.due - ledger.now).total_seconds())
+            if not wait.grace_seconds:
+                wait.grace_seconds = _GRACE_SECONDS
+                ledger.mark_changed(run)
+    if dues:
+        run.set_alarm()
+    return Outcome(run=run.describe(), due_seconds=min(dues, default=None))
 
 
 def signal(ledger: Ledger, change: Change) -> Outcome:

@@ -78,6 +78,7 @@ def test_each_list_of_destinations_serves_only_those_that_need_it(everything):
         "dns": everything.pods,
         "database": STORING,
         "models": ["agent-server"],
+        "temporal": ["agent-server"],
         "embeddings": ["memory-service"],
         "tools": ["tool-host"],
         "tracing": Service,

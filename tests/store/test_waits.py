@@ -52,8 +52,8 @@ class WaitingHistories(test_ledger.Histories):
         if not self.propose(run_id, signal=sent).HasField("error"):
             self.signals.add((run_id, name, value))
 
-    @rule(age=recent, up_to_date=st.booleans())
-    def park(self, age, up_to_date):
+    @rule(age=recent, up_to_date=st.booleans(), rest=st.sampled_from([0, 0, 2]))
+    def park(self, age, up_to_date, rest):
         lease = pick(self.leases, age)
         heard = (
             self.ledger.runs[lease.run_id].last_sequence if up_to_date else self.heard[lease.run_id]
@@ -61,17 +61,29 @@ class WaitingHistories(test_ledger.Histories):
         append = changes.Append(
             lease_epoch=lease.epoch, expected_version=lease.version, park=True, heard_through=heard
         )
+        append.rest_seconds = rest
         if not self.propose(lease.run_id, append=append).HasField("error"):
             lease.version += 1
             self.heard[lease.run_id] = heard
+
+    @precondition(lambda self: self.leases)
+    @rule(age=recent)
+    def keep_time(self, age):
+        run = self.ledger.runs[pick(self.leases, age).run_id]
+        outcome = self.propose(run.id, expire=changes.Expire(keeps_time=True))
+        assert (outcome.due_seconds > 0) == bool(run.open_work.waits)
 
     @invariant()
     def no_run_is_stranded(self):
         for run in self.ledger.open_runs(test_ledger.SESSION):
             work = run.open_work
-            assert run.wake_at == min((wait.due for wait in work.waits.values()), default=None)
+            alarms = [work.rests_until, *(wait.alarm for wait in work.waits.values())]
+            assert run.wake_at == min(filter(None, alarms), default=None)
             assert work.signals.keys().isdisjoint(wait.signal for wait in work.waits.values())
-            if run.status == "parked":
+            if work.rests_until:
+                assert run.status == "parked"
+                assert work.rests_until > self.ledger.now
+            elif run.status == "parked":
                 news = [event.sequence for event in self.of_kind("wait_ended", run.id)]
                 assert max(news, default=0) <= self.heard[run.id]
                 assert work.awaited or work.waits

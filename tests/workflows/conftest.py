@@ -1,25 +1,34 @@
 import json
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from tests.support.mesh import PROJECT
+from tests.support.temporal import TemporalServer
 from tests.workflows import teams
 from tests.workflows.flows import MODULE
 
-# The variables that choose each backend. The behaviour tests run on all of them.
-BACKENDS = {"postgres": {}}
+# The behaviour tests run on both.
+BACKENDS = ["postgres", pytest.param("temporal", marks=pytest.mark.slow)]
 
 MANUAL = Path(__file__).parents[2] / "docs" / "workflow-runs.md"
 
 
-@pytest.fixture(scope="package", params=BACKENDS)
-def new_backend(request, new_mesh, tmp_path_factory):
+@pytest.fixture(scope="package")
+def temporal(tmp_path_factory):
+    """Whoever stops it starts it again."""
+    with TemporalServer(tmp_path_factory.mktemp("temporal")) as server:
+        yield server
+
+
+@pytest.fixture(scope="package")
+def new_flows(new_mesh, tmp_path_factory):
     """Its project has the manual's example, as the manual has it."""
 
-    def new(**options):
+    def new(temporal=None, **options):
         path = tmp_path_factory.mktemp("workflows") / "project"
         shutil.copytree(Path(__file__).with_name("project"), path)
         shutil.copy(PROJECT / "modules" / "probe.py", path / "modules")
@@ -27,11 +36,16 @@ def new_backend(request, new_mesh, tmp_path_factory):
         (path / "modules" / "teams.yaml").write_text(json.dumps(teams.MODULE, indent=1))
         for name, text in re.findall(r"```\w+\n# (\S+)\n(.*?)```", MANUAL.read_text(), re.DOTALL):
             (path / name).write_text(text)
-        mesh = new_mesh(path, **BACKENDS[request.param], **options)
-        mesh.project = path
+        mesh = new_mesh(path, **(temporal.new_variables() if temporal else {}), **options)
+        mesh.project, mesh.temporal = path, temporal
         return mesh
 
     return new
+
+
+@pytest.fixture(scope="package", params=BACKENDS)
+def new_backend(request, new_flows):
+    return partial(new_flows, request.param == "temporal" and request.getfixturevalue("temporal"))
 
 
 @pytest.fixture(scope="package")

@@ -78,6 +78,9 @@ def test_waits_outlive_a_restart_of_everything(new_backend):
         for pids in mesh.info["pids"].values():
             with suppress(ProcessLookupError):
                 os.kill(pids[0], signal.SIGKILL)
+        if mesh.temporal:
+            mesh.temporal.kill()
+            mesh.temporal.start()
 
     with mesh, Api(mesh.url, owner.token, owner.actor_id) as run.api:
         assert run.wait_for("node.ended")["stepId"] == "nap"

@@ -144,13 +144,14 @@ def test_a_wide_list_comes_back_in_order(owner):
     assert value(start(owner, "items", items=items)) == [{"value": each} for each in items]
 
 
-def test_a_nodes_end_commits_with_the_next_ones_start(owner):
+def test_a_nodes_end_commits_with_the_next_ones_start_unless_temporal_is_between(backend, owner):
     run = start(owner, "values")
     run.events()
 
     trajectory = answer(owner.get(f"{run.path}/trajectory"))["steps"]
     first, second, _ = (step for step in trajectory if step["kind"] == "node")
-    assert first["endedAt"] == second["startedAt"] != first["startedAt"]
+    assert second["startedAt"] != first["startedAt"]
+    assert (first["endedAt"] == second["startedAt"]) == (not backend.temporal)
 
 
 def test_a_long_loop_without_work_ends(owner):

@@ -85,6 +85,11 @@ class ActiveRun:
         await self.log.commit(park=True)
         self.released = True
 
+    async def rest(self, seconds: float) -> None:
+        """Let go of the run, and stop its clock, while something that it needs is away."""
+        self.log.rest_seconds = seconds
+        await self.park()
+
 
 class Engine(Protocol):
     async def execute(self, run: ActiveRun) -> None:

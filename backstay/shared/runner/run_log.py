@@ -39,6 +39,7 @@ class RunLog:
         self.news = 0  # The sequence of the newest WaitEnded that the store has spoken of.
         self.on_news: Callable[[], None] | None = None
         self.heard_through = 0  # How far the engine has acted on those.
+        self.rest_seconds = 0.0  # Set to park for a time, and not until there is news.
         self._stream = stream
         self._lease = lease
         self._version = lease.version
@@ -105,6 +106,7 @@ class RunLog:
                 events=events + [event for waiter in waiters for event in waiter.events],
                 park=park,
                 heard_through=self.heard_through if park else 0,
+                rest_seconds=self.rest_seconds,
             ),
         )
 

@@ -11,7 +11,8 @@ gateway:
 agent-server:
   calls: [memory-service, session-store, tool-host]
   secrets: [BACKSTAY_SERVICE_TOKEN]
-  egress: [models]
+  optionalSecrets: [BACKSTAY_TEMPORAL_API_KEY]
+  egress: [models, temporal]
   public: true
 
 tool-host:

@@ -8,7 +8,7 @@ secrets:
   # Required: DATABASE_URL, BACKSTAY_ENCRYPTION_KEY, BACKSTAY_SERVICE_TOKEN, BACKSTAY_ADMIN_TOKEN.
   # Optional: BACKSTAY_PREVIOUS_ENCRYPTION_KEY, BACKSTAY_DIRECT_DATABASE_URL,
   # BACKSTAY_ARTIFACTS_ACCESS_KEY_ID, BACKSTAY_ARTIFACTS_SECRET_ACCESS_KEY,
-  # BACKSTAY_EMBEDDING_API_KEY.
+  # BACKSTAY_EMBEDDING_API_KEY, BACKSTAY_TEMPORAL_API_KEY.
   # Each service is given only the keys that it uses.
   backstay: ""
   providerKeys: "" # For the agent server alone.
@@ -59,6 +59,7 @@ networkPolicy:
     artifacts: [] # The session store: the server of its bucket, if it has one.
     models: # The agent server.
       - ports: [{port: 443}]
+    temporal: [] # The agent server: Temporal's frontend, if it drives workflows.
     embeddings: [] # The memory service: its embeddings endpoint, if it has one.
     tools: [] # The tool host: the business systems that your tools call.
     oidc: [] # The session store: the OIDC issuer's keys.

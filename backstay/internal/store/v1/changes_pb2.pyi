@@ -337,6 +337,7 @@ class Append(_message.Message):
     EVENTS_FIELD_NUMBER: _builtins.int
     PARK_FIELD_NUMBER: _builtins.int
     HEARD_THROUGH_FIELD_NUMBER: _builtins.int
+    REST_SECONDS_FIELD_NUMBER: _builtins.int
     lease_epoch: _builtins.int
     expected_version: _builtins.int
     """How many appends the run has had. With the epoch, this is also the append's id."""
@@ -344,6 +345,8 @@ class Append(_message.Message):
     """Then give the lease up, until the run's work items are decided or it has news."""
     heard_through: _builtins.int
     """With `park`: the holder has acted on every WaitEnded up to this sequence."""
+    rest_seconds: _builtins.float
+    """With `park`: it wakes after so long instead, whatever it waits for."""
     @_builtins.property
     def events(self) -> _containers.RepeatedCompositeFieldContainer[_log_pb2.Event]: ...
     def __init__(
@@ -354,10 +357,11 @@ class Append(_message.Message):
         events: _abc.Iterable[_log_pb2.Event] | None = ...,
         park: _builtins.bool = ...,
         heard_through: _builtins.int = ...,
+        rest_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "expected_version", b"expected_version", "heard_through", b"heard_through", "lease_epoch", b"lease_epoch", "park", b"park"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "expected_version", b"expected_version", "heard_through", b"heard_through", "lease_epoch", b"lease_epoch", "park", b"park", "rest_seconds", b"rest_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -419,12 +423,17 @@ class Expire(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    KEEPS_TIME_FIELD_NUMBER: _builtins.int
+    keeps_time: _builtins.bool
+    """The sender will ask again when the next wait is due, so the store leaves that to it at first."""
     def __init__(
         self,
+        *,
+        keeps_time: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["keeps_time", b"keeps_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -559,6 +568,7 @@ class Outcome(_message.Message):
     WORK_ITEM_FIELD_NUMBER: _builtins.int
     GRANT_FIELD_NUMBER: _builtins.int
     NEWS_FIELD_NUMBER: _builtins.int
+    DUE_SECONDS_FIELD_NUMBER: _builtins.int
     retry_after_seconds: _builtins.float
     """With an error: how long until the limit that refused the change resets."""
     last_sequence: _builtins.int
@@ -569,6 +579,8 @@ class Outcome(_message.Message):
     """For an Append with a directory revision, if the run has open tool calls: what a Call takes."""
     news: _builtins.int
     """For Append: as in OpenRun."""
+    due_seconds: _builtins.float
+    """For an Expire that keeps time, beside `run`: how long until the next wait is due."""
     @_builtins.property
     def error(self) -> _events_pb2.Error:
         """When it is set there is no result, and the change had no effect."""
@@ -600,13 +612,19 @@ class Outcome(_message.Message):
         work_item: _work_items_pb2.WorkItem | None = ...,
         grant: _builtins.bytes = ...,
         news: _builtins.int = ...,
+        due_seconds: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_retry_after_seconds", b"_retry_after_seconds", "error", b"error", "lease", b"lease", "receipt", b"receipt", "retry_after_seconds", b"retry_after_seconds", "run", b"run", "work_item", b"work_item"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_due_seconds", b"_due_seconds", "_retry_after_seconds", b"_retry_after_seconds", "due_seconds", b"due_seconds", "error", b"error", "lease", b"lease", "receipt", b"receipt", "retry_after_seconds", b"retry_after_seconds", "run", b"run", "work_item", b"work_item"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_retry_after_seconds", b"_retry_after_seconds", "error", b"error", "grant", b"grant", "last_sequence", b"last_sequence", "lease", b"lease", "news", b"news", "receipt", b"receipt", "retry_after_seconds", b"retry_after_seconds", "run", b"run", "verdict", b"verdict", "work_item", b"work_item"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_due_seconds", b"_due_seconds", "_retry_after_seconds", b"_retry_after_seconds", "due_seconds", b"due_seconds", "error", b"error", "grant", b"grant", "last_sequence", b"last_sequence", "lease", b"lease", "news", b"news", "receipt", b"receipt", "retry_after_seconds", b"retry_after_seconds", "run", b"run", "verdict", b"verdict", "work_item", b"work_item"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__due_seconds: _TypeAlias = _typing.Literal["due_seconds"]  # noqa: Y015
+    _WhichOneofArgType__due_seconds: _TypeAlias = _typing.Literal["_due_seconds", b"_due_seconds"]  # noqa: Y015
     _WhichOneofReturnType__retry_after_seconds: _TypeAlias = _typing.Literal["retry_after_seconds"]  # noqa: Y015
     _WhichOneofArgType__retry_after_seconds: _TypeAlias = _typing.Literal["_retry_after_seconds", b"_retry_after_seconds"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__due_seconds) -> _WhichOneofReturnType__due_seconds | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__retry_after_seconds) -> _WhichOneofReturnType__retry_after_seconds | None: ...
 
 Global___Outcome: _TypeAlias = Outcome  # noqa: Y015
