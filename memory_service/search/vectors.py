@@ -80,16 +80,16 @@ class Vectors:
 
     async def of_query(self, query: Text, *, sensitive: bool) -> Vector | None:
         if self._embedder.is_private or not sensitive:
-            with suppress(NotEmbedded):
-                return (await self._embed([query], _CALLER_SECONDS, searching=True))[0]
+            with suppress(NotEmbedded, TimeoutError):
+                async with _callers_patience():
+                    return (await self._embed([query], _CALLER_SECONDS, searching=True))[0]
         return None
 
     async def embed_written(self, keys: Sequence[int]) -> None:
         """The write has committed, so nothing that happens here may fail it."""
         with suppress(NotEmbedded, BackstayError, asyncpg.PostgresError, TimeoutError):
             for start in range(0, len(keys), _BATCH):
-                # A local model may still be loading. An endpoint's own limit comes first.
-                async with asyncio.timeout(2 * _CALLER_SECONDS):
+                async with _callers_patience():
                     await self._embed_entries(keys[start : start + _BATCH], _CALLER_SECONDS)
 
     async def catch_up(self) -> bool:
@@ -147,3 +147,8 @@ class Vectors:
             self._embedder.note(failure)
             raise
         return vectors
+
+
+def _callers_patience() -> asyncio.Timeout:
+    """For a local model that is still loading. An endpoint's own limit comes first."""
+    return asyncio.timeout(2 * _CALLER_SECONDS)

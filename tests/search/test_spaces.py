@@ -93,7 +93,7 @@ async def test_what_is_sensitive_goes_to_no_outside_model(storage):
     assert await rows_in(storage, "unembedded") == 0
 
 
-async def test_a_write_does_not_wait_for_a_model_that_is_still_loading(storage, monkeypatch):
+async def test_no_caller_waits_long_for_a_model_that_is_still_loading(storage, monkeypatch):
     loaded = asyncio.Event()
 
     class Loading(ScriptedEmbeddings):
@@ -105,6 +105,7 @@ async def test_a_write_does_not_wait_for_a_model_that_is_still_loading(storage, 
     with monkeypatch.context() as patch:
         patch.setattr(vectors, "_CALLER_SECONDS", 0.01)
         await asyncio.wait_for(add(index, *TEXTS), 10)
+        assert await asyncio.wait_for(found(index, "dog", 1), 10) == ["an old dog"]
 
     loaded.set()
     await catch_up(storage, index)
