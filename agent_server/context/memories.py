@@ -10,14 +10,16 @@ from backstay.internal.memory.v1.run_memories_pb2 import (
     RecallMemoriesRequest,
 )
 from backstay.internal.memory.v1.run_memories_pb2_grpc import RunMemoryServiceStub
-from backstay.internal.store.v1.log_pb2 import Passage, SourceUse
+from backstay.internal.store.v1.log_pb2 import Passage, SourceRef, SourceUse
 from backstay.shared.askers import asker_of
+from backstay.shared.ids import new_id
 from backstay.shared.limits import MAX_MEMORY_BYTES
 from backstay.shared.logs import log
 from backstay.shared.release import Operation
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.screening import Findings, Screen
+from backstay.shared.sources import MEMORY, SUMMARISED
 from backstay.shared.tasks import patiently
 
 _KEEP_SECONDS = 3
@@ -51,7 +53,7 @@ class Memories:
 
     async def keep_summary(self, run: ActiveRun, text: str) -> Sequence[SourceUse]:
         """The log has the summary in any case, so the run does not wait out an outage for this."""
-        request = KeepSummaryRequest(asker=asker_of(run), text=text)
+        request = KeepSummaryRequest(asker=asker_of(run), text=text, memory_id=new_id())
         try:
             kept = await self._memory.call(
                 self._stub.KeepSummary, request, timeout=_KEEP_SECONDS, repeatable=True
@@ -59,5 +61,7 @@ class Memories:
         except BackstayError as failure:
             facts = {"run_id": run.lease.run_id, "code": failure.code}
             log.warning("a summary was not kept as a memory", extra=facts)
-            return ()
+            # It may have been stored all the same, and can then be deleted.
+            source = SourceRef(kind=MEMORY, id=request.memory_id)
+            return [SourceUse(source=source, reason=SUMMARISED)]
         return [kept.use]

@@ -15,6 +15,14 @@ CASE = "case"
 # Never used by a run. Its deletion tells each service to erase all that is the actor's.
 ACTOR = "actor"
 
+# Why a memory enters a run.
+RECALLED, SEARCHED, SAVED, SUMMARISED = MEMORY_REASONS = (
+    "memory-recall",
+    "memory-search",
+    "memory-save",
+    "memory-summary",
+)
+
 _LONGEST_NAME = 200
 
 ERASED_RESULT = "(The call was made. Its result is left out, since a source has been withdrawn.)"

@@ -7,21 +7,13 @@ from msgspec.structs import replace
 
 from backstay.internal.store.v1.log_pb2 import SourceUse
 from backstay.shared.guard import Actor
-from backstay.shared.sources import CASE, MEMORY, SESSION
+from backstay.shared.sources import CASE, MEMORY, MEMORY_REASONS, SESSION
 from backstay.shared.store.forgetting import Forgetting
 from memory_service.memories.reading import Reader
 from memory_service.memories.records import SESSION_SUMMARY, Memory, Ref, earliest
 from memory_service.memories.rows import Rows
 from memory_service.memories.wording import repeats, shares_wording, telling_words
 from memory_service.memories.writing import source_forgotten
-
-# Why a memory enters a run.
-RECALLED, SEARCHED, SAVED, SUMMARISED = REASONS = (
-    "memory-recall",
-    "memory-search",
-    "memory-save",
-    "memory-summary",
-)
 
 
 @dataclass(frozen=True)
@@ -90,7 +82,7 @@ async def read_context(
         use
         for use in uses
         if use.source.kind not in (MEMORY, CASE)
-        and (use.reason not in REASONS or (gone and use.source.kind != SESSION))
+        and (use.reason not in MEMORY_REASONS or (gone and use.source.kind != SESSION))
     ]
     served = await reader.servable(actor, stored)
     served_ids = {memory.id for memory in served}

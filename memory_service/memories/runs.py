@@ -15,11 +15,10 @@ from backstay.shared.directory import Directory
 from backstay.shared.guard import Actor
 from backstay.shared.ids import checked_id, new_id, not_found
 from backstay.shared.limits import MAX_RECALLED, MAX_WORKING_CONTEXT_SECONDS
-from backstay.shared.sources import SESSION, case_ref
+from backstay.shared.sources import RECALLED, SAVED, SEARCHED, SESSION, SUMMARISED, case_ref
 from backstay.shared.store.forgetting import Forgetting
-from memory_service.memories import lineage
 from memory_service.memories.erasing import Eraser
-from memory_service.memories.lineage import Context, original_of
+from memory_service.memories.lineage import Context, original_of, read_context
 from memory_service.memories.reading import Reader
 from memory_service.memories.records import (
     CASE_CANDIDATE,
@@ -74,7 +73,7 @@ class RunMemoryServicer:
         # A few are all shown, since a standing preference such as "be brief" fits no message.
         if len(found) == MAX_RECALLED and not request.by_tool:
             found = [(memory, hit) for memory, hit in found if hit.is_relevant]
-        reason = lineage.SEARCHED if request.by_tool else lineage.RECALLED
+        reason = SEARCHED if request.by_tool else RECALLED
         passages: dict[str, Passage] = {}
         for memory, _ in found:  # Two scopes may hold the same words.
             text = memory.labelled
@@ -94,7 +93,7 @@ class RunMemoryServicer:
             original = original_of(memory.text, readable)
         if original is None:
             original = await self._writer.write(actor, context.derive(memory, parents))
-        use = original.use(lineage.SAVED, sha256(original.text.encode()).digest())
+        use = original.use(SAVED, sha256(original.text.encode()).digest())
         return messages.SaveMemoryResponse(use=use, repeat=original.id != memory.id)
 
     async def reject_candidate(
@@ -118,8 +117,9 @@ class RunMemoryServicer:
         context = await self._context(actor, here)
         scope = here._replace(case=context.case)
         summary = _of_run(actor, request.asker, SESSION_SUMMARY, text, scope)
+        summary = replace(summary, id=checked_id(request.memory_id, "memory"))
         summary = await self._writer.write(actor, context.derive(summary, context.memories))
-        use = summary.use(lineage.SUMMARISED, sha256(text.encode()).digest())
+        use = summary.use(SUMMARISED, sha256(text.encode()).digest())
         return messages.KeepSummaryResponse(use=use)
 
     async def find_refused_memories(
@@ -137,7 +137,7 @@ class RunMemoryServicer:
         return judged.actor, Scope(asker.session_id, case, sensitive)
 
     async def _context(self, actor: Actor, here: Scope) -> Context:
-        return await lineage.read_context(
+        return await read_context(
             actor, here.session_id, self._rows, self._reader, self._forgetting
         )
 

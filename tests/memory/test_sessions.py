@@ -10,17 +10,21 @@ from tests.support.waiting import eventually
 SESSIONS = "/api/agent/sessions"
 
 
-def until_summarised(user, session, summary, scripts):
+def answer_with(summary, scripts):
     """The request for a summary takes the script of the last turn in it."""
+    for script in scripts:
+        script.replies.clear()
+        script.replies.append(says(summary))
+
+
+def until_summarised(user, session, summary, scripts):
     for _ in range(12):
-        for script in scripts:
-            script.replies.clear()
-            script.replies.append(says(summary))
+        answer_with(summary, scripts)
         scripts.append(script := user.model.script(says("Ok.")))
         message = f"{script.tag} tea{' x' * 500}"
         assert user.api.start(message, "desk.recap", sessionId=session).result()["output"]
         if summary in str(script.requests):
-            return user.memories()[summary]
+            return eventually(lambda: user.memories().get(summary))
     raise AssertionError("The window never filled.")
 
 
@@ -39,10 +43,29 @@ def test_a_session_has_one_summary_which_its_actor_can_delete(user):
     assert user.memories().keys() == user.found("herons") == {"They spoke of herons."}
     assert "herons" not in user.turn("Who spoke of what?").shown
     user.delete(second["memoryId"])
-    for script in scripts:
-        script.replies.clear()
-        script.replies.append(says("They spoke."))
+    answer_with("They spoke.", scripts)
     assert "herons" not in recap(user, session)
+
+
+def test_a_summary_that_was_stored_too_late_for_its_run_can_be_deleted_too(mesh, user):
+    mesh.sql(
+        "CREATE FUNCTION public.dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
+        "PERFORM pg_sleep(4); RETURN NEW; EXCEPTION WHEN query_canceled THEN RETURN NEW; END $$"
+    )
+    mesh.sql(
+        "CREATE TRIGGER dawdle BEFORE INSERT ON memory_service.memories "
+        "FOR EACH ROW EXECUTE FUNCTION public.dawdle()"
+    )
+    session, scripts = user.api.new_session(), []
+    try:
+        summary = until_summarised(user, session, "They spoke of otters.", scripts)
+    finally:
+        mesh.sql("DROP FUNCTION public.dawdle CASCADE")
+
+    user.delete(summary["memoryId"])
+
+    answer_with("They spoke.", scripts)
+    assert "otters" not in recap(user, session)
 
 
 def test_a_fork_keeps_its_context_when_its_parents_summary_goes(mesh, user):

@@ -188,8 +188,11 @@ class KeepSummaryRequest(_message.Message):
 
     ASKER_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
+    MEMORY_ID_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     """At most 16 KiB of it is kept."""
+    memory_id: _builtins.str
+    """For a session that has none yet. So a caller who gets no answer still knows what was stored."""
     @_builtins.property
     def asker(self) -> _askers_pb2.Asker: ...
     def __init__(
@@ -197,10 +200,11 @@ class KeepSummaryRequest(_message.Message):
         *,
         asker: _askers_pb2.Asker | None = ...,
         text: _builtins.str = ...,
+        memory_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["asker", b"asker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asker", b"asker", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asker", b"asker", "memory_id", b"memory_id", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
