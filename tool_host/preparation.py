@@ -43,6 +43,8 @@ async def prepare(
     return RunPrepared(
         instructions=_within_limit(instructions),
         prompt=_within_limit(prompt),
+        # Of a declared input, `send` says what may leave.
+        keeps_message_back=operation.input is None and message not in (prompt or message),
         sources=as_citations(made.sources),
         uses=[
             *_case_uses(operation, made.case_id),

@@ -13,6 +13,7 @@ from agent_server.context.turn import Turn
 from backstay.internal.store.v1.forgetting_pb2 import ReadLiveSourcesResponse
 from backstay.internal.store.v1.log_pb2 import (
     Event,
+    RunPrepared,
     SourceRef,
     SourcesWithheld,
     SourceUse,
@@ -121,7 +122,9 @@ def _emptied(event: Event) -> Event | None:
         case "context_gathered" | "reasoning_kept" | "history_summarized":
             return None
         case "run_prepared" if event.run_prepared.uses:  # A hook sees nothing of the history.
-            return None
+            if not event.run_prepared.keeps_message_back:
+                return None
+            event.run_prepared.CopyFrom(RunPrepared(keeps_message_back=True))
         case "model_requested":
             event.model_requested.context.ClearField("image_ids")
         case "model_responded":

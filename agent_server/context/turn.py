@@ -34,6 +34,8 @@ from backstay.shared.sources import CASE, case_id_in, uses_in
 # Servers refuse a user message straight after another, or after a tool result.
 _NO_ANSWER = assistant_message("(That turn ended before I had answered.)")
 
+_NO_MESSAGE = user_message("(This message is left out, since a source has been withdrawn.)")
+
 _GO_ON = assistant_message("(I see that there is more to your message.)")
 
 # A turn that failed so may hold what the provider refused, and would fail every later one.
@@ -248,14 +250,17 @@ class Turn:
         self._unread_versions.append(request.context)
 
     def _add_prepared(self, prepared: RunPrepared) -> None:
+        if prepared.keeps_message_back and not prepared.HasField("prompt"):  # Withheld or erased.
+            self._messages[0], self.findings = _NO_MESSAGE, Findings()
+            return
         self._origins[0] = ("prompt", "", prepared.uses)
         self.prepared = prepared
         self.case = next((use.source.id for use in prepared.uses if use.source.kind == CASE), "")
         self.sources += prepared.sources
-        if prepared.HasField("prompt"):
+        if prepared.HasField("prompt") or self._messages[0] is _NO_MESSAGE:
             if len(self._messages) == 1:  # The message that it replaces will not be sent.
                 self.findings = Findings()
-            self._messages[0] = user_message(self._shown("prompt", prepared.prompt))
+            self._messages[0] = user_message(self._shown("prompt", self.prompt))
 
     def _start(self, started: RunStarted) -> None:
         self._too_sensitive = started.sensitive and not self._screen.sensitive

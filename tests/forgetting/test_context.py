@@ -82,6 +82,16 @@ def test_a_hooks_prompt_goes_and_the_users_message_comes_back(desk):
     assert desk.kinds_holding(note.marker, run.session_id) == {"model_responded"}
 
 
+def test_a_message_that_its_hook_kept_back_does_not_come_back(desk):
+    note = desk.write()
+    run = desk.turn(operation="desk.masked", words=f"{new_marker()} {note.id}")
+    assert markers_in(run.requests) == {note.marker}
+
+    desk.forget(note)
+
+    assert desk.shown(run) == set()
+
+
 def test_a_running_turn_is_prepared_again(desk):
     earlier, own = desk.write(), desk.write()
     shredding = calls(("desk__shred", {"note": earlier.id}))

@@ -526,10 +526,13 @@ class RunPrepared(_message.Message):
     PROMPT_FIELD_NUMBER: _builtins.int
     SOURCES_FIELD_NUMBER: _builtins.int
     USES_FIELD_NUMBER: _builtins.int
+    KEEPS_MESSAGE_BACK_FIELD_NUMBER: _builtins.int
     instructions: _builtins.str
     """Absent when they are the release's own."""
     prompt: _builtins.str
     """Takes the place of RunStarted's message, in this run and in history."""
+    keeps_message_back: _builtins.bool
+    """The prompt does not hold the user's message, which so must not stand in for it."""
     @_builtins.property
     def sources(self) -> _containers.RepeatedCompositeFieldContainer[_runs_pb2.Citation]: ...
     @_builtins.property
@@ -541,10 +544,11 @@ class RunPrepared(_message.Message):
         prompt: _builtins.str | None = ...,
         sources: _abc.Iterable[_runs_pb2.Citation] | None = ...,
         uses: _abc.Iterable[Global___SourceUse] | None = ...,
+        keeps_message_back: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_instructions", b"_instructions", "_prompt", b"_prompt", "instructions", b"instructions", "prompt", b"prompt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_instructions", b"_instructions", "_prompt", b"_prompt", "instructions", b"instructions", "prompt", b"prompt", "sources", b"sources", "uses", b"uses"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_instructions", b"_instructions", "_prompt", b"_prompt", "instructions", b"instructions", "keeps_message_back", b"keeps_message_back", "prompt", b"prompt", "sources", b"sources", "uses", b"uses"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__instructions: _TypeAlias = _typing.Literal["instructions"]  # noqa: Y015
     _WhichOneofArgType__instructions: _TypeAlias = _typing.Literal["_instructions", b"_instructions"]  # noqa: Y015

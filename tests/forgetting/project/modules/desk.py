@@ -61,10 +61,17 @@ def look_up(given):
     return Prepared(prompt=f"{given['message']}\n{found.value}", sources=found.sources)
 
 
+def mask(given):
+    """The first word says which script answers, and the last which note to look up."""
+    words = given["message"].split()
+    return look_up({"message": f"{words[0]} {words[-1]}"})
+
+
 TOOLS = [read, publish, spend, shred, edit, share]
 
 desk.operation("chat", route="agent.fast", tools=TOOLS, max_images=1)
 desk.operation("briefed", route="agent.fast", tools=TOOLS, prepare=look_up)
+desk.operation("masked", route="agent.fast", prepare=mask)
 desk.operation("recap", route="small", tools=[read], history="summarize")
 desk.operation("recalling", route="agent.fast", tools=[read, "system.save_memory"], recall=True)
 desk.operation("informed", route="agent.fast", knowledge=[desk.knowledge_base("manuals")])
