@@ -129,25 +129,26 @@ def dbos(mesh, home):
 
 
 def compare(engines, shape, size, runs, samples):
-    """Gives each engine's median seconds a step."""
+    """Gives each engine's median seconds a step, on the clock and of CPU."""
     print(f"{shape} of {size:,}, {runs} at once")
     taken = {engine: [] for engine in engines}
     for turn in range(samples):
         for engine in engines[:: -1 if turn % 2 else 1]:
             taken[engine].append(engine.sample(shape, size, runs))
-    clocks = []
+    costs = []
     for engine, found in taken.items():
         parts = {name: median(each[name] for each in found) for name in found[0]}
         clock, cpu = parts.pop("clock"), parts.pop("cpu")
-        clocks.append(clock)
+        costs.append((clock, cpu))
         rates = [1 / each["clock"] for each in found]
         print(
             f"  {engine.name:8} {1 / clock:6,.0f} steps a second "
             f"({min(rates):,.0f} to {max(rates):,.0f}), {1000 * cpu:.2f} ms of CPU a step:",
             ", ".join(f"{name} {1000 * seconds:.2f}" for name, seconds in parts.items()),
         )
-    print(f"  Backstay makes {clocks[1] / clocks[0]:.2f} times the steps of DBOS", flush=True)
-    return clocks
+    (ours, _), (theirs, _) = costs
+    print(f"  Backstay makes {theirs / ours:.2f} times the steps of DBOS", flush=True)
+    return costs
 
 
 def measure(engines, size, runs, samples):
@@ -158,7 +159,11 @@ def measure(engines, size, runs, samples):
         compare(engines, shape, size, runs, samples)
         large = compare(engines, shape, 10 * size, 1, samples)
         for engine, few, many in zip(engines, small, large, strict=True):
-            print(f"{engine.name}: {10 * size:,} nodes take {10 * many / few:.1f} times {size:,}")
+            clock, cpu = (10 * more / less for less, more in zip(few, many, strict=True))
+            print(
+                f"{engine.name}: {10 * size:,} nodes take {clock:.1f} times as long as {size:,}, "
+                f"and {cpu:.1f} times the CPU"
+            )
         print()
 
 

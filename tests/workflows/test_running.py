@@ -179,6 +179,18 @@ def test_authority_is_checked_at_each_node(backend, owner, new_probe):
     assert second.notes() == []
 
 
+def test_events_that_wait_for_company_do_not_wait_for_a_slow_node(owner, new_probe):
+    first, second = new_probe(), new_probe()
+    run = start(owner, "two_looks", a=first.key, b=second.key)
+    with run.stream() as events:
+        requests = (event for event in events if event["type"] == "tool.requested")
+        for probe in (first, second):
+            next(requests)
+            probe.let_go()
+
+    assert steps(run) == dict.fromkeys(["first", "second", "done"], "completed")
+
+
 def test_a_revocation_binds_even_the_next_query(backend, owner, new_probe):
     """No command's start judges it again, and the store does not read between such steps."""
     first, second = new_probe(), new_probe(held=False)
