@@ -26,7 +26,7 @@ _SCALARS: dict[int, Any] = {
     FieldDescriptor.TYPE_BOOL: bool,
     FieldDescriptor.TYPE_DOUBLE: float,
     FieldDescriptor.TYPE_UINT32: Annotated[int, msgspec.Meta(ge=0, lt=2**32)],
-    FieldDescriptor.TYPE_UINT64: Annotated[int, msgspec.Meta(ge=0)],
+    FieldDescriptor.TYPE_UINT64: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)],
     FieldDescriptor.TYPE_BYTES: msgspec.Raw,
 }
 

@@ -213,7 +213,8 @@ async def test_a_head_outlasts_a_new_key_and_a_restore(storage, cluster, tmp_pat
     }
     await rotate_all(old.model_copy(update=keys))
     postgres_program("pg_dump", "-Fc", "--file", dump, old.database_url.get_secret_value())
-    postgres_program("pg_restore", "--no-owner", "--no-privileges", "--dbname", url, dump)
+    plainly = ("--no-owner", "--no-privileges", "--no-comments")
+    postgres_program("pg_restore", *plainly, "--dbname", url, dump)
 
     elsewhere = keys | {"previous_encryption_key": None, "database_url": SecretStr(url)}
     new = old.model_copy(update=elsewhere)

@@ -87,8 +87,9 @@ def test_a_body_over_the_limit_whether_declared_or_chunked(api, operation):
 
 @pytest.mark.parametrize(("operation", "name", "schema"), [f for f in FIELDS if f.values[2]])
 def test_a_field_of_the_wrong_type(api, operation, name, schema):
-    wrong = [{"a": 1}, [{}], 1.5, -1, 10**30, 10**4000]
-    wrong += [] if schema.get("type") == "string" else ["text"]
+    wrong = [{"a": 1}, [{}], 10**4000]
+    wrong += [] if schema.get("type") == "number" else [1.5, -1, 10**30]
+    wrong += [] if schema.get("type") == "string" else ["words"]
 
     for value in wrong:
         assert_refused(operation.send(api, fields={name: value}), f"$.{name}")
@@ -231,6 +232,8 @@ def test_no_value_in_any_field_of_an_rpc_is_a_server_error(mesh, name):
         good |= {"input_json": b'{"message": "Hello."}', "kind": 1, "text": "a", "query": "a"}
         good["run_id"] = api.start("Hello.").id
         fields = RPCS[name].input_type.fields
+        if any(field.name == "source_id" for field in fields):
+            good |= {"kind": "probe.note", "source_id": "n", "actor_id": api.actor_id}
         request = {field.name: good[field.name] for field in fields if field.name in good}
 
         for field in fields:

@@ -47,6 +47,7 @@ def url(server):
     name = f"app_{uuid.uuid4().hex}"
     sql(server, f"CREATE ROLE {name} LOGIN PASSWORD 'p@ss'")
     sql(server, f"CREATE DATABASE {name} OWNER {name}")
+    sql(server.removesuffix("postgres") + name, "CREATE EXTENSION vector")
     return f"postgresql://{name}:p%40ss@{server.partition('@')[2].partition('/')[0]}/{name}"
 
 

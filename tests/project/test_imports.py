@@ -91,7 +91,7 @@ def test_a_module_from_an_installed_package_counts_when_imported_by_name(
         ("raise SystemExit", "Importing raised SystemExit. "),
         ("shop.operation('a', route='fast', tool=[])", "no field `tool`. Did you mean `tools`?"),
         ("Approval(role=['a'])", "Did you mean `roles`?"),
-        ("shop.operation('a')", "missing 1 required keyword-only argument: 'route'"),
+        ("shop.operation()", "missing 1 required positional argument: 'name'"),
         ("shop.query('name')", "takes a function, and its options by keyword"),
     ],
 )
