@@ -3,6 +3,8 @@
 import asyncio
 import os
 import threading
+import unicodedata
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -14,7 +16,8 @@ from backstay.shared.encoder_files import GRAPH, TOKENIZER, Job, read_manifest
 T = TypeVar("T")
 Input = str | tuple[str, str]
 
-_MOST_UNKNOWN = 0.2  # Of a text's tokens.
+# A vocabulary with fewer tokens in a script only spells it, or not even that.
+_FEWEST_TOKENS = 550  # English BERT has 492 of Han, and XLM-RoBERTa 623 of katakana.
 
 
 class Encoder:
@@ -32,7 +35,7 @@ class Encoder:
         return await self._in(thread, lambda model: model.run(text))
 
     async def knows(self, query: str) -> bool:
-        """An English model reads most of Chinese as one token, and finds all such texts alike."""
+        """An English model finds all Chinese texts alike, which would only blur their ranking."""
         return await self._in(self._for_searches, lambda model: model.knows(query))
 
     async def _in(self, thread: ThreadPoolExecutor, use: "Callable[[_Loaded], T]") -> T:
@@ -52,9 +55,9 @@ class _Loaded:
 
         tokenizers.set_max_threads(1)
         tokenizer = tokenizers.Tokenizer.from_file(str(directory / TOKENIZER)).compile()
+        self._tokens_in = Counter(_script_of(token[-1]) for token in tokenizer.get_vocab())
         truncation = tokenizers.Truncation(most_tokens)
         self._tokenize = partial(tokenizer.encode, padding=None, truncation=truncation)
-        self._unknown = tokenizer.token_to_id("[UNK]")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.enable_cpu_mem_arena = False  # It would keep what the longest text needed.
@@ -63,8 +66,8 @@ class _Loaded:
         )
 
     def knows(self, text: str) -> bool:
-        tokens = self._tokenize(text).ids
-        return bool(tokens.count(self._unknown) <= _MOST_UNKNOWN * len(tokens))
+        known = [self._tokens_in[_script_of(c)] >= _FEWEST_TOKENS for c in text if c.isalpha()]
+        return 2 * sum(known) >= len(known)
 
     def run(self, text: Input) -> list[float]:
         import numpy as np
@@ -79,3 +82,7 @@ class _Loaded:
             None, {name: np.array([row], np.int64) for name, row in inputs.items()}
         )
         return list[float](output[0].tolist())
+
+
+def _script_of(letter: str) -> str:
+    return unicodedata.name(letter, "").partition(" ")[0]

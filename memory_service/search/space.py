@@ -71,7 +71,7 @@ WHERE space = '{id}' AND key = ANY(ARRAY(SELECT key FROM live))
 # The settings last for this statement. `IS TRUE` and the cast of `linked` leave the planner no
 # other way to the linked entries than the graph, whatever it believes of the table's size.
 _NEAREST = """
-WITH query AS MATERIALIZED (SELECT $1::real[]::halfvec AS embedding), found AS (
+WITH query AS MATERIALIZED (SELECT $1::text::halfvec AS embedding), found AS (
     SELECT key, embedding <#> (TABLE query) AS distance FROM {table} WHERE scope = ANY($2)
     UNION ALL
     SELECT key, embedding <#> (TABLE query) FROM {table}
@@ -88,7 +88,7 @@ WITH query AS MATERIALIZED (SELECT $1::real[]::halfvec AS embedding), found AS (
 SELECT key, -distance FROM found ORDER BY distance LIMIT $4
 """
 _SIMILARITIES = """
-SELECT key, -(embedding <#> (SELECT $1::real[]::halfvec)) FROM {table} WHERE key = ANY($2)
+SELECT key, -(embedding <#> (SELECT $1::text::halfvec)) FROM {table} WHERE key = ANY($2)
 """
 
 
@@ -122,7 +122,7 @@ class Space:
         self._dimensions = None
 
     async def store(self, vectors: Mapping[int, Vector]) -> None:
-        spelled = [msgspec.json.encode(vector).decode() for vector in vectors.values()]
+        spelled = [*map(_spelled, vectors.values())]
         has_graph = (self._dimensions or 0) <= _MOST_LINKED_DIMENSIONS
         unlinked = UNLINKED if has_graph else sys.maxsize
         await self._database.fetch(self.sql(_STORE), list(vectors), spelled, unlinked)
@@ -131,12 +131,17 @@ class Space:
         self, query: Vector, small: Sequence[bytes], large: Sequence[bytes], limit: int
     ) -> dict[int, float]:
         """Similarities by key: exact in the `small` scopes, and by the graph in the `large`."""
-        rows = await self._database.fetch(self.sql(_NEAREST), query, small, large, limit)
+        rows = await self._database.fetch(self.sql(_NEAREST), _spelled(query), small, large, limit)
         return {row[0]: row[1] for row in rows}
 
     async def similarities(self, query: Vector, keys: Sequence[int]) -> dict[int, float]:
-        rows = await self._database.fetch(self.sql(_SIMILARITIES), query, keys)
+        rows = await self._database.fetch(self.sql(_SIMILARITIES), _spelled(query), keys)
         return {row[0]: row[1] for row in rows}
+
+
+def _spelled(vector: Vector) -> str:
+    """Several times faster to send than an array."""
+    return msgspec.json.encode(vector).decode()
 
 
 async def drop_unused_spaces(database: Database) -> None:

@@ -1,7 +1,6 @@
 """BM25 over keyed terms, at a cost that common words and large scopes do not raise."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -51,8 +50,11 @@ class Wording:
 
     def score(self, terms: Sequence[int]) -> float:
         damping = _K1 * (1 - _B) + self.length_cost * len(terms)
-        found = Counter(filter(self.weights.__contains__, terms))
-        return sum(self.weights[term] * times / (times + damping) for term, times in found.items())
+        score = 0.0
+        for term in sorted(self.weights.keys() & terms):
+            times = terms.count(term)
+            score += self.weights[term] * times / (times + damping)
+        return score
 
 
 async def weigh(

@@ -153,3 +153,12 @@ def test_chinese_is_cut_between_sentences():
 
     assert len(found) > 3
     assert all(text.endswith("。") for _, text in found)
+
+
+def test_a_page_without_a_top_heading_stands_under_its_title():
+    def locators(body):
+        (page,) = pages_of(f"<title>Returns</title>{body}".encode(), "html")
+        return [chunk.locator for chunk in chunks_of(page)]
+
+    assert locators("<p>In 14 days.<h2>Shoes</h2><p>Unworn.") == ["Returns", "Returns > Shoes"]
+    assert locators("<h1>Refunds</h1><p>In 14 days.") == ["Refunds"]

@@ -33,7 +33,8 @@ async def test_a_query_that_the_model_cannot_read_goes_by_its_words(storage):
     await add(index, "我喜欢喝绿茶", "发票抬头请写全称", "We have a beagle.")
 
     assert await found(index, "绿茶") == ["我喜欢喝绿茶"]
-    assert await found(index, "dog", 1) == ["We have a beagle."]
+    assert await found(index, "собака") == []
+    assert "We have a beagle." in await found(index, "dog 🐶")
 
 
 @pytest.fixture

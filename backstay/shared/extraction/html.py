@@ -28,9 +28,11 @@ _SPACES = re.compile(r"\s+")
 def read_html(content: bytes, encoding: str | None) -> Iterator[Page]:
     if encoding is None:  # The page may name its own, and is then turned into UTF-8.
         content = LexborHTMLParser(content, encoding=True).raw_html
-    body = LexborHTMLParser(decoded(content, encoding)).body
+    page = LexborHTMLParser(decoded(content, encoding))
     sections, outline, pieces = [], Outline(), list[str]()
-    for piece in _walk(body) if body else ():
+    if (title := page.css_first("head > title")) and not page.css_first("h1"):
+        outline.enter(1, title.text())
+    for piece in _walk(page.body) if page.body else ():
         if isinstance(piece, str):
             pieces.append(piece)
         else:
