@@ -97,12 +97,15 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
             settings.max_artifact_bytes,
             Jobs(commits, directory),
         )
+        schedules = Schedules(store, directory)
+        ticker = Ticker(schedules, directory) if settings.tick_schedules else None
         workflow: Engine = workflows
         if settings.temporal_address:
             temporal = Temporal(settings)  # It says so if the extra is not installed.
             from agent_server.workflows.temporal.engine import TemporalEngine
 
-            workflow = await enter(TemporalEngine(temporal, workflows, commits).running())
+            driven = TemporalEngine(temporal, workflows, commits)
+            workflow = await enter(driven.running(schedules, directory, ticker))
         runner: Runner = Runner(
             store,
             commits,
@@ -113,7 +116,6 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
         runs = RunServicer(store, commits, feed, directory, runner, capacity, images)
         administration = Administration(store, directory)
         audit = AuditServicer(store, directory)
-        schedules = Schedules(store, directory)
         servicers = {
             audit_pb2.DESCRIPTOR: audit,
             trajectories_pb2.DESCRIPTOR: audit,
@@ -146,8 +148,8 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
             )
         )
         await enter(Webhooks(store, directory).running())
-        if settings.tick_schedules:
-            await enter(repeating(Ticker(schedules, directory).tick))
+        if ticker and not settings.temporal_address:
+            await enter(repeating(ticker.tick))
         # Entered last and so left first: while runs drain, callers can still watch and cancel them.
         await enter(runner.running(settings.drain_seconds))
         yield

@@ -24,7 +24,7 @@ from backstay.statuses import to_message
 
 _LONGEST_PAUSE_SECONDS = 2
 # How long the loop's clock stands in for the database's. It stops while a machine sleeps.
-_TRUSTED = timedelta(minutes=1)
+_TRUSTED_SECONDS = 60
 
 
 class Schedules:
@@ -48,6 +48,32 @@ class Schedules:
         request = messages.TrackSchedulesRequest(timings=timings)
         return await self._store.call(self._stub.TrackSchedules, request, repeatable=True)
 
+    async def advance(self, schedules: list[Schedule]) -> dict[str, float]:
+        """Fires each one's latest instant if it is owed. Gives their next, on the loop's clock."""
+        tracked = await self.track(schedules)
+        now, read_at = tracked.now.ToDatetime(UTC), asyncio.get_running_loop().time()
+        following = {}
+        for schedule in schedules:
+            await self._catch_up(schedule, tracked.schedules[schedule.name], now)
+            instant = instant_after(schedule, now) or now + timedelta(days=1)
+            following[schedule.name] = read_at + (instant - now).total_seconds()
+        return following
+
+    async def _catch_up(
+        self, schedule: Schedule, state: messages.ScheduleState, now: datetime
+    ) -> None:
+        latest, last = instant_until(schedule, now), state.last_firing
+        if latest is None or latest <= state.since.ToDatetime(UTC):
+            return
+        if latest > last.due_at.ToDatetime(UTC) or last.outcome == FIRING_OUTCOME_PENDING:
+            try:
+                firing = await self.fire(schedule.name, latest)
+            except BackstayError as error:
+                if error.code != Code.NOT_FOUND:  # Else it has just been removed.
+                    raise
+            else:
+                metrics.SCHEDULE_REFUSED.labels(schedule.name).set(bool(firing.error_code))
+
     async def _send(self, request: messages.FireScheduleRequest) -> Firing:
         return (await self._store.call(self._stub.FireSchedule, request, repeatable=True)).firing
 
@@ -67,31 +93,11 @@ class Ticker:
         if guard.release_digest != self._release_digest:
             self._release_digest, self._wake_at = guard.release_digest, dict.fromkeys(declared, 0)
         if due := [declared[name] for name, at in self._wake_at.items() if at <= clock.time()]:
-            tracked = await self._schedules.track(due)
-            now, read_at = tracked.now.ToDatetime(UTC), clock.time()
-            for schedule in due:
-                await self._catch_up(schedule, tracked.schedules[schedule.name], now)
-                following = instant_after(schedule, now) or now + _TRUSTED
-                self._wake_at[schedule.name] = (
-                    read_at + min(following - now, _TRUSTED).total_seconds()
-                )
+            latest_look = clock.time() + _TRUSTED_SECONDS
+            for name, following in (await self._schedules.advance(due)).items():
+                self._wake_at[name] = min(following, latest_look)
         pauses = (at - clock.time() for at in self._wake_at.values())
         await asyncio.sleep(min((*pauses, _LONGEST_PAUSE_SECONDS)))
-
-    async def _catch_up(
-        self, schedule: Schedule, state: messages.ScheduleState, now: datetime
-    ) -> None:
-        latest, last = instant_until(schedule, now), state.last_firing
-        if latest is None or latest <= state.since.ToDatetime(UTC):
-            return
-        if latest > last.due_at.ToDatetime(UTC) or last.outcome == FIRING_OUTCOME_PENDING:
-            try:
-                firing = await self._schedules.fire(schedule.name, latest)
-            except BackstayError as error:
-                if error.code != Code.NOT_FOUND:  # Else it has just been removed.
-                    raise
-            else:
-                metrics.SCHEDULE_REFUSED.labels(schedule.name).set(bool(firing.error_code))
 
 
 def tenant_of(guard: Guard, schedule: Schedule) -> str:

@@ -5,7 +5,6 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
-from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -13,6 +12,7 @@ from agent_server.workflows.driver import Driver
 from agent_server.workflows.execution import Executor
 from agent_server.workflows.progress import Progress, fact_of
 from agent_server.workflows.run_events import RunEvents
+from agent_server.workflows.temporal.link import Link
 from agent_server.workflows.temporal.messages import (
     MOST_BYTES,
     Course,
@@ -36,18 +36,11 @@ _SILENCE_SECONDS = 5
 Outcome = Fact | Waiting | Dropped
 
 
-class Link(Protocol):
-    queue: str
-    holders: dict[tuple[str, int], "Holder"]  # By run and epoch.
-
-    async def tell(self, course: Course, held: Held) -> bool:
-        """Says whether Temporal has it."""
-
-
 class Holder(Driver):
     def __init__(
         self,
         link: Link,
+        holders: dict[tuple[str, int], "Holder"],
         run: ActiveRun,
         progress: Progress,
         executors: Mapping[type, Executor],
@@ -55,6 +48,7 @@ class Holder(Driver):
     ) -> None:
         super().__init__(run, progress, executors, events)
         self._link = link
+        self._holders = holders  # By run and epoch, for activities to find.
         # They are kept, so that an activity which Temporal retries gets the first one's outcome.
         self._outcomes: dict[str, asyncio.Future[Outcome]] = {}
         self._heard = run.log.heard_through
@@ -64,11 +58,11 @@ class Holder(Driver):
 
     async def drive(self) -> None:
         key = self._run.lease.run_id, self._run.lease.epoch
-        self._link.holders[key] = self
+        self._holders[key] = self
         try:
             await super().drive()
         finally:
-            del self._link.holders[key]
+            del self._holders[key]
             for execution_id in list(self._outcomes):
                 self._answer(execution_id, Dropped())
 
@@ -119,11 +113,12 @@ class Holder(Driver):
         progress, heard = self._progress, self._heard
         news = {each.id: each.news for each in progress.executions.values() if each.news}
         epoch, state = self._run.lease.epoch, progress.interpreter.state
-        held = Held(epoch, self._link.queue, state, heard, news)
+        held = Held(epoch, self._link.own_queue, state, heard, news)
         if max(len(to_payload(each).data) for each in (self._course, held)) > MOST_BYTES:
             message = "The workflow has more nodes, or more of them open, than Temporal can hold."
             raise BackstayError(Code.WORKFLOW_LIMIT_EXCEEDED, message)
-        if told := await self._link.tell(self._course, held):
+        name = f"backstay-run-{self._course.run_id}"
+        if told := await self._link.signal("backstay.run", name, self._course, "held", held):
             self._told, self._last_contact = heard, time.monotonic()
         return told
 

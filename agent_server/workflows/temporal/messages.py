@@ -1,6 +1,8 @@
 """All that Temporal is told, and so all that its history holds: ids, counts and pauses."""
 
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -12,7 +14,9 @@ from temporalio.converter import (
     DataConverter,
     EncodingPayloadConverter,
 )
+from temporalio.exceptions import ApplicationError
 
+from backstay.shared.failures import as_told
 from backstay.shared.workflows.graph import Graph
 from backstay.shared.workflows.interpreter import Request, State
 from backstay.shared.workflows.messages import Done, Failed
@@ -74,6 +78,15 @@ class Dropped(Struct, tag=True):
 
 class Answer(Struct):
     outcome: Done | Failed | Waiting | Dropped
+
+
+@contextmanager
+def only_codes() -> Iterator[None]:
+    """An activity's exception goes into the history, text and all."""
+    try:
+        yield
+    except Exception as failure:
+        raise ApplicationError(as_told(failure, "an activity failed").code) from None
 
 
 def to_payload(value: Any) -> Payload:

@@ -6,7 +6,7 @@ when the store says that the run has.
 
 import asyncio
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
@@ -38,7 +38,7 @@ _MOST_EVENTS = 2000
 _FIRST_LOOK_SECONDS, _LONGEST_LOOK_SECONDS = 1, 3600
 
 _RETRIES = RetryPolicy(maximum_interval=timedelta(seconds=5))
-_BRIEF: dict[str, Any] = {"start_to_close_timeout": timedelta(seconds=10), "retry_policy": _RETRIES}
+BRIEF: dict[str, Any] = {"start_to_close_timeout": timedelta(seconds=10), "retry_policy": _RETRIES}
 _LASTING: dict[str, Any] = {
     "start_to_close_timeout": timedelta(seconds=MAX_WAIT_SECONDS),  # The store keeps the deadline.
     "heartbeat_timeout": timedelta(seconds=3 * HEARTBEAT_SECONDS),
@@ -87,9 +87,7 @@ class RunWorkflow:
             self._stirred = False
             while self._answered:
                 self._take(*self._answered.popleft())
-            info = workflow.info()
-            is_long = info.get_current_history_length() > _MOST_EVENTS
-            if is_long or info.is_continue_as_new_suggested():
+            if is_long():
                 held = self._held and replace(self._held, state=self._interpreter.state)
                 workflow.continue_as_new(replace(course, held=held, waiting=self._waiting))
             if self._held:
@@ -114,7 +112,7 @@ class RunWorkflow:
             self._start(Perform(run_id, held.epoch, self._ready.popleft()), held.queue)
         if self._waiting and not (self._working or self._parking):
             park = Park(run_id, held.epoch, held.heard)
-            self._parking = workflow.start_activity("park", park, task_queue=held.queue, **_BRIEF)
+            self._parking = workflow.start_activity("park", park, task_queue=held.queue, **BRIEF)
             self._look_now = True
 
     def _start(self, perform: Perform, queue: str) -> None:
@@ -165,11 +163,18 @@ class RunWorkflow:
         while True:
             if self._look_now:
                 self._look_now, look = False, _FIRST_LOOK_SECONDS
-            time: Time = await workflow.execute_activity("tick", tick, result_type=Time, **_BRIEF)
+            time: Time = await workflow.execute_activity("tick", tick, result_type=Time, **BRIEF)
             if time.ending:
                 return time.ending
-            # A timer of under a millisecond would count as none.
-            seconds = max(0.001, min(look, time.due_seconds or look))
+            await sleep_until(lambda: self._look_now, min(look, time.due_seconds or look))
             look = min(4 * look, _LONGEST_LOOK_SECONDS)
-            with suppress(TimeoutError):
-                await workflow.wait_condition(lambda: self._look_now, timeout=seconds)
+
+
+def is_long() -> bool:
+    info = workflow.info()
+    return info.get_current_history_length() > _MOST_EVENTS or info.is_continue_as_new_suggested()
+
+
+async def sleep_until(is_woken: Callable[[], bool], at_most_seconds: float) -> None:
+    with suppress(TimeoutError):  # To the SDK, a timeout of zero is none.
+        await workflow.wait_condition(is_woken, timeout=max(0.001, at_most_seconds))
