@@ -146,6 +146,9 @@ WORKFLOWS = {
     "signals": chain(
         ["nodes.one.n", "nodes.two.n"], one=signal(output=NUMBER), two=signal(output=NUMBER)
     ),
+    "three_signals": chain(
+        ["nodes.one", "nodes.two", "nodes.three"], one=signal(), two=signal(), three=signal()
+    ),
     "unheard": chain(one=signal(timeout_seconds=0.1)),
     "until": chain(one={"type": "wait", "until": "input.time"}),
     "either": together(

@@ -1,6 +1,8 @@
 """What only Temporal's backend has to show. The behaviour tests run on it too."""
 
+import shutil
 import signal
+import subprocess
 from contextlib import contextmanager
 
 import pytest
@@ -200,3 +202,27 @@ def test_open_runs_follow_a_switch_of_backend_either_way(new_flows, temporal):
         assert value(coming) == [3, 4]
         assert performed(temporal, coming) == {"two", "done"}
         closes(temporal, leaving, "COMPLETED")
+
+
+@pytest.mark.slow
+def test_an_open_workflow_goes_back_with_a_restored_database(new_flows, temporal, tmp_path):
+    mesh = new_flows(temporal)
+    with mesh:
+        run = start(mesh.admin, "three_signals")
+        wait_until_idle(run)
+    subprocess.run(["cp", "-a", mesh.data_dir, tmp_path / "backup"], check=True)
+    with mesh:
+        run.api = mesh.admin
+        for number in (1, 2):
+            answer(send(run, "go", number))
+            seen(run, "node.waiting", number + 1)
+            wait_until_idle(run)
+    shutil.rmtree(mesh.data_dir)
+    (tmp_path / "backup").rename(mesh.data_dir)
+
+    with mesh:
+        run.api = mesh.admin
+        for number in (4, 5, 6):
+            answer(send(run, "go", number))
+
+        assert value(run) == [4, 5, 6]

@@ -111,7 +111,8 @@ class Holder(Driver):
 
     async def _tell(self) -> bool:
         progress, heard = self._progress, self._heard
-        news = {each.id: each.news for each in progress.executions.values() if each.news}
+        executions = progress.executions.values()
+        news = {each.id: each.news for each in executions if each.news or each.has("wait_started")}
         epoch, state = self._run.lease.epoch, progress.interpreter.state
         held = Held(epoch, self._link.own_queue, state, heard, news)
         if max(len(to_payload(each).data) for each in (self._course, held)) > MOST_BYTES:

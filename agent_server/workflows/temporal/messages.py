@@ -33,7 +33,7 @@ class Held(Struct):
     queue: str  # The holder's own.
     state: State
     heard: int  # The sequence up to which `news` is complete.
-    news: dict[str, int]  # By open execution, the sequence at which a wait of its last ended.
+    news: dict[str, int]  # By open execution that has waited: when a wait of its last ended, or 0.
 
 
 class Course(Struct):

@@ -30,7 +30,9 @@ class ScheduleWorkflow:
 
     @workflow.run
     async def run(self, name: str) -> str:
-        while not is_long():
+        while True:
+            if is_long():
+                workflow.continue_as_new(name)
             self._reminded = False
             next_one: Time = await workflow.execute_activity(
                 "fire", name, result_type=Time, **BRIEF
@@ -38,7 +40,6 @@ class ScheduleWorkflow:
             if next_one.ending and not self._reminded:
                 return next_one.ending
             await sleep_until(lambda: self._reminded, next_one.due_seconds or 0)
-        workflow.continue_as_new(name)
 
 
 class ScheduleTimers:

@@ -1,6 +1,6 @@
 """The Temporal workflow: the interpreter, with activities for its commands.
 
-It goes by the newest lease that it has been told of, and begins each from the log's state. It ends
+It goes by the lease that it was last told of, and begins each from the log's state. It ends
 when the store says that the run has.
 """
 
@@ -65,7 +65,9 @@ class RunWorkflow:
 
     @workflow.signal
     def held(self, held: Held) -> None:
-        known = self._held
+        # Another replica is believed whatever its epoch, which a restored backup sets back. If
+        # its signal was only late, the true holder soon speaks again.
+        known = self._held if self._held and self._held.queue == held.queue else None
         if known and (held.epoch, held.heard) <= (known.epoch, known.heard):
             return
         self._held, self._stirred = held, True
@@ -103,7 +105,11 @@ class RunWorkflow:
         self._working.clear()
         self._interpreter = Interpreter(self._course.shape, held.state)
         pending = {request.id: request for request in self._interpreter.pending()}
-        self._waiting = {each: news for each, news in self._waiting.items() if each in pending}
+        self._waiting = {
+            each: news
+            for each, news in self._waiting.items()
+            if each in pending and held.news.get(each) == news
+        }
         self._ready = deque(each for each in pending.values() if each.id not in self._waiting)
 
     def _schedule(self, held: Held) -> None:
