@@ -46,7 +46,7 @@ class TemporalEngine:
         self, schedules: Schedules, directory: Directory, stand_in: Ticker | None
     ) -> AsyncIterator["TemporalEngine"]:
         timers = ScheduleTimers(self._link, schedules, directory, stand_in)
-        shared, own = [self._tick, timers.fire], [self._perform, self._park]
+        shared, own = (self._tick, timers.fire), (self._perform, self._park)
         async with (
             self._link.serving([RunWorkflow, ScheduleWorkflow], shared, own),
             repeating(timers.keep_going),

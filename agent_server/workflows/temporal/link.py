@@ -24,7 +24,7 @@ _PROBE_SECONDS = 2
 # The runner's slots and each run's own limit bound the work. An activity only waits for it.
 _MOST_ACTIVITIES = 100_000
 
-Activities = Sequence[Callable[..., Any]]
+Activities = tuple[Callable[..., Any], ...]
 
 
 class Link:
