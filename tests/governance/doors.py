@@ -23,6 +23,7 @@ _PLAIN = {
     "by": "actor",
     "last": True,
     "Run.name": "go",
+    "Item.outcome": "approved",
     "Key.name": "A label, not an id.",
     "knowledgeBase": "shelf.locked",
     "Document.name": "A label, not an id.",
