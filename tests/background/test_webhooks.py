@@ -1,9 +1,18 @@
+import asyncio
 import json
+import uuid
+from contextlib import aclosing
 
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from tests.background.conftest import SECRETS, new_secret
+from agent_server.background import webhooks
+from backstay.shared.directory import Directory, RemoteDirectory
+from backstay.shared.network.policy import Policy
+from backstay.shared.release import Webhook as Declared
+from backstay.shared.rpc.channel import connect
+from backstay.shared.settings import ServiceSettings
+from tests.background.conftest import SECRETS, SERVICE_TOKEN, new_secret
 from tests.support.api import answer, refusal
 from tests.support.waiting import eventually
 from tests.support.work_items import decide
@@ -59,6 +68,59 @@ def test_an_approval_is_reported_and_filters_hold(site, heard, receiver):
     eventually(lambda: receiver.types(EVERYTHING, other.id) == ["run.cancelled"])
     assert receiver.of_run("/failures", other.id) == []
     assert "private" not in str(receiver.received)
+
+
+def test_a_question_is_reported(heard, receiver):
+    run = heard.start("A private matter.", "chores.ask")
+
+    ((_, body),) = eventually(lambda: receiver.of_run(EVERYTHING, run.id))
+    told = json.loads(body)
+    assert (told["type"], told["data"]["nodeId"]) == ("question.asked", "ask")
+    answer(decide(heard, told["data"], "answered", value={"text": "A private answer."}))
+
+    eventually(lambda: receiver.types(EVERYTHING, run.id) == ["question.asked", "run.completed"])
+    assert "private" not in str(receiver.received)
+
+
+def test_an_unknown_outcome_is_reported(site, heard, receiver, new_probe):
+    letter = new_probe()
+    run = heard.start(letter.key, "chores.write")
+    letter.wait_for("started")
+    for replica in range(2):
+        site.restart("tool-host", replica)
+
+    ((_, body),) = eventually(lambda: receiver.of_run(EVERYTHING, run.id), seconds=60)
+    told = json.loads(body)
+    assert (told["type"], told["data"]["toolKey"]) == ("tool.outcome-unknown", "probe.notify")
+    assert letter.key not in body
+    with site.admin.new_actor("admin", tenant="heard") as admin:
+        answer(decide(admin, told["data"], "fail"))
+
+    eventually(lambda: receiver.types(EVERYTHING, run.id) == ["run.failed", "tool.outcome-unknown"])
+
+
+def test_an_address_that_is_refused_on_connecting_is_sent_nothing(site, receiver, monkeypatch):
+    """Loopback is always open to a webhook, so a narrower policy makes the receiver forbidden."""
+    monkeypatch.setattr(webhooks, "policy_of", lambda _: Policy(("10.0.0.0/8",)))
+    monkeypatch.setenv("SECRET", SECRETS[0])
+    run_id, url = str(uuid.uuid4()), f"http://localhost:{receiver.server_port}/refused"
+    declared = Declared(name="refused", endpoint=url, secret_variable="SECRET")
+    owed = "INSERT INTO session_store.webhook_deliveries VALUES ($1, $2, 'default', $3, $1, $4)"
+    site.sql(owed, run_id, declared.name, "run.completed", run_id)
+
+    async def deliver():
+        settings = ServiceSettings(listen="", service_token=SERVICE_TOKEN)
+        async with connect(site.address("session-store"), settings) as store:
+            sender = webhooks.Webhooks(store, Directory(RemoteDirectory(store)))
+            async with aclosing(sender._connections):
+                return await sender._deliver(declared, await sender._claim(declared, [], 1))
+
+    assert asyncio.run(deliver()) == []
+    assert receiver.of_run("/refused", run_id) == []
+    kept = "DELETE FROM session_store.webhook_deliveries WHERE id = $1 RETURNING failure"
+    assert site.sql(kept, run_id) == [("The host is not on the allowlist.",)]
+    audited = "SELECT code FROM session_store.audit WHERE action = 'webhook.fail' AND run_id = $1"
+    assert site.sql(audited, run_id) == [("EGRESS_REFUSED",)]
 
 
 def test_a_tenant_hears_and_sees_only_its_own(site, owner, heard, receiver):

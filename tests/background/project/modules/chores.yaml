@@ -17,6 +17,18 @@ operations:
       nodes:
         ask: {type: approval, roles: [reviewer], timeout_seconds: 600, prompt: "{{ input.message }}", next: end}
         end: {type: final, output: {text: input.message}}
+  ask:
+    workflow:
+      start: ask
+      nodes:
+        ask: {type: input, timeout_seconds: 600, prompt: "{{ input.message }}", next: end}
+        end: {type: final, output: nodes.ask}
+  write:
+    workflow:
+      start: letter
+      nodes:
+        letter: {type: tool, tool: probe.notify, arguments: {key: input.message}, next: end}
+        end: {type: final, output: {text: nodes.letter}}
   send-off:
     workflow:
       start: later
