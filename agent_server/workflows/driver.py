@@ -171,9 +171,8 @@ class Driver:
                 given = progress.values.evaluate(request.id)
             execution = progress.execution(request.id)
             will_call = partial(progress.note_call, request.id)
-            task = Task(
-                self._run, progress.started, execution, given, progress.uses.values(), will_call
-            )
+            uses, quoted = progress.uses.values(), progress.quoted_by(subject, request.id)
+            task = Task(self._run, progress.started, execution, given, uses, will_call, quoted)
             with tracing.span("node", step_id=request.id):
                 outcome = await self._executors[type(subject)](subject, task)
         except Exception as error:

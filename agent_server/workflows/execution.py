@@ -1,7 +1,7 @@
 """What an executor is handed, and what it gives back."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,7 @@ from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event, RunStarted, SourceUse, ToolResult, WaitEnded
 from backstay.shared.json_input import parse_json
 from backstay.shared.runner.engine import ActiveRun
+from backstay.shared.screening import Field
 from backstay.shared.sources import ERASED_RESULT
 
 # What a model node's calls add to its id: the round, and the place in it.
@@ -44,6 +45,8 @@ class Task:
     uses: Iterable[SourceUse]
     # To be called before a tool is requested, so that no retry forgets it.
     will_call: Callable[[str], None]
+    # Besides the input, what `given` may hold, in the data policy's terms.
+    quoted: Collection[Field] = ()
 
     @property
     def id(self) -> str:

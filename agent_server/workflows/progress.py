@@ -11,11 +11,13 @@ from backstay.agent.v1.events_pb2 import Error
 from backstay.agent.v1.runs_pb2 import Citation
 from backstay.internal.store.v1.log_pb2 import Event, NodeEnded, RunStarted, SourceUse, WaitEnded
 from backstay.shared.release import Release
+from backstay.shared.screening import Field
 from backstay.shared.sources import require_input, uses_in
 from backstay.shared.workflows.addresses import Address, node_at
-from backstay.shared.workflows.graph import Graph, Model, Retry, Subagent
+from backstay.shared.workflows.graph import Graph, Job, Model, Node, Retry, Subagent, Work
 from backstay.shared.workflows.interpreter import Interpreter
-from backstay.shared.workflows.messages import Command, Complete, Done, Fact, Fail, Failed
+from backstay.shared.workflows.kinds import fields_of_kind
+from backstay.shared.workflows.messages import Command, Complete, Done, Fact, Fail, Failed, Sleep
 from backstay.shared.workflows.values import Values
 
 NEWS = ("wait_ended", "signal_received")
@@ -48,6 +50,8 @@ class Progress:
         self._calls: defaultdict[str, set[tuple[str, bool]]] = defaultdict(set)
         # Likewise, by their executions: its children, but for those that ended without a command.
         self._children: defaultdict[str, dict[str, Subagent]] = defaultdict(dict)
+        self._acted: set[str] = set()  # The slots in which a child has had a side effect.
+        self._result_kinds: set[Field] = set()
 
     def take(self, event: Event) -> list[Command]:
         """Gives what the interpreter asks for because of it."""
@@ -107,6 +111,14 @@ class Progress:
         alive = {Address.of(each).at() for each in ids if each}
         return [step for step in reversed(self.open_steps) if step not in alive]
 
+    def quoted_by(self, node: Node | Sleep, execution_id: str) -> tuple[Field, ...]:
+        """The kinds of result that it may send. In a body, any variable may hold one."""
+        if not (isinstance(node, Work) and node.sends):
+            return ()
+        fields = fields_of_kind(type(node), "template", "expression")
+        reads = any("nodes" in str(getattr(node, each)) for each in fields)
+        return tuple(self._result_kinds) if reads or Address.of(execution_id).scope else ()
+
     def note_call(self, execution_id: str, tool_key: str) -> None:
         node = node_at(self.graph, execution_id)
         by_model = isinstance(node, Model)
@@ -119,6 +131,8 @@ class Progress:
 
     def may_repeat(self, address: Address, releases: Sequence[Release]) -> bool:
         """A tool node gives an idempotent command the same key again. A model would not."""
+        if address.slot in self._acted:
+            return False
         children = self._children.get(address.slot, {}).values()
         return not any(_may_act(each, releases) for each in children) and all(
             tool.kind == "query" or (tool.idempotent and not by_model)
@@ -128,10 +142,16 @@ class Progress:
         )
 
     def _child_ended(self, ended: WaitEnded) -> None:
-        if self._children and not ended.child_ran_commands:
-            owner = execution_of(ended.wait_id)
-            for address in lineage(owner):
-                self._children.get(address.slot, {}).pop(owner, None)
+        """A child without commands may still submit a job. A job node finds its own again."""
+        if not self._children:
+            return
+        owner = execution_of(ended.wait_id)
+        for address in lineage(owner):
+            children = self._children.get(address.slot, {})
+            if not ended.child_ran_commands:
+                children.pop(owner, None)
+            elif owner in children and not isinstance(children[owner], Job):
+                self._acted.add(address.slot)
 
     def _start(self, started: RunStarted) -> None:
         require_input(started)
@@ -160,6 +180,10 @@ class Progress:
             own = ended.output_json
             value = msgspec.json.decode(own) if own else value_of(results[-1])
             self.values.record(execution_id, value)
+            if not own:
+                self._result_kinds.add("tool_results")
+            elif isinstance(node_at(self.graph, execution_id), Model):
+                self._result_kinds.add("earlier_output")
         commands = self.interpreter.apply(fact_of(ended))
         if commands and isinstance(last := commands[-1], Complete | Fail):
             self.ending = last

@@ -1,6 +1,6 @@
 """What a run hands down to another that it starts, be that a child or a job."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -11,7 +11,7 @@ from backstay.shared.delegation import leaves_tool
 from backstay.shared.guard import Guard
 from backstay.shared.inputs import first_event, read_input
 from backstay.shared.release import Operation, Release
-from backstay.shared.screening import Screen
+from backstay.shared.screening import Field, Screen
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +41,7 @@ class Order:
     uses: Iterable[SourceUse]
     tools: Sequence[str] | None = None  # None asks for all that it may have.
     budget: Budget | None = None
+    quoted: Collection[Field] = ()  # What the input may hold, for the data policy.
 
 
 def child_request(parent: Parent, order: Order, guard: Guard) -> ChildRequest:
@@ -54,7 +55,8 @@ def child_request(parent: Parent, order: Order, guard: Guard) -> ChildRequest:
     if order.budget:
         narrow(started.budget, order.budget)
     bound = (*parents, pinned, guard.release.operations[key])
-    reduce(Screen.stricter, (Screen.of(guard.release, each) for each in bound)).pin(started)
+    screen = reduce(Screen.stricter, (Screen.of(guard.release, each) for each in bound))
+    screen.quoting("prompt", order.quoted).pin(started)
 
     delegation = Delegation(
         ancestors=[*inherited.ancestors, parent.operation.key],

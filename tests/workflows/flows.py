@@ -197,6 +197,28 @@ HASTY = {
     "nap": chain(nap={"type": "wait", "seconds": 1.5}),
     "stuck": together(look=tool("probe.look", key="input.a"), sign=approval()),
 }
+MAIL = tool("probe.echo", text="input.b")
+HAND_OVER = {"type": "subagent", "operation": "teams.bare"}
+# Each shows a model `input.a`, and some the tool's result as well.
+QUOTING = {
+    "quote_none": chain(mail=MAIL, one=ask()),
+    "quote_in_prompt": chain(mail=MAIL, one=ask("{{ input.a }} {{ nodes.mail }}")),
+    "quote_in_instructions": chain(mail=MAIL, one=ask(instructions="{{ nodes.mail }}")),
+    "quote_as_item": chain(
+        mail=MAIL,
+        all=within("each", chain(one=ask("{{ input.a }} {{ item }}")), over=["nodes.mail"]),
+    ),
+    "quote_to_child": chain(
+        mail=MAIL, one=HAND_OVER | {"input": {"message": "input.a + ' ' + nodes.mail"}}
+    ),
+    "quote_in_memory": chain(
+        "nodes.known",
+        mail=MAIL,
+        keep={"type": "remember", "text": "{{ input.a }} {{ nodes.mail }}"},
+        known=RECALL,
+    ),
+}
+WARY_OF_TOOLS = {"personal_data": {"tool_results": "redact"}}
 
 
 def operation(workflow, **fields):
@@ -209,6 +231,17 @@ MODULE = {
     "operations": {name: operation(each) for name, each in WORKFLOWS.items()}
     | {name: operation(each, knowledge=["flows.manuals"]) for name, each in SEARCHING.items()}
     | {"guarded": operation(WORKFLOWS["remember"], data_policy={"secrets": {"prompt": "reject"}})}
+    | {name: operation(each, data_policy=WARY_OF_TOOLS) for name, each in QUOTING.items()}
+    | {
+        "instruct": operation(
+            chain(one=ask(instructions="{{ input.b }}")),
+            data_policy={"personal_data": {"prompt": "redact"}},
+        ),
+        "quote_answer": operation(
+            chain(one=ask(), two=ask("{{ input.b }} {{ nodes.one.text }}")),
+            data_policy={"personal_data": {"earlier_output": "redact"}},
+        ),
+    }
     | {"chat": {"route": "agent.fast", "history": "summarize"}}
     | {name: operation(each, timeout_seconds=1) for name, each in HASTY.items()},
 }

@@ -89,6 +89,9 @@ MODULE = {
         "over_shaky_letter": operation(chain(one=child("teams.shaky_letter"))),
         "retry": operation(chain("nodes.one.value", one=child("teams.shaky", on_failure=AT_ONCE))),
         "retry_letter": operation(chain(one=child("teams.over_shaky_letter", on_failure=AT_ONCE))),
+        "retry_submitter": operation(
+            chain(one=child("bench.submitter", {"message": "input.a"}, on_failure=AT_ONCE))
+        ),
         "two_at_once": for_each(child("teams.idle", {}), budget={"parallel": 2}),
         "three_attempts": for_each(child("teams.hand_over", {"a": "item"}), budget={"attempts": 3}),
         "shares": for_each(helper("item", budget={"attempts": 2}), budget={"attempts": 3}),

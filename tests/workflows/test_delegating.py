@@ -171,6 +171,12 @@ def test_a_failed_child_is_tried_again_only_if_no_command_ran(owner, new_probe):
     assert letter.notes() == ["started"]
 
 
+def test_nor_if_it_has_submitted_a_job(backend, owner):
+    assert failure(team(owner, "retry_submitter", a="Hi")) == "CHILD_FAILED"
+    jobs = "SELECT FROM session_store.runs WHERE (actor_id, operation_key) = ($1, 'bench.later')"
+    assert len(backend.sql(jobs, owner.actor_id)) == 1
+
+
 def test_children_take_turns_within_the_parallelism(owner):
     run = team(owner, "two_at_once", items=[1, 2, 3, 4])
     seen(run, "child.started", 4)

@@ -18,6 +18,7 @@ async def call_built_in(tools: ToolCaller, node: BuiltIn, task: Task) -> Result 
     screen = Screen.of(run.release, run.operation)
     if operation := current.operations.get(run.operation.key):  # If not, the call is refused.
         screen = screen.stricter(Screen.of(current, operation))
+    screen = screen.quoting("prompt", task.quoted)
     arguments = {name: screen.text("prompt", text, findings) for name, text in task.given.items()}
     findings.raise_if_refused()
     if isinstance(node, Remember):

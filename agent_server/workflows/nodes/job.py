@@ -23,7 +23,7 @@ async def submit_job(jobs: Jobs, children: Children, node: Job, task: Task) -> R
         input_json = msgspec.json.encode(task.given["input"])
         await jobs.submit(
             as_parent(run),
-            Order(node.operation, input_json, task.uses, node.tools, node.budget),
+            Order(node.operation, input_json, task.uses, node.tools, node.budget, task.quoted),
             run_id=job_id,
             key=place,
             delay_seconds=task.given["delay_seconds"],

@@ -17,6 +17,7 @@ from backstay.agent.v1.runs_pb2 import Citation
 from backstay.errors import Code
 from backstay.internal.store.v1.log_pb2 import Event, RunStarted
 from backstay.shared.guard import Guard
+from backstay.shared.release import is_template
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.screening import Screen
 from backstay.shared.workflows.graph import Model
@@ -111,6 +112,9 @@ async def ask_model(direct: DirectEngine, node: Model, task: Task) -> Result | N
     )
     screen = Screen.of(whole.release, whole.operation)
     while not run.released:
+        screen = screen.quoting("prompt", task.quoted)
+        if is_template(node.instructions):
+            screen = screen.quoting("instructions", ["prompt"])
         turn = _turn(task, screen)
         if turn.open_calls:
             await run.confirm_authority()

@@ -38,7 +38,7 @@ async def take_result(children: Children, node: Subagent, task: Task, place: str
 
 async def _start(node: Subagent, task: Task) -> None:
     input_json = msgspec.json.encode(task.given["input"])
-    order = Order(node.operation, input_json, task.uses, node.tools, node.budget)
+    order = Order(node.operation, input_json, task.uses, node.tools, node.budget, task.quoted)
     requested = Event(tool_requested=ToolRequested(tool_call_id=task.id, tool_key=node.operation))
 
     def prepare(guard: Guard) -> tuple[list[Event], list[Event]]:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal, Self
@@ -64,6 +65,19 @@ class Screen(msgspec.Struct, frozen=True, cache_hash=True):
             self.sensitive or other.sensitive,
             self.key_variables | other.key_variables,
         )
+
+    def quoting(self, field: Field, quoted: Collection[Field]) -> "Screen":
+        """For a field that holds text of others: it takes the strictest of their rules."""
+
+        def covering(rules: FieldRules) -> FieldRules:
+            actions = (getattr(rules, each) for each in (field, *quoted))
+            return replace(rules, **{field: max(actions, key=_STRICTNESS)})
+
+        policy = self.policy
+        policy = DataPolicy(
+            secrets=covering(policy.secrets), personal_data=covering(policy.personal_data)
+        )
+        return self if policy == self.policy else replace(self, policy=policy)
 
     def pin(self, started: RunStarted) -> None:
         """Binds a run's turn to this policy, whichever operation shows it later."""

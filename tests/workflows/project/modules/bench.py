@@ -29,6 +29,15 @@ async def read(note: str) -> Sourced:
     return Sourced({"says": "a secret"}, [Source(note, "A note", kind="note")])
 
 
+def submit_and_fail(given, context: ToolContext):
+    context.jobs.submit("later", given, delay_seconds=600)
+    raise ToolError("Not now.")
+
+
+bench.operation("later", route="agent.fast")
+bench.operation("submitter", route="agent.fast", prepare=submit_and_fail)
+
+
 @bench.query
 def flaky(key: str, failures: int) -> str:
     """Fail, and then succeed."""
