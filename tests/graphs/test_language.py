@@ -91,6 +91,17 @@ def test_parallel_branches_must_meet(project):
     assert "different `final` nodes" in flow(project, *nodes).problem()
 
 
+def test_no_other_branch_may_lead_past_a_refusal(project):
+    def signing(otherwise):
+        sign = "{type: approval, roles: [admin], timeout_seconds: 60, next: both, else: %s}"
+        nodes = "a: {type: parallel, next: [one, two]}", "both: {type: join, next: pay}"
+        signs = f"one: {sign % otherwise}", f"two: {sign % 'both'}"
+        return flow(project, *nodes, *signs, f"pay: {ASK}", DONE)
+
+    assert "m.yaml:7: `pay` would run though `one` is refused" in signing("z").problem()
+    assert signing("both").release().operations["m.w"].workflow
+
+
 def test_a_result_has_the_type_that_its_tool_returns(project):
     find = "a: {type: shop.find, key: input.message, next: z}"
     final = "z: {type: final, output: {text: nodes.a.total}}"

@@ -1,6 +1,9 @@
-"""Checks that every run of a graph ends, and in exactly one `final` node."""
+"""Checks that every run of a graph ends, in exactly one `final` node, and heeds each refusal."""
 
+from collections.abc import Iterator
+from functools import reduce
 from graphlib import CycleError, TopologicalSorter
+from operator import or_
 
 from backstay.shared.project.problems import Place
 from backstay.shared.workflows.expressions import RESERVED
@@ -69,7 +72,13 @@ def check_structure(graph: Graph, place: Place) -> bool:
             f"The branches of `{name}` can reach different `final` nodes at once. "
             "Lead them all to one `join` first."
         )
-    return not strays and not split
+    bypassed = list(_bypassed(graph, order))
+    for approval, name in bypassed:
+        place.at(approval).report(
+            f"`{name}` would run though `{approval}` is refused, since a parallel branch leads "
+            f"there too. Remove `else`, or lead it to the `join` and test `has(nodes.{approval})`."
+        )
+    return not (strays or split or bypassed)
 
 
 def in_order(graph: Graph) -> list[str]:
@@ -79,6 +88,26 @@ def in_order(graph: Graph) -> list[str]:
         for successor in node.successors:
             sorter.add(successor, name)
     return list(sorter.static_order())
+
+
+def _bypassed(graph: Graph, order: list[str]) -> Iterator[tuple[str, str]]:
+    """Each approval whose `else` avoids a node that runs all the same, with the first such node."""
+    bit = {name: 1 << position for position, name in enumerate(order)}
+    ahead = dict(bit)  # The bits of each node, and of all that it leads to.
+    for name in reversed(order):
+        for successor in graph.nodes[name].successors:
+            ahead[name] |= ahead[successor]
+    forks = [(name, node) for name, node in graph.nodes.items() if isinstance(node, Parallel)]
+    for name, node in graph.nodes.items():
+        if not (isinstance(node, Approval) and node.else_):
+            continue
+        branches = (each for fork, at in forks if ahead[fork] & bit[name] for each in at.next)
+        beside = reduce(or_, (ahead[each] for each in branches if not ahead[each] & bit[name]), 0)
+        if both := beside & ahead[node.next] & ~ahead[node.else_]:
+            reached = (each for each in order if both & bit[each])
+            working = (n for n in reached if not isinstance(graph.nodes[n], Join | Parallel))
+            if first := next(working, None):
+                yield name, first
 
 
 def _meetings(graph: Graph, order: list[str]) -> dict[str, str]:
