@@ -186,3 +186,12 @@ def test_a_rejection_names_the_rule_and_not_the_value():
         assert findings.redactions == 2
         with pytest.raises(BackstayError, match=r"secrets in tool_definitions, .*: api-key\.$"):
             findings.raise_if_refused()
+
+
+def test_each_of_a_webhooks_two_secrets_is_held_back(monkeypatch):
+    monkeypatch.setenv("ROTATING_SECRET", "the-older-secret the-newer-secret")
+    screen = Screen(key_variables=frozenset(["ROTATING_SECRET"]))
+
+    assert screen.text("prompt", "Try the-newer-secret.", Findings()) == (
+        "Try [REDACTED:held-secret]."
+    )

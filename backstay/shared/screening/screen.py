@@ -149,6 +149,7 @@ def _redactor_of(
 def _held_secrets(key_variables: frozenset[str | None]) -> list[Detector]:
     names = filter(None, (*SECRET_VARIABLES, *key_variables))
     values = {os.environ.get(name, "").strip() for name in names}
+    values |= {each for value in values for each in value.split()}  # A webhook may have two.
     spellings = {
         spelling
         for value in values
