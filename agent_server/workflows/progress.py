@@ -14,7 +14,7 @@ from backstay.shared.release import Release
 from backstay.shared.screening import Field
 from backstay.shared.sources import require_input, uses_in
 from backstay.shared.workflows.addresses import Address, node_at
-from backstay.shared.workflows.graph import Graph, Job, Model, Node, Retry, Subagent, Work
+from backstay.shared.workflows.graph import Each, Graph, Job, Model, Node, Retry, Subagent, Work
 from backstay.shared.workflows.interpreter import Interpreter
 from backstay.shared.workflows.kinds import fields_of_kind
 from backstay.shared.workflows.messages import Command, Complete, Done, Fact, Fail, Failed, Sleep
@@ -46,7 +46,7 @@ class Progress:
         self._signals: dict[int, bytes] = {}
         self._speaker = ""
         # By the slot of each node that may be retried: the tools called within it, and whether
-        # a model chose the call.
+        # a retry could give the call another idempotency key.
         self._calls: defaultdict[str, set[tuple[str, bool]]] = defaultdict(set)
         # Likewise, by their executions: its children, but for those that ended without a command.
         self._children: defaultdict[str, dict[str, Subagent]] = defaultdict(dict)
@@ -121,13 +121,16 @@ class Progress:
 
     def note_call(self, execution_id: str, tool_key: str) -> None:
         node = node_at(self.graph, execution_id)
-        by_model = isinstance(node, Model)
+        key_may_change = isinstance(node, Model)
         for address in lineage(execution_id):
-            if isinstance(node_at(self.graph, address.slot).on_failure, Retry):
+            around = node_at(self.graph, address.slot)
+            if isinstance(around.on_failure, Retry):
                 if isinstance(node, Subagent):
                     self._children[address.slot][execution_id] = node
                 else:
-                    self._calls[address.slot].add((tool_key, by_model))
+                    self._calls[address.slot].add((tool_key, key_may_change))
+            # A key goes by an item's place, and a retry further out may list the items anew.
+            key_may_change |= isinstance(around, Each)
 
     def may_repeat(self, address: Address, releases: Sequence[Release]) -> bool:
         """A tool node gives an idempotent command the same key again. A model would not."""
@@ -135,9 +138,9 @@ class Progress:
             return False
         children = self._children.get(address.slot, {}).values()
         return not any(_may_act(each, releases) for each in children) and all(
-            tool.kind == "query" or (tool.idempotent and not by_model)
+            tool.kind == "query" or (tool.idempotent and not key_may_change)
             for release in releases
-            for key, by_model in self._calls.get(address.slot, ())
+            for key, key_may_change in self._calls.get(address.slot, ())
             if (tool := release.tools.get(key))
         )
 

@@ -117,6 +117,23 @@ WORKFLOWS = {
             on_failure=AT_ONCE,
         )
     ),
+    "flaky_list": chain(
+        part=within(
+            "subgraph",
+            chain(
+                plan=ask(output=NUMBER),
+                all=within(
+                    "each", chain(one=flaky("bench.flaky_charge", "fail")), over=["nodes.plan.n"]
+                ),
+            ),
+            on_failure=AT_ONCE,
+        )
+    ),
+    "flaky_items": chain(
+        all=within(
+            "each", chain(one=flaky("bench.flaky_charge", "fail")), over=[1], on_failure=AT_ONCE
+        )
+    ),
     "abandon": chain(
         "has(nodes.part)",
         part=within(

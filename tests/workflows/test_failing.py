@@ -43,6 +43,17 @@ def test_nor_is_a_body_that_has_run_one(owner, new_probe):
     assert letter.notes() == ["started", "finished"]
 
 
+def test_nor_one_whose_keys_could_go_to_other_items(owner, model, new_probe):
+    listed_anew, fixed = new_probe(), new_probe()
+    script = model.script(says('{"n": 1}'), says('{"n": 2}'))
+    unsafe = start(owner, "flaky_list", a=script.tag, key=listed_anew.key, failures=1)
+    safe = start(owner, "flaky_items", key=fixed.key, failures=1)
+
+    assert (steps(unsafe)["part"], len(listed_anew.notes())) == ("TOOL_FAILED", 1)
+    assert steps(safe)["all~2"] == "completed"
+    assert fixed.notes() == [f"{safe.id}.all[0].one"] * 2
+
+
 def test_a_model_node_is_retried_unless_it_has_called_a_command(owner, model, new_probe):
     harmless = model.script(calls(("probe__echo", {"text": "hi"})), fails(400), says("Done."))
     harmful = model.script(calls(("probe__notify", new_probe(held=False).arguments)), fails(400))
