@@ -3,7 +3,7 @@
 from datetime import UTC
 
 from agent_server.api.administration import Administration
-from agent_server.background.schedules import Schedules, tenant_of
+from agent_server.background.schedules import Schedules
 from backstay.admin.v1 import background_pb2 as messages
 from backstay.internal.store.v1.webhooks_pb2 import CountWebhookDeliveriesRequest
 from backstay.internal.store.v1.webhooks_pb2_grpc import WebhookStoreServiceStub
@@ -29,7 +29,7 @@ class BackgroundServicer:
         own = {
             name: each
             for name, each in guard.release.schedules.items()
-            if guard.manages(caller, tenant_of(guard, each), READ_BACKGROUND)
+            if guard.manages(caller, each.tenant, READ_BACKGROUND)
         }
         names, next_cursor = page_of(sorted(own), request)
         schedules = [own[name] for name in names]

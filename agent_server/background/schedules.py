@@ -14,7 +14,7 @@ from backstay.internal.store.v1.schedules_pb2_grpc import ScheduleStoreServiceSt
 from backstay.shared import metrics
 from backstay.shared.cron import instant_after, instant_until
 from backstay.shared.directory import Directory
-from backstay.shared.guard import DEFAULT_TENANT, Guard
+from backstay.shared.guard import Guard
 from backstay.shared.ids import not_found
 from backstay.shared.inputs import first_event
 from backstay.shared.release import Schedule
@@ -100,14 +100,6 @@ class Ticker:
         await asyncio.sleep(min((*pauses, _LONGEST_PAUSE_SECONDS)))
 
 
-def tenant_of(guard: Guard, schedule: Schedule) -> str:
-    """A schedule whose actor does not exist is the operator's."""
-    try:
-        return guard.actor(schedule.actor).tenant
-    except BackstayError:
-        return DEFAULT_TENANT
-
-
 def _judged(name: str, due_at: datetime, guard: Guard) -> messages.FireScheduleRequest:
     schedule = guard.release.schedules.get(name)
     if schedule is None:
@@ -117,9 +109,11 @@ def _judged(name: str, due_at: datetime, guard: Guard) -> messages.FireScheduleR
         due_at=due_at,  # type: ignore[arg-type]
         may_overlap=schedule.overlap == "allow",
         catch_up_seconds=schedule.catch_up_seconds,
-        tenant=tenant_of(guard, schedule),
+        tenant=schedule.tenant,
     )
     try:
+        if guard.actor(schedule.actor).tenant != schedule.tenant:
+            raise not_found(f"actor in the tenant {schedule.tenant}")
         operation = guard.operation(schedule.actor, schedule.operation)
         started = first_event(operation, schedule.input, msgspec.json.encode(schedule.input))
     except BackstayError as refusal:

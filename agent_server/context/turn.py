@@ -43,6 +43,7 @@ _REFUSALS = {Code.CONTEXT_OVERFLOW, Code.CONTENT_FILTERED, Code.PROVIDER_REJECTE
 # And the input that a hook or a policy refused must not reach the model through history.
 _REFUSALS |= {Code.PREPARE_FAILED, Code.EGRESS_REFUSED}
 _ABRIDGED_CHARACTERS = 1000
+_KEPT_BACK = "(This answer is left out.)"
 _RESULT_WITHHELD = "(The call succeeded. Its result is left out.)"
 _REASON_WITHHELD = "(The reason is left out.)"
 
@@ -278,7 +279,8 @@ class Turn:
             RequestedCall(call.provider_name, call.provider_id, self._arguments(call))
             for call in step.tool_calls
         ]
-        text, before = self._shown("earlier_output", step.text), self._events[-1]
+        said = _KEPT_BACK if step.for_callers_only else step.text
+        text, before = self._shown("earlier_output", said), self._events[-1]
         if before.HasField("reasoning_kept"):
             message = assistant_message(text, calls, before.reasoning_kept.reasoning_json)
             self._with_reasoning[len(self._messages)] = (before.reasoning_kept.deployment, message)

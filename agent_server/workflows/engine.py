@@ -92,6 +92,8 @@ async def _complete(run: ActiveRun, progress: Progress) -> None:
         citations=citations(progress.sources.values(), text),
     )
     # To history and to a chat, the whole workflow is this one answer.
-    answer = Event(model_responded=ModelResponded(step_id="output", text=text))
+    kept_back = not run.operation.output_may_leave
+    responded = ModelResponded(step_id="output", text=text, for_callers_only=kept_back)
+    answer = Event(model_responded=responded)
     await run.commit_authorized(lambda _: ([answer, Event(run_completed=completed)], None))
     run.released = True

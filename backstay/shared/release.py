@@ -104,6 +104,7 @@ class Operation(Struct, frozen=True, kw_only=True):
     route: str
     engine: str = "direct"
     workflow: Graph | None = None  # With it, `tools` has those of all nodes, and `route` may be "".
+    output_may_leave: bool = True  # Not if a workflow puts input in it that `send` holds back.
     tools: tuple[str, ...] = ()
     description: str = ""  # For the models of the operations that list it as a subagent.
     subagents: tuple[str, ...] = ()  # The operations that its model may call like tools.
@@ -179,6 +180,7 @@ class Schedule(Struct, frozen=True, kw_only=True):
     timezone: str = "UTC"
     operation: str
     actor: str
+    tenant: str = "default"  # The actor's. Another tenant may be first to take that id.
     input: Any
     overlap: Literal["skip", "allow"] = "skip"  # While its last run has not ended.
     catch_up_seconds: float = 86_400  # How late it may still fire.

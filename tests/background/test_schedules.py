@@ -93,6 +93,15 @@ def test_a_refusal_says_why_and_only_its_tenant_sees_it(site, owner, declare):
     firing(site, name, "started")
 
 
+def test_it_fires_only_for_an_actor_of_its_own_tenant(site, declare):
+    with site.admin.new_actor("member", tenant="elsewhere") as stranger:
+        name = declare(actor=stranger.actor_id)
+        assert firing(site, name, "refused")["errorCode"] == "NOT_FOUND"
+        assert runs_of(site, stranger) == set()
+
+        firing(site, declare(actor=stranger.actor_id, tenant="elsewhere"), "started")
+
+
 def test_firing_is_a_function_of_the_schedule_and_the_instant(site, owner, declare):
     name = declare(cron="0 0 29 2 *", timezone="Asia/Tokyo", catch_up_seconds=60)
     schedule = listed(site.admin)[name]

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.runs import next_turn
 from tests.support.scripted_model import says
 from tests.workflows.watching import start, value
 
@@ -41,3 +42,13 @@ def test_a_prompt_of_the_input_alone_keeps_the_rule_for_prompts(owner, model):
     value(start(owner, "quote_none", a=f"{script.tag} {ADDRESS}", b=ADDRESS))
 
     assert ADDRESS in json.dumps(script.requests)
+
+
+def test_an_output_with_input_that_may_not_leave_stays_out_of_later_turns(owner, model):
+    run = owner.start({"item": "Tea", "card": "4242"}, "receipts.print")
+
+    assert run.result()["output"] == {"text": "Tea on 4242"}
+    assert next_turn(run, model) == [
+        ("user", '{"item":"Tea"}'),
+        ("assistant", "(This answer is left out.)"),
+    ]

@@ -23,6 +23,7 @@ def read_schedules(
         "timezone": _timezone,
         "operation": check_operation,
         "actor": fields.matching(LABEL, "Write the id of an actor."),
+        "tenant": fields.matching(LABEL, "Write the id of the actor's tenant."),
         "input": fields.anything,
         "overlap": fields.one_of("skip", "allow"),
         "catch_up_seconds": fields.seconds,

@@ -90,10 +90,11 @@ def with_workflow(
     unread = [
         each for each in ("input", "output") if given.get(each) and not getattr(operation, each)
     ]
+    output = Shape()
     if not unread and operation.send is not None:
         sent = ("",) if operation.input is None else operation.send  # A message is all there is.
         sendable = frozenset(tuple(steps_of(pointer)) for pointer in sent)
-        Dataflow(
+        output = Dataflow(
             reader.places,
             lambda key: _signature(toolbox, key),
             lambda key: _interface(operations.get(key)),
@@ -106,6 +107,7 @@ def with_workflow(
         operation,
         engine="workflow",
         workflow=graph,
+        output_may_leave=not output.withheld,
         route=next(iter(_named(nodes, "route")), ""),
         tools=tuple(tools),
     )

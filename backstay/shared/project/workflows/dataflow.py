@@ -38,8 +38,9 @@ class Dataflow:
         self._signature = signature
         self._interface = interface
 
-    def check(self, graph: Graph, given: Shape, wanted: Shape) -> None:
-        self._graph(graph, Names({"input": given}, _no_node), wanted)
+    def check(self, graph: Graph, given: Shape, wanted: Shape) -> Shape:
+        """Gives the shape of the output."""
+        return self._graph(graph, Names({"input": given}, _no_node), wanted)
 
     def _graph(self, graph: Graph, outer: Names, wanted: Shape | None = None) -> Shape:
         order = in_order(graph)
