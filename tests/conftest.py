@@ -5,6 +5,7 @@ from backstay.local.encoders import default_embedding
 from tests.support.mesh import Mesh
 from tests.support.probes import Probe
 from tests.support.scripted_model import ScriptedModel
+from tests.support.temporal import TemporalServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -14,6 +15,13 @@ settings.load_profile("seeded")
 def model():
     with ScriptedModel() as model:
         yield model
+
+
+@pytest.fixture(scope="session")
+def temporal(tmp_path_factory):
+    """Whoever stops it starts it again."""
+    with TemporalServer(tmp_path_factory.mktemp("temporal")) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from tests.support.mesh import PROJECT
+from tests.support.temporal import BACKENDS
 
 
 def new_secret():
@@ -64,8 +65,8 @@ def receiver():
         receiver.shutdown()
 
 
-@pytest.fixture(scope="package")
-def site(new_mesh, tmp_path_factory, receiver):
+@pytest.fixture(scope="package", params=BACKENDS)
+def site(request, new_mesh, tmp_path_factory, receiver):
     """Two replicas of everything. `declare` replaces the project's schedules."""
     path = tmp_path_factory.mktemp("background") / "project"
     shutil.copytree(Path(__file__).with_name("project"), path)
@@ -78,6 +79,8 @@ def site(new_mesh, tmp_path_factory, receiver):
 
     variables = {"RECEIVER": receiver.url, "HOOK_SECRET": " ".join(SECRETS)}
     variables["BACKSTAY_SERVICE_TOKEN"] = SERVICE_TOKEN
+    if request.param == "temporal":
+        variables |= request.getfixturevalue("temporal").new_variables()
     with new_mesh(path, replicas=2, BACKSTAY_RELOAD_SECONDS=0.2, **variables) as mesh:
         mesh.declare = declare
         yield mesh

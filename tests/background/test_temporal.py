@@ -6,16 +6,9 @@ import pytest
 
 from tests.background.test_schedules import EACH_SECOND, firing, listed, runs_of
 from tests.support.api import Run
-from tests.support.temporal import TemporalServer
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture
-def temporal(tmp_path):
-    with TemporalServer(tmp_path) as server:
-        yield server
 
 
 @pytest.fixture
@@ -69,12 +62,11 @@ def test_temporals_timers_fire_a_schedule_and_follow_its_changes(new_site, tempo
 
 def test_instants_fire_while_temporal_is_away_and_their_runs_wait(new_site, temporal):
     with new_site() as site:
-        temporal.kill()
-        site.declare(often=EACH_SECOND)
-        eventually(lambda: len(runs_of(site, site.admin)) >= 3, seconds=60)
-        site.declare()
-        eventually(lambda: not listed(site.admin))
-        temporal.start()
+        with temporal.away():
+            site.declare(often=EACH_SECOND)
+            eventually(lambda: len(runs_of(site, site.admin)) >= 3, seconds=60)
+            site.declare()
+            eventually(lambda: not listed(site.admin))
 
         for run_id in runs_of(site, site.admin):
             run = Run(site.admin, {"runId": run_id, "sessionId": ""})

@@ -11,13 +11,6 @@ from backstay.local.services import Service, environment_for
 from backstay.shared.secret_names import TEMPORAL_API_KEY
 from tests.operations.certificates import Authority
 from tests.operations.tools import backstay
-from tests.support.temporal import TemporalServer
-
-
-@pytest.fixture(scope="module")
-def temporal(tmp_path_factory):
-    with TemporalServer(tmp_path_factory.mktemp("temporal")) as server:
-        yield server
 
 
 def finding(**settings):

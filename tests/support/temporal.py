@@ -3,12 +3,16 @@
 import asyncio
 import signal
 import uuid
+from contextlib import contextmanager
 
-from temporalio.client import Client
+import pytest
 
 from backstay.local.child import free_port, spawn, stop
 from backstay.local.programs import temporal_bin
 from tests.support.waiting import eventually
+
+# The behaviour tests run on both.
+BACKENDS = ["postgres", pytest.param("temporal", marks=pytest.mark.slow)]
 
 
 class TemporalServer:
@@ -46,6 +50,14 @@ class TemporalServer:
     def kill(self):
         stop(self._process, signal.SIGKILL)
 
+    @contextmanager
+    def away(self):
+        self.kill()
+        try:
+            yield
+        finally:
+            self.start()
+
     def _has_started(self):
         assert self._process.poll() is None, (self._directory / "temporal.log").read_text()
         try:
@@ -54,6 +66,8 @@ class TemporalServer:
             return False
 
     def ask(self, question):
+        from temporalio.client import Client  # It takes a second, which most tests need not spend.
+
         async def connect_and_ask():
             return await question(await Client.connect(self.address))
 

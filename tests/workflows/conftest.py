@@ -7,21 +7,11 @@ from pathlib import Path
 import pytest
 
 from tests.support.mesh import PROJECT
-from tests.support.temporal import TemporalServer
+from tests.support.temporal import BACKENDS
 from tests.workflows import teams
 from tests.workflows.flows import MODULE
 
-# The behaviour tests run on both.
-BACKENDS = ["postgres", pytest.param("temporal", marks=pytest.mark.slow)]
-
 MANUAL = Path(__file__).parents[2] / "docs" / "workflow-runs.md"
-
-
-@pytest.fixture(scope="package")
-def temporal(tmp_path_factory):
-    """Whoever stops it starts it again."""
-    with TemporalServer(tmp_path_factory.mktemp("temporal")) as server:
-        yield server
 
 
 @pytest.fixture(scope="package")

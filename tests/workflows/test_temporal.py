@@ -3,7 +3,6 @@
 import shutil
 import signal
 import subprocess
-from contextlib import contextmanager
 
 import pytest
 from temporalio.api.enums.v1 import EventType
@@ -40,15 +39,6 @@ def performed(temporal, run):
 
 def closes(temporal, run, status):
     eventually(lambda: temporal.status(run) == status, seconds=90)
-
-
-@contextmanager
-def outage(temporal):
-    temporal.kill()
-    try:
-        yield
-    finally:
-        temporal.start()
 
 
 def test_nodes_are_activities_and_the_history_holds_no_text(driven, temporal, model):
@@ -141,7 +131,7 @@ def test_an_outage_loses_nothing_and_stops_the_clock(driven, temporal, model, ne
     first.wait_for("started")
     wait_until_idle(waiting)
 
-    with outage(temporal):
+    with temporal.away():
         first.let_go()
         for number in (1, 2):
             answer(send(waiting, "go", {"n": number}))
