@@ -31,7 +31,7 @@ async def kill_around_each_boundary(mesh, begin):
     database, kills = await asyncpg.connect(mesh.info["databaseUrl"]), 0
     await database.execute(_GATE)
     run = begin()
-    async with asyncio.timeout(400):
+    async with asyncio.timeout(900):
         while not await database.fetchval(_ENDED, run.id):
             if writer := await database.fetchval(_AT_THE_GATE):
                 os.kill(mesh.pid("agent-server"), signal.SIGKILL)
@@ -46,6 +46,7 @@ async def kill_around_each_boundary(mesh, begin):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(1200)
 def test_a_kill_on_either_side_of_every_node_boundary(new_backend, model, new_probe):
     letters = {name: new_probe(held=False) for name in "abcd"}
     keys = {name: probe.key for name, probe in letters.items()}

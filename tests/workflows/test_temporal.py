@@ -3,6 +3,7 @@
 import shutil
 import signal
 import subprocess
+from datetime import datetime, timedelta
 
 import pytest
 from temporalio.api.enums.v1 import EventType
@@ -46,6 +47,8 @@ def test_nodes_are_activities_and_the_history_holds_no_text(driven, temporal, mo
     said = start(api, "say", a=f"{script.tag} {MARKER}")
     heard, asked = start(api, "patient"), start(api, "question", a=MARKER)
     broken = start(api, "until", time=MARKER)
+    heard.wait_for("node.waiting")
+    eventually(lambda: "TIMER_FIRED" in kinds(temporal, heard), seconds=60)
     answer(send(heard, "go", MARKER))
     answer(decide(driven.admin, heard.wait_for("approval.required"), "approved"))
     answer(decide(api, asked.wait_for("question.asked"), "rejected", reason=MARKER))
@@ -60,8 +63,17 @@ def test_nodes_are_activities_and_the_history_holds_no_text(driven, temporal, mo
         assert run.id.encode() in stored
         for text in (MARKER, "Be brief", "input.time", "was rejected", "RFC 3339", "reviewer"):
             assert text.encode() not in stored
-    assert {"TIMER_FIRED", "WORKFLOW_EXECUTION_SIGNALED"} <= set(kinds(temporal, heard))
+    assert kinds(temporal, heard).count("WORKFLOW_EXECUTION_SIGNALED") > 1
     api.close()
+
+
+def test_the_store_leaves_a_wait_to_temporals_timer(driven):
+    run = start(driven.admin, "signals")
+    due = datetime.fromisoformat(run.wait_for("node.waiting")["until"])
+    alarm = "SELECT wake_at FROM session_store.runs WHERE id = $1"
+
+    eventually(lambda: driven.sql(alarm, run.id) == [(due + timedelta(seconds=10),)], seconds=60)
+    run.cancel()
 
 
 @pytest.mark.slow
