@@ -74,6 +74,8 @@ def record(ledger: Ledger, run: Run, event: Event) -> None:
             run.crashes = 0
         case "node_started":
             work.nodes[event.node_started.step_id] = event.node_started.node_id
+        case "node_advanced":
+            run.crashes = 0
         case "node_ended":
             work.nodes.pop(event.node_ended.ending.step_id, None)
             work.shown.discard(event.node_ended.ending.step_id)

@@ -72,7 +72,7 @@ class RunWorkflow:
             return
         self._held, self._stirred = held, True
         if self._parking:
-            self._parking.cancel()
+            _give_up(self._parking)
             self._parking = None
         if known is None or held.epoch > known.epoch:
             self._begin_from(held)
@@ -101,7 +101,7 @@ class RunWorkflow:
 
     def _begin_from(self, held: Held) -> None:
         for task in self._working.values():
-            task.cancel()
+            _give_up(task)
         self._working.clear()
         self._interpreter = Interpreter(self._course.shape, held.state)
         pending = {request.id: request for request in self._interpreter.pending()}
@@ -156,7 +156,7 @@ class RunWorkflow:
                 cancelled.add(command.id)
                 self._waiting.pop(command.id, None)
                 if task := self._working.pop(command.id, None):
-                    task.cancel()
+                    _give_up(task)
             else:
                 self._ready.append(command)
         if cancelled:
@@ -174,6 +174,12 @@ class RunWorkflow:
                 return time.ending
             await sleep_until(lambda: self._look_now, min(look, time.due_seconds or look))
             look = min(4 * look, _LONGEST_LOOK_SECONDS)
+
+
+def _give_up(activity: asyncio.Task[Any]) -> None:
+    """It ends with an ActivityError, which asyncio would log if nobody read it."""
+    activity.add_done_callback(lambda _: activity.cancelled() or activity.exception())
+    activity.cancel()
 
 
 def is_long() -> bool:
