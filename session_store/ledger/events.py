@@ -74,6 +74,7 @@ def record(ledger: Ledger, run: Run, event: Event) -> None:
             run.crashes = 0
         case "node_started":
             work.nodes[event.node_started.step_id] = event.node_started.node_id
+            run.crashes = 0  # A step starts once, so one that kills its worker gains only this.
         case "node_advanced":
             run.crashes = 0
         case "node_ended":

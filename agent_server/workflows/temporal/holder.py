@@ -9,7 +9,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from agent_server.workflows.driver import Driver
-from agent_server.workflows.execution import Executor
+from agent_server.workflows.execution import Executor, execution_of
 from agent_server.workflows.progress import Progress, fact_of
 from agent_server.workflows.run_events import RunEvents
 from agent_server.workflows.temporal.link import Link
@@ -51,6 +51,7 @@ class Holder(Driver):
         self._holders = holders  # By run and epoch, for activities to find.
         # They are kept, so that an activity which Temporal retries gets the first one's outcome.
         self._outcomes: dict[str, asyncio.Future[Outcome]] = {}
+        self._set_aside_ids: set[str] = set()
         self._heard = run.log.heard_through
         self._told: int | None = None
         self._may_park_at: int | None = None
@@ -72,6 +73,7 @@ class Holder(Driver):
             if not self._progress.is_pending(Address.of(request.id), request.id):
                 return Dropped()
             self._outcomes[request.id] = asyncio.get_running_loop().create_future()
+            self._set_aside_ids.discard(request.id)
             super()._accept([request])
             self._attention.set()
         outcome = await asyncio.shield(self._outcomes[request.id])
@@ -94,7 +96,7 @@ class Holder(Driver):
 
     async def _idle(self) -> None:
         silence = time.monotonic() - self._last_contact
-        if self._may_park_at == self._heard:
+        if self._may_park_at == self._heard or self._has_seen_all_wait():
             await super()._idle()
         elif self._told != self._heard or silence >= _SILENCE_SECONDS:
             if self._told is not None:
@@ -104,6 +106,11 @@ class Holder(Driver):
         else:
             self._attention.clear()
             await self._await_attention(_SILENCE_SECONDS - silence)
+
+    def _has_seen_all_wait(self) -> bool:
+        """Only Temporal knows of those that began to wait under an earlier lease."""
+        waiting, interpreter = self._set_aside_ids, self._progress.interpreter
+        return bool(waiting) and all(each.id in waiting for each in interpreter.pending())
 
     async def _await_attention(self, seconds: float | None) -> None:
         with suppress(TimeoutError):
@@ -147,10 +154,12 @@ class Holder(Driver):
     def _set_aside(self, request: Execute | Sleep) -> None:
         self._answer(request.id, Waiting(self._progress.execution(request.id).news))
         del self._outcomes[request.id]  # It is performed anew when it has news.
+        self._set_aside_ids.add(request.id)
 
     def _hear(self, event: Event) -> None:
         super()._hear(event)
         self._heard = event.sequence
+        self._set_aside_ids.discard(execution_of(event.wait_ended.wait_id))
 
     def _answer(self, execution_id: str, outcome: Outcome) -> None:
         if (future := self._outcomes.get(execution_id)) and not future.done():
