@@ -121,6 +121,14 @@ def test_a_node_waits_for_the_output(owner):
     assert [run.result()["output"]["text"] for run in runs] == [f"Note {n}." for n in range(10)]
 
 
+def test_a_retry_does_not_take_another_items_job_for_its_own(owner):
+    run = owner.start("Hello.", "chores.send-each")
+    for items in (["a"], ["b"]):
+        assert owner.post(f"{run.path}/signals/list", json={"value": items}).is_success
+
+    assert run.result()["error"]["code"] == "RUN_CONFLICT"
+
+
 def test_a_job_outlives_the_run_that_waits_for_it(site, owner):
     run = owner.start("Still here.", "chores.await-listen")
     run.wait_for("node.waiting")

@@ -1,5 +1,7 @@
 """A job node: another operation, as a run that outlives this one."""
 
+from hashlib import sha256
+
 import msgspec
 
 from agent_server.delegation import Children, as_parent
@@ -27,6 +29,8 @@ async def submit_job(jobs: Jobs, children: Children, node: Job, task: Task) -> R
             run_id=job_id,
             key=place,
             delay_seconds=task.given["delay_seconds"],
+            # A retry may put another item in this place, which the first one's job would not serve.
+            request_digest=sha256(input_json).digest() if "[" in place else b"",
         )
         if not node.wait:
             return Result({"runId": job_id})

@@ -48,3 +48,27 @@ operations:
       nodes:
         job: {type: job, operation: chores.listen, wait: true, budget: {tokens: 7}, next: end}
         end: {type: final, output: {text: nodes.job.text}}
+  send-each:
+    workflow:
+      start: part
+      nodes:
+        part:
+          type: subgraph
+          on_failure: {retry: 1, backoff_seconds: 0}
+          next: end
+          body:
+            start: hear
+            nodes:
+              hear: {type: wait, signal: list, timeout_seconds: 600, next: all}
+              all:
+                type: each
+                over: nodes.hear
+                next: lapse
+                body:
+                  start: job
+                  nodes:
+                    job: {type: job, operation: chores.note, input: {message: item}, next: sent}
+                    sent: {type: final, output: nodes.job}
+              lapse: {type: wait, signal: never, timeout_seconds: 0.1, next: over}
+              over: {type: final, output: "null"}
+        end: {type: final, output: {text: input.message}}
