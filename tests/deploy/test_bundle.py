@@ -17,6 +17,7 @@ from tests.deploy.workloads import ROOT, output_of
 # No index, link or cache that the machine's pip is configured with.
 OFFLINE = {"PIP_CONFIG_FILE": os.devnull, "PIP_NO_CACHE_DIR": "1"}
 INSTALL = ["install", "--no-index", "--find-links", "wheels", "-r", "requirements.txt"]
+pytestmark = pytest.mark.slow
 
 
 def run(*command, **options):
