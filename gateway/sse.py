@@ -5,7 +5,6 @@ import re
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 
-import msgspec
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
@@ -13,30 +12,20 @@ from backstay.agent.v1.events_pb2 import RunEvent
 from backstay.errors import BackstayError, Code
 from backstay.shared import metrics
 from backstay.shared.credential import Credential
+from backstay.shared.http_answers import HEARTBEAT, STREAM_HEADERS, data_frame
 from backstay.shared.rpc.handlers import bearer_token
 from backstay.shared.store.feed import EventFeed
 from gateway.shapes import event_json
 
-_HEADERS = [
-    (b"content-type", b"text/event-stream; charset=utf-8"),
-    (b"cache-control", b"no-cache, no-transform"),
-    (b"x-accel-buffering", b"no"),
-]
-_HEARTBEAT = b": heartbeat\n\n"
+_HEADERS = [(name.encode(), value.encode()) for name, value in STREAM_HEADERS.items()]
 _CURSOR = re.compile(r"[0-9]{1,18}")
-# JSON allows these raw, and some line readers split at them.
-_LINE_BREAKS = {character.encode(): b"\\u%04x" % ord(character) for character in "\x85\u2028\u2029"}
 
 
 def frame(event: RunEvent) -> bytes:
     fields = event_json(event)
     if fields is None:
         return b""
-    data = msgspec.json.encode(fields)
-    if not data.isascii():
-        for raw, escaped in _LINE_BREAKS.items():
-            data = data.replace(raw, escaped)
-    return b"id: %d\nevent: %b\ndata: %b\n\n" % (event.sequence, fields["type"].encode(), data)
+    return b"id: %d\nevent: %b\n%b" % (event.sequence, fields["type"].encode(), data_frame(fields))
 
 
 class EventStreams:
@@ -104,5 +93,5 @@ def _cursor(request: Request) -> int:
 
 
 async def _send_page(send: Send, events: Sequence[RunEvent], last: bool) -> None:
-    body = b"".join(map(frame, events)) or (b"" if last else _HEARTBEAT)
+    body = b"".join(map(frame, events)) or (b"" if last else HEARTBEAT)
     await send({"type": "http.response.body", "body": body, "more_body": not last})

@@ -10,12 +10,12 @@ from typing import Any
 import msgspec
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 
 from backstay.errors import BackstayError, Code
+from backstay.shared.http_bodies import read_body
 from backstay.shared.json_input import too_deep
-from backstay.shared.limits import MAX_REQUEST_BYTES
 from backstay.shared.rpc.channel import CALL_SECONDS, Metadata, bearer
 from backstay.shared.rpc.handlers import bearer_token
 from backstay.shared.rpc.relay import Relay, ReplicaLost
@@ -23,7 +23,6 @@ from gateway.responses import json_response
 from gateway.routes import UPDATE_MASK, Route
 from gateway.shapes import proto_fields, struct_for, to_json
 
-_BODY_SECONDS = 30
 # What JavaScript sends for text cut inside an emoji. msgspec may call it a truncated body.
 _UNPAIRED_ESCAPE = re.compile(rb"\\ud[89ab][0-9a-f]{2}(?!\\ud[c-f])", re.IGNORECASE)
 
@@ -80,7 +79,7 @@ def query(request: Request, shape: type[msgspec.Struct]) -> msgspec.Struct:
 
 
 async def _body(request: Request, shape: type[msgspec.Struct]) -> msgspec.Struct:
-    data = (await _read(request)).removeprefix(codecs.BOM_UTF8)
+    data = (await read_body(request)).removeprefix(codecs.BOM_UTF8)
     try:
         return msgspec.json.decode(data or b"{}", type=shape)
     except msgspec.ValidationError as error:
@@ -91,25 +90,6 @@ async def _body(request: Request, shape: type[msgspec.Struct]) -> msgspec.Struct
         raise BackstayError(Code.INVALID_INPUT, message) from None
     except RecursionError:
         raise too_deep("The body") from None
-
-
-async def _read(request: Request) -> bytearray:
-    data, declared = bytearray(), int(request.headers.get("content-length", 0))
-    try:
-        if declared <= MAX_REQUEST_BYTES:
-            async with asyncio.timeout(_BODY_SECONDS):
-                async for chunk in request.stream():
-                    data += chunk
-                    if len(data) > MAX_REQUEST_BYTES:
-                        break
-    except (TimeoutError, ClientDisconnect):
-        message = f"The body did not arrive within {_BODY_SECONDS} seconds."
-        raise BackstayError(Code.INVALID_INPUT, message) from None
-    if max(declared, len(data)) > MAX_REQUEST_BYTES:
-        raise BackstayError(
-            Code.PAYLOAD_TOO_LARGE, f"The body is over {MAX_REQUEST_BYTES:,} bytes."
-        )
-    return data
 
 
 def _invalid(what: str, error: Exception) -> BackstayError:

@@ -1,6 +1,6 @@
 """JSON from outside, read within the stated limits."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import jsonschema_rs
 import msgspec
@@ -8,6 +8,8 @@ import msgspec
 from backstay.errors import BackstayError, Code
 from backstay.shared.limits import MAX_JSON_DEPTH
 from backstay.shared.release import JsonSchema
+
+_T = TypeVar("_T")
 
 
 def too_deep(what: str) -> BackstayError:
@@ -32,6 +34,18 @@ def parse_json(data: bytes, what: str) -> Any:
             for inner in (each.values() if isinstance(each, dict) else each)
         ]
     raise too_deep(what)
+
+
+def parse_as(data: bytes, shape: type[_T], what: str) -> _T:
+    return convert(parse_json(data, what), shape, what)
+
+
+def convert(value: Any, shape: type[_T], what: str) -> _T:
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        message = f"{what} is invalid: {str(error)[:300]}."
+        raise BackstayError(Code.INVALID_INPUT, message) from None
 
 
 class Schema:
