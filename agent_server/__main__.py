@@ -11,6 +11,7 @@ from agent_server.api.contexts import ContextServicer
 from agent_server.api.delegation import DelegationServicer
 from agent_server.api.deployments import DeploymentServicer
 from agent_server.api.imported_sessions import ImportedSessionServicer
+from agent_server.api.operations import OperationServicer
 from agent_server.api.releases import ReleaseServicer
 from agent_server.api.runs import RunServicer
 from agent_server.api.sessions import SessionServicer
@@ -45,6 +46,7 @@ from backstay.agent.v1 import (
     contexts_pb2,
     delegation_pb2,
     imported_sessions_pb2,
+    operations_pb2,
     runs_pb2,
     sessions_pb2,
     sources_pb2,
@@ -120,6 +122,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
             audit_pb2.DESCRIPTOR: audit,
             trajectories_pb2.DESCRIPTOR: audit,
             contexts_pb2.DESCRIPTOR: ContextServicer(store, directory),
+            operations_pb2.DESCRIPTOR: OperationServicer(directory),
             runs_pb2.DESCRIPTOR: runs,
             sessions_pb2.DESCRIPTOR: SessionServicer(store, commits, directory),
             imported_sessions_pb2.DESCRIPTOR: ImportedSessionServicer(store, tool_host, directory),

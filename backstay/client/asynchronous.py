@@ -20,6 +20,7 @@ from backstay.client import (
     imported_sessions,
     knowledge,
     memories,
+    operations,
     sessions,
     sources,
     usage,
@@ -149,6 +150,8 @@ class AsyncClient(BaseClient[grpc.aio.Channel]):
 
     _api: ClassVar[Any] = grpc.aio
 
+    list_operations = _paged(operations.list_operations)
+    get_operation = _unary(operations.get_operation)
     get_trajectory = _paged(audit.get_trajectory)
     list_contexts = _paged(contexts.list_contexts)
     get_context_messages = _unary(contexts.get_context_messages)

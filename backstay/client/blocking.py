@@ -18,6 +18,7 @@ from backstay.client import (
     imported_sessions,
     knowledge,
     memories,
+    operations,
     sessions,
     sources,
     usage,
@@ -135,6 +136,8 @@ class Client(BaseClient[grpc.Channel]):
 
     _api: ClassVar[Any] = grpc
 
+    list_operations = _paged(operations.list_operations)
+    get_operation = _unary(operations.get_operation)
     get_trajectory = _paged(audit.get_trajectory)
     list_contexts = _paged(contexts.list_contexts)
     get_context_messages = _unary(contexts.get_context_messages)

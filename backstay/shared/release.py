@@ -106,7 +106,7 @@ class Operation(Struct, frozen=True, kw_only=True):
     workflow: Graph | None = None  # With it, `tools` has those of all nodes, and `route` may be "".
     output_may_leave: bool = True  # Not if a workflow puts input in it that `send` holds back.
     tools: tuple[str, ...] = ()
-    description: str = ""  # For the models of the operations that list it as a subagent.
+    description: str = ""  # For callers, and for the models that have it as a subagent.
     subagents: tuple[str, ...] = ()  # The operations that its model may call like tools.
     delegated_tools: tuple[str, ...] | None = None  # All that its descendants may call.
     budget: Budget | None = None

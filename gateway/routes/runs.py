@@ -3,6 +3,7 @@
 from backstay.agent.v1 import (
     contexts_pb2,
     delegation_pb2,
+    operations_pb2,
     runs_pb2,
     trajectories_pb2,
     work_items_pb2,
@@ -12,6 +13,7 @@ from gateway.routes.route import Route, rpcs_of
 
 EVENTS_PATH = "/api/agent/runs/{run_id}/events"
 
+_OPERATIONS = rpcs_of(operations_pb2)
 _RUNS = rpcs_of(runs_pb2)
 _TRAJECTORIES = rpcs_of(trajectories_pb2)
 _CONTEXTS = rpcs_of(contexts_pb2)
@@ -20,6 +22,19 @@ _DELEGATION = rpcs_of(delegation_pb2)
 _WORK_ITEMS = rpcs_of(work_items_pb2)
 
 ROUTES = [
+    Route(
+        "GET",
+        "/api/agent/operations",
+        _OPERATIONS["ListOperations"],
+        "List the operations that you may run, with their schemas.",
+    ),
+    Route(
+        "GET",
+        "/api/agent/operations/{operation_key}",
+        _OPERATIONS["GetOperation"],
+        "Read an operation that you may run.",
+        body_field="operation",
+    ),
     Route(
         "POST",
         "/api/agent/runs",

@@ -1,0 +1,57 @@
+"""OperationService."""
+
+import msgspec
+
+from backstay.agent.v1 import operations_pb2
+from backstay.shared.directory import Directory
+from backstay.shared.guard import Actor, Guard
+from backstay.shared.inputs import DEFAULT_INPUT
+from backstay.shared.paging import page_of
+from backstay.shared.release import Operation
+
+_DEFAULT_OUTPUT = {
+    "type": "object",
+    "properties": {"text": {"type": "string"}},
+    "required": ["text"],
+}
+
+
+class OperationServicer:
+    def __init__(self, directory: Directory) -> None:
+        self._directory = directory
+
+    async def list_operations(
+        self, request: operations_pb2.ListOperationsRequest, caller: Actor
+    ) -> operations_pb2.ListOperationsResponse:
+        guard = await self._directory.refresh()
+        guard.confirm(caller)
+        guard.require_release()
+        declared = guard.release.operations
+        allowed = sorted(key for key in declared if guard.allows_use(caller.id, declared[key]))
+        keys, cursor = page_of(allowed, request)
+        return operations_pb2.ListOperationsResponse(
+            operations=[_describe(declared[key]) for key in keys], next_cursor=cursor
+        )
+
+    async def get_operation(
+        self, request: operations_pb2.GetOperationRequest, caller: Actor
+    ) -> operations_pb2.GetOperationResponse:
+        def judge(guard: Guard) -> Operation:
+            guard.confirm(caller)
+            return guard.operation(caller.id, request.operation_key)
+
+        operation = await self._directory.judge(judge)
+        return operations_pb2.GetOperationResponse(operation=_describe(operation))
+
+
+def _describe(operation: Operation) -> operations_pb2.Operation:
+    takes_message, gives_text = operation.input is None, operation.output is None
+    return operations_pb2.Operation(
+        operation_key=operation.key,
+        description=operation.description,
+        input_schema_json=msgspec.json.encode(DEFAULT_INPUT if takes_message else operation.input),
+        output_schema_json=msgspec.json.encode(_DEFAULT_OUTPUT if gives_text else operation.output),
+        takes_message=takes_message,
+        gives_text=gives_text,
+        max_images=operation.max_images,
+    )
