@@ -61,6 +61,7 @@ class Mesh:
         password = secrets.pop(POSTGRES_PASSWORD)
         self._environ = {**environ, **secrets, "BACKSTAY_PROJECT": str(options.project.absolute())}
         self._environ["BACKSTAY_SHARED_PROJECT"] = "true"
+        self._environ.setdefault("BACKSTAY_FETCH_BUBBLEWRAP", "true")
         self._environ["BACKSTAY_UNWATCHED"] = str(options.data_dir.absolute())
         if not (environ.get("BACKSTAY_ARTIFACTS_DIR") or environ.get("BACKSTAY_ARTIFACTS_BUCKET")):
             self._environ["BACKSTAY_ARTIFACTS_DIR"] = str(options.data_dir.resolve() / "artifacts")

@@ -113,7 +113,14 @@ class TemporalSettings(BaseSettings):
     temporal_api_key: SecretStr | None = None
 
 
-class AgentServerSettings(StreamingSettings, TemporalSettings):
+class SandboxSettings(BaseSettings):
+    model_config = ServiceSettings.model_config
+
+    bubblewrap: str | None = None
+    fetch_bubblewrap: bool = False
+
+
+class AgentServerSettings(StreamingSettings, TemporalSettings, SandboxSettings):
     tool_host_address: str
     memory_service_address: str
     max_active_runs: PositiveInt = 1000
@@ -121,7 +128,7 @@ class AgentServerSettings(StreamingSettings, TemporalSettings):
     max_artifact_bytes: PositiveInt = 256 * MIB
 
 
-class ToolHostSettings(StoreClientSettings):
+class ToolHostSettings(StoreClientSettings, SandboxSettings):
     memory_service_address: str
     project: Path
     reload_seconds: Annotated[float, Field(ge=0, le=86_400)] = 1
