@@ -63,6 +63,7 @@ class _News(asyncio.Event):
 
     seen: int = 0
     lingering: bool = False  # A timer will set it.
+    only_of_ending: bool = True  # None of its readers wants anything else.
 
 
 class Feed:
@@ -78,14 +79,18 @@ class Feed:
     async def answer(self, read: Read) -> Page:
         credential = Credential(read.token_hash, read.oidc_token)
         await self._directory.verify(credential)
-        may_linger = True
+        may_linger, after = True, read.after
         while True:
             # Taken before looking, so that a commit in between is not missed.
             news = self._news.setdefault(read.run_id, _News())
+            news.only_of_ending &= read.ending_only
             tail = self._tails.get(read.run_id)
-            if tail is None or not tail.answers(read.after):
+            if tail and read.ending_only:
+                after = max(read.after, _before_ending(tail.run))
+            if tail is None or not tail.answers(after):
                 await self._directory.authenticate(credential)
-                tail = await self._read_tail(read.run_id, read.after)
+                tail = await self._read_tail(read)
+                after = tail.after
             run = tail.run
             require_reader = partial(_require_reader, credential, run)
             await self._directory.judge(require_reader)
@@ -97,9 +102,9 @@ class Feed:
                 message = "Retention has removed text after this cursor. The run's result is kept."
                 raise BackstayError(Code.CURSOR_EXPIRED, message)
 
-            events = [event for event in tail.events if event.sequence > read.after]
+            events = [event for event in tail.events if event.sequence > after]
             last = run.ended_at is not None and tail.through == run.last_sequence
-            lingers = may_linger and read.after >= tail.lingers_after
+            lingers = may_linger and after >= tail.lingers_after
             if (events and not lingers) or last or not read.wait:
                 return Page(read_id=read.read_id, events=events, last=last)
             if events:
@@ -138,7 +143,8 @@ class Feed:
                 tail.size += _EVENT_OVERHEAD_BYTES
             if tail.size < MIB // 2:
                 self._tails[run.id] = tail
-            if events and not (routine and held):
+            unwanted = news and news.only_of_ending and not run.ended_at
+            if events and not (unwanted or (routine and held)):
                 self._wake(run.id)
 
     def forget(self, run_ids: Iterable[str]) -> None:
@@ -180,8 +186,9 @@ class Feed:
         if news := self._news.pop(run_id, None):
             news.set()
 
-    async def _read_tail(self, run_id: str, after: int) -> _Tail:
-        run, deleted = await find_run(self._database, self._codec, run_id)
+    async def _read_tail(self, read: Read) -> _Tail:
+        run, deleted = await find_run(self._database, self._codec, run_id := read.run_id)
+        after = max(read.after, _before_ending(run)) if read.ending_only else read.after
         if deleted or after >= run.last_sequence:
             return _Tail(run, after, run.last_sequence, [], deleted=deleted)
         events, more = await self._log.read(
@@ -195,6 +202,11 @@ class Feed:
         # Asked after the page was read, or retention could empty it in between.
         kept = await self._database.fetch_row(_IS_KEPT, run_id, after)
         return _Tail(run, after, through, as_callers_see(events), expired=not (kept and kept[0]))
+
+
+def _before_ending(run: Run) -> int:
+    """The cursor after which a run has no event but its terminal one."""
+    return run.last_sequence - bool(run.ended_at)
 
 
 def _page_of_the_deleted(read: Read, run: Run) -> Page:

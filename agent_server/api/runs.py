@@ -153,7 +153,9 @@ class RunServicer:
     async def watch_run(
         self, request: runs_pb2.WatchRunRequest, caller: Actor
     ) -> AsyncIterator[runs_pb2.WatchRunResponse]:
-        pages = self._feed.pages(caller.credential, request.run_id, request.after)
+        pages = self._feed.pages(
+            caller.credential, request.run_id, request.after, ending_only=request.ending_only
+        )
         async with aclosing(pages):
             with metrics.OPEN_STREAMS.labels("grpc").track_inprogress():
                 async for events, _ in pages:

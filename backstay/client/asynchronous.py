@@ -92,15 +92,17 @@ def _paged(
 class AsyncRun(BaseRun):
     """`Run` for asyncio."""
 
-    async def events(self, after: int = 0) -> AsyncGenerator[Event, None]:
-        watch = Watch(self._connection, self.run_id, after)
+    def events(self, after: int = 0) -> AsyncGenerator[Event, None]:
+        return self._watch(after, ending_only=False)
+
+    async def _watch(self, after: int, *, ending_only: bool) -> AsyncGenerator[Event, None]:
+        watch = Watch(self._connection, self.run_id, after, ending_only)
         while True:
             stream = watch.open()
             try:
                 with _reporting_close(self._connection):
                     async for response in stream:
                         for event in watch.receive(response):
-                            self._last_seen = event.sequence
                             yield event
                 return
             except grpc.RpcError as failure:
@@ -127,7 +129,7 @@ class AsyncRun(BaseRun):
         except BackstayError as error:
             if not calls.is_too_early(error):
                 raise
-        async for _ in self.events(self._last_seen):
+        async for _ in self._watch(0, ending_only=True):
             pass
         return await _perform(self._connection, call)
 

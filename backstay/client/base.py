@@ -75,7 +75,6 @@ class BaseRun:
     def __init__(self, connection: Connection, run_id: str) -> None:
         self.run_id = run_id
         self._connection = connection
-        self._last_seen = 0  # Spares `result` the events that the caller has already read.
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.run_id!r})"

@@ -76,14 +76,15 @@ class Run(BaseRun):
 
         A broken or silent stream is resumed. Leaving early ends the stream, not the run.
         """
-        watch = Watch(self._connection, self.run_id, after)
+        return self._watch(after, ending_only=False)
+
+    def _watch(self, after: int, *, ending_only: bool) -> Generator[Event, None, None]:
+        watch = Watch(self._connection, self.run_id, after, ending_only)
         while True:
             stream = watch.open()
             try:
                 for response in stream:
-                    for event in watch.receive(response):
-                        self._last_seen = event.sequence
-                        yield event
+                    yield from watch.receive(response)
                 return
             except grpc.RpcError as failure:
                 if (pause := watch.pause_after(failure)) is None:
@@ -111,7 +112,7 @@ class Run(BaseRun):
         except BackstayError as error:
             if not calls.is_too_early(error):
                 raise
-        for _ in self.events(self._last_seen):
+        for _ in self._watch(0, ending_only=True):
             pass
         return _perform(self._connection, call)
 

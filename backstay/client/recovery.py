@@ -86,10 +86,11 @@ class Watch:
     is just one more broken stream, and finding it takes no timer or thread.
     """
 
-    def __init__(self, connection: Connection, run_id: str, after: int) -> None:
+    def __init__(self, connection: Connection, run_id: str, after: int, ending_only: bool) -> None:
         self._connection = connection
         self._run_id = run_id
         self._cursor = after
+        self._ending_only = ending_only
         self._backoff = Backoff(connection.timing.retry_for)
         self._had_contact = False
         self._ended = False
@@ -97,6 +98,7 @@ class Watch:
     def open(self) -> Any:
         self._had_contact = False
         request = build(runs_pb2.WatchRunRequest, run_id=self._run_id, after=self._cursor)
+        request.ending_only = self._ending_only
         return self._connection.send(request, self._connection.timing.stream_timeout)
 
     def receive(self, response: runs_pb2.WatchRunResponse) -> Iterator[Event]:

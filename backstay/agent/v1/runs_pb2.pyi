@@ -275,20 +275,24 @@ class WatchRunRequest(_message.Message):
 
     RUN_ID_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
+    ENDING_ONLY_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     after: _builtins.int
     """The last sequence seen, or 0 for everything. One that the run has not reached is refused,
     and one before text that retention has removed is CURSOR_EXPIRED.
     """
+    ending_only: _builtins.bool
+    """Send only the terminal event, for a caller who waits for the result."""
     def __init__(
         self,
         *,
         run_id: _builtins.str = ...,
         after: _builtins.int = ...,
+        ending_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "ending_only", b"ending_only", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

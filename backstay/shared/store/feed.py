@@ -46,7 +46,7 @@ class EventFeed:
             yield self
 
     async def pages(
-        self, credential: Credential, run_id: str, after: int
+        self, credential: Credential, run_id: str, after: int, *, ending_only: bool = False
     ) -> AsyncGenerator[tuple[Sequence[RunEvent], bool]]:
         """Pages of events, each with whether it is the last. An empty one is a heartbeat.
 
@@ -62,6 +62,7 @@ class EventFeed:
                     run_id=run_id,
                     after=after,
                     wait=wait,
+                    ending_only=ending_only,
                 )
             )
             if page.HasField("error"):
