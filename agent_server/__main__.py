@@ -22,7 +22,6 @@ from agent_server.api.work_items import WorkItemServicer
 from agent_server.api.workflows import WorkflowServicer
 from agent_server.background.schedules import Schedules, Ticker
 from agent_server.background.webhooks import Webhooks
-from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversations
 from agent_server.context.gathering import Gatherer
 from agent_server.context.knowledge import KnowledgeGatherer
@@ -55,6 +54,7 @@ from backstay.agent.v1 import (
     work_items_pb2,
     workflows_pb2,
 )
+from backstay.shared.capacity import Capacity
 from backstay.shared.directory import Directory, RemoteDirectory
 from backstay.shared.guard import Guard
 from backstay.shared.jobs import Jobs

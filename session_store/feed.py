@@ -77,7 +77,7 @@ class Feed:
         self._waiting: dict[Callable[[Guard], None], str] = {}
 
     async def answer(self, read: Read) -> Page:
-        credential = Credential(read.token_hash, read.oidc_token)
+        credential = Credential(read.token_hash, read.oidc_token, read.subject, read.expires_at)
         await self._directory.verify(credential)
         may_linger, after = True, read.after
         while True:

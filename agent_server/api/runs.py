@@ -9,7 +9,6 @@ from functools import partial
 import msgspec
 
 from agent_server.api.pins import Pin, Pins
-from agent_server.capacity import Capacity
 from agent_server.vision.images import Images
 from backstay.agent.v1 import runs_pb2
 from backstay.errors import BackstayError, Code
@@ -17,6 +16,7 @@ from backstay.internal.store.v1 import store_pb2_grpc
 from backstay.internal.store.v1.changes_pb2 import Admit, Cancel, Change
 from backstay.internal.store.v1.store_pb2 import ReadRunRequest, ReadRunResponse
 from backstay.shared import metrics
+from backstay.shared.capacity import Capacity
 from backstay.shared.directory import Directory
 from backstay.shared.guard import CANCEL_RUNS, READ_RUNS, Actor, Guard
 from backstay.shared.ids import checked_id, new_id

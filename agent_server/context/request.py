@@ -8,34 +8,26 @@ from msgspec.json import encode
 from agent_server.context.conversations import Conversation
 from agent_server.context.history import History, Window
 from agent_server.context.passages import fitting
-from agent_server.context.quotes import quote
-from agent_server.context.room import (
-    FEWEST_BYTES_PER_TOKEN,
-    IMAGE_BYTES,
-    MOST_BYTES_PER_TOKEN,
-    UNTRIED,
-    Allowance,
-    prompt_tokens,
-)
+from agent_server.context.room import UNTRIED, Allowance
 from agent_server.context.turn import Turn
 from agent_server.context.versions import SHED, Named, list_changes, named
 from agent_server.delegation import offered as subagents
 from agent_server.vision.images import ShownImage, require_showable
-from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import ContextVersion, Egress, ModelRequested
+from backstay.shared.asking.attempts import TurnTooLong
+from backstay.shared.asking.tokens import (
+    FEWEST_BYTES_PER_TOKEN,
+    IMAGE_BYTES,
+    MOST_BYTES_PER_TOKEN,
+    prompt_tokens,
+    quote,
+)
 from backstay.shared.delegation import leaves_tool
 from backstay.shared.guard import Guard
 from backstay.shared.models import REQUEST_TAIL, request_head
 from backstay.shared.release import Deployment
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.screening import Findings, Screen
-
-
-class TurnTooLong(BackstayError):
-    def __init__(self, deployment: str) -> None:
-        message = f"This turn alone is too long for the deployment {deployment!r}."
-        super().__init__(Code.CONTEXT_OVERFLOW, message)
-        self.deployment = deployment
 
 
 class Tightened(Exception):

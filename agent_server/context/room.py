@@ -4,13 +4,8 @@ import sys
 from dataclasses import dataclass
 
 from agent_server.context.history import MOST_REACH
-from backstay.shared.release import Deployment, Operation, Release
-
-# We do not have the model's tokenizer. Nearly all text lies between these two.
-FEWEST_BYTES_PER_TOKEN = 3
-MOST_BYTES_PER_TOKEN = 10
-IMAGE_BYTES = 1500 * FEWEST_BYTES_PER_TOKEN  # A guess, since each model has its own rule.
-_ANSWER_TOKENS = 4096
+from backstay.shared.asking.tokens import FEWEST_BYTES_PER_TOKEN, prompt_tokens
+from backstay.shared.release import Operation, Release
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,17 +17,6 @@ class Allowance:
 
 
 UNTRIED = Allowance()
-
-
-def prompt_tokens(deployment: Deployment) -> int:
-    asked = deployment.parameters.get("max_completion_tokens") or deployment.parameters.get(
-        "max_tokens"
-    )
-    window = deployment.context_tokens
-    if isinstance(asked, int) and asked > 0:
-        # A limit as large as the window means "no limit", and must not cost all the history.
-        return window - min(asked, window // 2)
-    return window - min(_ANSWER_TOKENS, window // 4)
 
 
 def reach_of(release: Release, operation: Operation) -> int:

@@ -1,50 +1,25 @@
-"""One step: as many attempts as it takes to get one whole answer from a route."""
+"""One step of the direct loop, whose requests are built from its conversation."""
 
-import asyncio
-import time
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import partial
 
-from agent_server.capacity import Capacity
 from agent_server.context.conversations import Conversation
-from agent_server.context.request import ModelRequest, TurnTooLong, build_request
+from agent_server.context.request import ModelRequest, build_request
 from agent_server.context.room import UNTRIED, Allowance
 from agent_server.context.withholding import commit_request
-from agent_server.direct.output import size_limit
 from agent_server.vision.images import Images, ShownImage
-from backstay.agent.v1.events_pb2 import OutputReset, Usage, UsageReported
-from backstay.errors import BackstayError, Code
-from backstay.internal.store.v1.log_pb2 import AttemptFacts, Event, ModelFailed
-from backstay.shared import metrics, tracing
+from backstay.errors import Code
+from backstay.internal.store.v1.log_pb2 import Event
+from backstay.shared.asking.attempts import Answer, Attempts, size_limit
+from backstay.shared.capacity import Capacity
 from backstay.shared.guard import Guard
-from backstay.shared.logs import log
-from backstay.shared.models import AttemptFailed, ModelClient, Reply
+from backstay.shared.models import AttemptFailed, ModelClient
 from backstay.shared.release import Deployment
-from backstay.shared.routing import needs_of, why_unfit
 from backstay.shared.runner.engine import ActiveRun
-from backstay.shared.tasks import backoff, patiently
-
-ATTEMPTS_PER_DEPLOYMENT = 3
-_LONGEST_RETRY_AFTER_SECONDS = 60
-# These speak of the deployment and not of the request, so another one may do better.
-_DEPLOYMENT_FAULTS = {
-    Code.PROVIDER_REJECTED,
-    Code.MODEL_ROUTE_UNAVAILABLE,
-    Code.CONTEXT_OVERFLOW,
-    Code.EGRESS_REFUSED,
-}
+from backstay.shared.tasks import patiently
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
-    step_id: str
-    deployment: str
-    reply: Reply
-
-
-class Step:
+class Step(Attempts):
     def __init__(
         self,
         models: ModelClient,
@@ -53,114 +28,35 @@ class Step:
         run: ActiveRun,
         conversation: Conversation,
     ) -> None:
-        self._models = models
-        self._capacity = capacity
-        self._images = images
-        self._run = run
-        self._conversation = conversation
-        self._id = run.step_id(conversation.turn.steps + 1)
+        step_id = run.step_id(conversation.turn.steps + 1)
         if conversation.summarizing:
-            self._id = f"summary-{conversation.history.through}"
+            step_id = f"summary-{conversation.history.through}"
+        super().__init__(models, capacity, run, step_id, conversation.screen.sensitive)
+        self._images = images
+        self._conversation = conversation
         self._may_summarize = False
         self._allowances: dict[str, Allowance] = {}
-        self._failures: Counter[str] = Counter()
-        self._ready_at: dict[str, float] = {}
-        # Once callers have seen a deployment's text, no other may answer in its place.
-        self._bound_to: str | None = None
-        self._shown = False
-        self._sensitive = conversation.screen.sensitive
-        self._route: list[Deployment] = []
-        self._pauses = backoff(0.25, 4)
-        self._budget_pauses = backoff(0.05, 1)
+        self._smaller: Allowance | None = None
 
     async def answer(self, *, may_summarize: bool = False) -> Answer:
         """With `may_summarize` it may raise SummaryDue, and can then be asked again."""
         self._may_summarize = may_summarize
-        while True:
-            deployment = await patiently(lambda: self._run.directory.judge(self._choose))
-            # The wait for room comes first, so that authority is judged just before sending.
-            async with self._capacity.one_request(deployment):
-                images: Sequence[ShownImage] = ()
-                if ids := self._conversation.turn.image_ids:
-                    images = await patiently(
-                        partial(self._images.open, self._run.lease.actor_id, ids)
-                    )
-                try:
-                    prepare = partial(self._prepare, deployment, images)
-                    request = await commit_request(self._run, self._conversation, prepare)
-                    self._conversation.turn.apply(Event(model_requested=request.record))
-                    return Answer(self._id, request.deployment.name, await self._attempt(request))
-                except TurnTooLong as overflow:  # That deployment is passed over, with no attempt.
-                    self._failures[overflow.deployment] = ATTEMPTS_PER_DEPLOYMENT
-                    if (pause := self._pause_for_next()) is None:
-                        raise
-                except AttemptFailed as failure:
-                    if (pause := self._plan_retry(request, failure)) is None:
-                        raise
-                    if self._shown:
-                        self._run.log.add(Event(output_reset=OutputReset(step_id=self._id)))
-                except BackstayError as refusal:
-                    if (pause := self._plan_around_budget(deployment, refusal)) is None:
-                        raise
-            await asyncio.sleep(pause)
+        return await self._answer()
 
-    async def _attempt(self, request: ModelRequest) -> Reply:
-        name, self._shown, attempt = request.deployment.name, False, AttemptFacts()
-
-        count = size_limit(self._run.operation)
-
-        def show(text: str) -> None:
-            if self._conversation.summarizing:
-                return
-            count(text)
-            self._shown, self._bound_to = True, name
-            self._run.log.add_text(self._id, text)
-
-        try:
-            with (
-                tracing.span("model attempt", deployment=name, step_id=self._id),
-                metrics.MODEL_SECONDS.labels(name).time(),
-            ):
-                reply = await self._models.stream(
-                    request.deployment, request.body, show, attempt, sensitive=self._sensitive
-                )
-        except AttemptFailed as failure:
-            failed = ModelFailed(step_id=self._id, code=failure.code, deployment=name)
-            self._run.log.add(Event(model_failed=failed))
-            self._report(failure.usage, attempt)
-            metrics.MODEL_ERRORS.labels(name, failure.code).inc()
-            facts = {"run_id": self._run.lease.run_id, "deployment": name, "code": failure.code}
-            log.warning("a model attempt failed", extra=facts)
-            raise
-        self._report(reply.usage, attempt)
-        return reply
-
-    def _choose(self, guard: Guard) -> Deployment:
-        # The run pins its route's name, but goes only where the current release says.
-        route, release = self._run.operation.route, guard.release
-        deployments = (release.deployments[name] for name in release.routes.get(route, ()))
-        current = release.operations.get(self._run.operation.key)
-        self._sensitive |= current is not None and current.classification == "sensitive"
-        needs = needs_of(self._run.operation)
-        self._route = [
-            each
-            for each in deployments
-            if each.endpoint and not why_unfit(each, needs, sensitive=self._sensitive)
-        ]
-        deployment = self._next_deployment()
-        if deployment is None:
-            message = (
-                f"The route {route!r} has no deployment with an endpoint "
-                "that is fit for this operation. See backstay.yaml."
-            )
-            raise BackstayError(Code.MODEL_ROUTE_UNAVAILABLE, message)
-        return deployment
+    async def _record(self, chosen: Deployment) -> tuple[Deployment, bytes]:
+        images: Sequence[ShownImage] = ()
+        if ids := self._conversation.turn.image_ids:
+            images = await patiently(partial(self._images.open, self._run.lease.actor_id, ids))
+        prepare = partial(self._prepare, chosen, images)
+        request = await commit_request(self._run, self._conversation, prepare)
+        self._conversation.turn.apply(Event(model_requested=request.record))
+        self._smaller = request.smaller
+        return request.deployment, request.body
 
     def _prepare(
         self, chosen: Deployment, images: Sequence[ShownImage], guard: Guard
     ) -> tuple[Sequence[Event], ModelRequest]:
-        otherwise = self._choose(guard)  # In case a release has dropped it since.
-        deployment = chosen if chosen in self._route else otherwise
+        deployment = self._confirmed(chosen, guard)
         request = build_request(
             self._run,
             self._conversation,
@@ -173,48 +69,20 @@ class Step:
         )
         return [Event(model_requested=request.record)], request
 
-    def _next_deployment(self) -> Deployment | None:
-        usable = (
-            deployment
-            for deployment in self._route
-            if self._failures[deployment.name] < ATTEMPTS_PER_DEPLOYMENT
-            and self._bound_to in (None, deployment.name)
-        )
-        return min(
-            usable,
-            key=lambda each: (self._ready_at.get(each.name, 0), self._capacity.is_full(each)),
-            default=None,
-        )
+    def _audience(self, deployment: str) -> Callable[[str], None]:
+        count = size_limit(self._run.operation)
 
-    def _plan_retry(self, request: ModelRequest, failure: AttemptFailed) -> float | None:
-        """How long to wait before another attempt, or None if there is to be none."""
-        name = request.deployment.name
-        if failure.code == Code.CONTEXT_OVERFLOW and request.smaller:
-            self._allowances[name] = request.smaller
+        def show(text: str) -> None:
+            if self._conversation.summarizing:
+                return
+            count(text)
+            self._shown, self._bound_to = True, deployment
+            self._run.log.add_text(self._id, text)
+
+        return show
+
+    def _plan_retry(self, name: str, failure: AttemptFailed) -> float | None:
+        if failure.code == Code.CONTEXT_OVERFLOW and self._smaller:
+            self._allowances[name] = self._smaller
             return 0
-        if not (failure.retryable or failure.code in _DEPLOYMENT_FAULTS):
-            return None
-        pause = max(failure.retry_after or 0, next(self._pauses))
-        worth_waiting = pause < min(_LONGEST_RETRY_AFTER_SECONDS + 1, self._run.seconds_left)
-        self._failures[name] += (
-            1 if failure.retryable and worth_waiting else ATTEMPTS_PER_DEPLOYMENT
-        )
-        self._ready_at[name] = time.monotonic() + pause
-        return self._pause_for_next()
-
-    def _pause_for_next(self) -> float | None:
-        if following := self._next_deployment():
-            return max(0, self._ready_at.get(following.name, 0) - time.monotonic())
-        return None
-
-    def _plan_around_budget(self, deployment: Deployment, refusal: BackstayError) -> float | None:
-        if refusal.code == Code.BUDGET_RESERVED:  # Others' usage will soon say what is left.
-            return next(self._budget_pauses)
-        if refusal.code == Code.BUDGET_UNMEASURABLE:
-            self._failures[deployment.name] = ATTEMPTS_PER_DEPLOYMENT
-            return self._pause_for_next()
-        return None
-
-    def _report(self, usage: Usage, attempt: AttemptFacts) -> None:
-        reported = UsageReported(step_id=self._id, usage=usage)
-        self._run.log.add(Event(usage_reported=reported, attempt=attempt), hurry=False)
+        return super()._plan_retry(name, failure)

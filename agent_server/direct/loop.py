@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 
-from agent_server.capacity import Capacity
 from agent_server.context.cases import withhold_other_cases, withhold_the_refused
 from agent_server.context.conversations import Conversation, Conversations
 from agent_server.context.gathering import Gatherer, gather
@@ -11,7 +10,7 @@ from agent_server.context.holdings import Withheld
 from agent_server.context.memories import Memories
 from agent_server.context.request import SummaryDue, Tightened
 from agent_server.context.withholding import withhold_the_forgotten
-from agent_server.direct.attempts import Answer, Step
+from agent_server.direct.attempts import Step
 from agent_server.direct.citations import citations
 from agent_server.direct.compaction import Compactor
 from agent_server.direct.output import Unfit, checked_output
@@ -20,6 +19,8 @@ from agent_server.vision.images import Images
 from backstay.agent.v1.events_pb2 import OutputReset, SteerDelivered
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import AnswerRejected, Event, ModelResponded
+from backstay.shared.asking.attempts import Answer
+from backstay.shared.capacity import Capacity
 from backstay.shared.limits import MAX_TOOL_CALLS_PER_STEP
 from backstay.shared.models import ModelClient
 from backstay.shared.runner.engine import ActiveRun

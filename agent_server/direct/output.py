@@ -1,13 +1,12 @@
 """Structured output: the model's last answer, checked against the operation's schema."""
 
 import re
-from collections.abc import Callable
 
 import msgspec
 
-from backstay.errors import BackstayError, Code
+from backstay.errors import BackstayError
 from backstay.shared.json_input import parse_json
-from backstay.shared.release import JsonSchema, Operation
+from backstay.shared.release import JsonSchema
 from backstay.shared.schemas import compiled
 
 _OPENING_FENCE = re.compile(r"```(json)?", re.IGNORECASE)
@@ -28,16 +27,3 @@ def checked_output(text: str, schema: JsonSchema) -> bytes:
     if mismatch := compiled(schema).mismatch(value):
         raise Unfit(f"The answer does not fit the output schema: {mismatch}.")
     return msgspec.json.encode(value)
-
-
-def size_limit(operation: Operation) -> Callable[[str], None]:
-    """Counts an answer as it streams, so that nobody is shown, or pays for, what is past it."""
-    most, size = operation.max_output_bytes, 0
-
-    def count(text: str) -> None:
-        nonlocal size
-        if most and (size := size + len(text.encode())) > most:
-            message = f"The answer is over the {most:,} bytes that {operation.key} allows."
-            raise BackstayError(Code.OUTPUT_TOO_LARGE, message)
-
-    return count

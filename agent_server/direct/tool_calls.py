@@ -13,7 +13,6 @@ from agent_server.context.conversations import Conversation
 from agent_server.context.history import own_call_id
 from agent_server.context.turn import Turn
 from agent_server.delegation import Children
-from agent_server.direct.attempts import Answer
 from backstay.agent.v1.events_pb2 import ToolRequested
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import log_pb2
@@ -26,6 +25,7 @@ from backstay.internal.store.v1.log_pb2 import (
 )
 from backstay.internal.tools.v1 import tools_pb2
 from backstay.internal.tools.v1.tools_pb2 import Call, CallToolRequest
+from backstay.shared.asking.attempts import Answer
 from backstay.shared.grants import PREPARE, prepare_call_id
 from backstay.shared.limits import MAX_PARALLEL_TOOL_CALLS
 from backstay.shared.models import tool_alias

@@ -8,7 +8,6 @@ import msgspec
 
 from agent_server.direct.citations import citations
 from agent_server.direct.loop import DirectEngine
-from agent_server.direct.output import size_limit
 from agent_server.direct.tool_calls import ToolCaller
 from agent_server.workflows.driver import Driver
 from agent_server.workflows.execution import Executor
@@ -25,6 +24,7 @@ from agent_server.workflows.progress import Progress
 from agent_server.workflows.run_events import RunEvents
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event, ModelResponded, RunCompleted
+from backstay.shared.asking.attempts import size_limit
 from backstay.shared.jobs import Jobs
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.runner.engine import ActiveRun

@@ -3,7 +3,24 @@
 from dataclasses import dataclass, field
 from typing import Self
 
+from backstay.errors import BackstayError, Code
 from backstay.shared.ids import token_hash
+
+
+@dataclass(frozen=True, slots=True)
+class Bounds:
+    """All that a bound token opens: these RPCs, for requests with these values."""
+
+    rpcs: tuple[str, ...]
+    fields: dict[str, str]
+
+    def require_rpc(self, name: str) -> None:
+        if name not in self.rpcs:
+            raise BackstayError(Code.FORBIDDEN, "This token opens only what it was made for.")
+
+    def require_object(self, request: object) -> None:
+        if any(getattr(request, name, None) != value for name, value in self.fields.items()):
+            raise BackstayError(Code.NOT_FOUND, "This token was made for another session.")
 
 
 @dataclass(slots=True)
@@ -13,7 +30,8 @@ class Credential:
     oidc_token: str = field(default="", repr=False)
     # What the issuer vouches for, once `oidc_token` has been verified.
     subject: str = ""
-    expires_at: float = 0
+    expires_at: float = 0  # A bound token has one too.
+    bounds: Bounds | None = None
 
     @classmethod
     def of(cls, token: str) -> Self:

@@ -88,6 +88,7 @@ class Roster:
             self._subjects.get(credential.subject),
             credential.expires_at,
         )
+        expires_at = min(expires_at, credential.expires_at or expires_at)
         return actor_id if time.time() < expires_at else None
 
 

@@ -4,10 +4,11 @@ from types import SimpleNamespace
 import pytest
 
 from agent_server.context.conversations import Conversation
-from agent_server.context.request import TurnTooLong, build_request
+from agent_server.context.request import build_request
 from agent_server.context.room import UNTRIED, Allowance
 from backstay.internal.store.v1.changes_pb2 import Lease
 from backstay.internal.store.v1.directory_pb2 import ReadDirectoryResponse
+from backstay.shared.asking.attempts import TurnTooLong
 from backstay.shared.guard import Guard
 from backstay.shared.release import Deployment, Operation, Release
 from tests.agent.events import history_of, started, turn_of

@@ -59,6 +59,8 @@ class EventFeed:
                 Read(
                     token_hash=credential.token_hash,
                     oidc_token=credential.oidc_token,
+                    subject=credential.subject,
+                    expires_at=credential.expires_at,
                     run_id=run_id,
                     after=after,
                     wait=wait,

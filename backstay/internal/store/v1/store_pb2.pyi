@@ -128,6 +128,8 @@ class Read(_message.Message):
     AFTER_FIELD_NUMBER: _builtins.int
     WAIT_FIELD_NUMBER: _builtins.int
     OIDC_TOKEN_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    EXPIRES_AT_FIELD_NUMBER: _builtins.int
     ENDING_ONLY_FIELD_NUMBER: _builtins.int
     read_id: _builtins.int
     """Unique on the stream."""
@@ -139,6 +141,9 @@ class Read(_message.Message):
     """Hold the answer back until there is an event to give."""
     oidc_token: _builtins.str
     """The token itself, if it has the form of a JWT."""
+    subject: _builtins.str
+    """For a bound token, whose `token_hash` is its maker's: their OIDC subject, and its expiry."""
+    expires_at: _builtins.float
     ending_only: _builtins.bool
     """As in WatchRunRequest."""
     def __init__(
@@ -150,11 +155,13 @@ class Read(_message.Message):
         after: _builtins.int = ...,
         wait: _builtins.bool = ...,
         oidc_token: _builtins.str = ...,
+        subject: _builtins.str = ...,
+        expires_at: _builtins.float = ...,
         ending_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "ending_only", b"ending_only", "oidc_token", b"oidc_token", "read_id", b"read_id", "run_id", b"run_id", "token_hash", b"token_hash", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "ending_only", b"ending_only", "expires_at", b"expires_at", "oidc_token", b"oidc_token", "read_id", b"read_id", "run_id", b"run_id", "subject", b"subject", "token_hash", b"token_hash", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

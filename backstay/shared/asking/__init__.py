@@ -1,0 +1,1 @@
+"""Asking a route's models within a run: recorded first, with failover, and with its usage."""
