@@ -65,8 +65,9 @@ class Code(StrEnum):
     TOOL_INTERRUPTED = "TOOL_INTERRUPTED"
     SANDBOX_UNAVAILABLE = "SANDBOX_UNAVAILABLE"
 
-    # A document was not taken in.
+    # A file was not taken in.
     DOCUMENT_UNREADABLE = "DOCUMENT_UNREADABLE"
+    AUDIO_UNREADABLE = "AUDIO_UNREADABLE"
 
     # Only services see these.
     LEASE_LOST = "LEASE_LOST"

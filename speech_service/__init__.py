@@ -1,0 +1,1 @@
+"""The speech runtime: transcription, synthesis, dictation and live conversation."""

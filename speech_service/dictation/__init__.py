@@ -1,0 +1,1 @@
+"""Dictation: speech, polished into a text that its user edits meanwhile."""
