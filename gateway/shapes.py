@@ -100,6 +100,8 @@ def proto_fields(request: Descriptor, given: msgspec.Struct) -> dict[str, Any]:
                 "seconds": since // timedelta(seconds=1),
                 "nanos": since.microseconds * 1000,
             }
+        elif isinstance(value, list) and (inner := request.fields_by_name[name].message_type):
+            fields[name] = [proto_fields(inner, each) for each in value]
         elif value is not None and (enum := request.fields_by_name[name].enum_type):
             fields[name] = next(n for n, word in enum_words(enum).items() if word == value)
     return fields

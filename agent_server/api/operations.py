@@ -7,7 +7,7 @@ from backstay.shared.directory import Directory
 from backstay.shared.guard import Actor, Guard
 from backstay.shared.inputs import DEFAULT_INPUT
 from backstay.shared.paging import page_of
-from backstay.shared.release import Operation
+from backstay.shared.release import Operation, Release
 
 _DEFAULT_OUTPUT = {
     "type": "object",
@@ -30,22 +30,22 @@ class OperationServicer:
         allowed = sorted(key for key in declared if guard.allows_use(caller.id, declared[key]))
         keys, cursor = page_of(allowed, request)
         return operations_pb2.ListOperationsResponse(
-            operations=[_describe(declared[key]) for key in keys], next_cursor=cursor
+            operations=[_describe(declared[key], guard.release) for key in keys], next_cursor=cursor
         )
 
     async def get_operation(
         self, request: operations_pb2.GetOperationRequest, caller: Actor
     ) -> operations_pb2.GetOperationResponse:
-        def judge(guard: Guard) -> Operation:
+        def judge(guard: Guard) -> operations_pb2.Operation:
             guard.confirm(caller)
-            return guard.operation(caller.id, request.operation_key)
+            return _describe(guard.operation(caller.id, request.operation_key), guard.release)
 
-        operation = await self._directory.judge(judge)
-        return operations_pb2.GetOperationResponse(operation=_describe(operation))
+        return operations_pb2.GetOperationResponse(operation=await self._directory.judge(judge))
 
 
-def _describe(operation: Operation) -> operations_pb2.Operation:
+def _describe(operation: Operation, release: Release) -> operations_pb2.Operation:
     takes_message, gives_text = operation.input is None, operation.output is None
+    commands = any(release.tools[key].kind == "command" for key in operation.tools)
     return operations_pb2.Operation(
         operation_key=operation.key,
         description=operation.description,
@@ -54,4 +54,6 @@ def _describe(operation: Operation) -> operations_pb2.Operation:
         takes_message=takes_message,
         gives_text=gives_text,
         max_images=operation.max_images,
+        has_effects=commands or bool(operation.subagents) or operation.engine != "direct",
+        streams_answer=gives_text and not operation.workflow,
     )

@@ -16,6 +16,7 @@ from backstay.internal.store.v1 import store_pb2_grpc
 from backstay.internal.store.v1.changes_pb2 import Admit, Cancel, Change
 from backstay.internal.store.v1.store_pb2 import ReadRunRequest, ReadRunResponse
 from backstay.shared import metrics
+from backstay.shared.caller_history import checked_history
 from backstay.shared.capacity import Capacity
 from backstay.shared.directory import Directory
 from backstay.shared.guard import CANCEL_RUNS, READ_RUNS, Actor, Guard
@@ -92,7 +93,10 @@ class RunServicer:
         value = read_input(request.input_json)
         # Neither spacing nor the order of keys makes another request.
         identity = (request.operation_key, request.session_id, if_busy, steered_run_id, value)
-        request_digest = hashlib.sha256(msgspec.json.encode(identity, order="sorted")).digest()
+        digest = hashlib.sha256(msgspec.json.encode(identity, order="sorted"))
+        if history := request.history:
+            digest.update(msgspec.json.encode([(each.role, each.text) for each in history]))
+        request_digest = digest.digest()
 
         def admission(pin: Pin | None, guard: Guard) -> Change:
             guard.confirm(caller)
@@ -120,6 +124,10 @@ class RunServicer:
                     guard.release, operation, self._runner.active_by_operation
                 ),
             )
+            if history:
+                if pin:
+                    checked_history(guard.release.operations[operation.key], history)
+                admit.started.history.extend(checked_history(operation, history))
             screen = Screen.of(guard.release, operation)
             if pin:
                 current = guard.release.operations[operation.key]

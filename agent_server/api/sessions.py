@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from backstay.agent.v1 import sessions_pb2
+from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import sessions_pb2_grpc
 from backstay.internal.store.v1.changes_pb2 import Change, OpenSession
 from backstay.internal.store.v1.sessions_pb2 import ServeOwnerRequest
@@ -39,6 +40,7 @@ class SessionServicer:
     delete_sessions = _by_the_store("delete_sessions", writes=True)
     create_checkpoint = _by_the_store("create_checkpoint", writes=True)
     delete_checkpoint = _by_the_store("delete_checkpoint", writes=True)
+    _with_key = _by_the_store("create_session")
 
     def __init__(self, store: Peer, commits: CommitStream, directory: Directory) -> None:
         self._store = store
@@ -49,6 +51,12 @@ class SessionServicer:
     async def create_session(
         self, request: sessions_pb2.CreateSessionRequest, caller: Actor
     ) -> sessions_pb2.CreateSessionResponse:
+        if request.HasField("key"):
+            if request.pinned or not 0 < len(request.key) <= 255:
+                message = "A session's key has 1 to 255 characters, and cannot go with `pinned`."
+                raise BackstayError(Code.INVALID_INPUT, message)
+            found: sessions_pb2.CreateSessionResponse = await self._with_key(request, caller)
+            return found
         digest = ""
         if request.pinned:
             guard = await self._directory.refresh()

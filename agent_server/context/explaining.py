@@ -20,6 +20,7 @@ _REASONS = {
     "artifact": "image",
     "summary": "earlier-turns",
     "history": "earlier-turns",
+    "caller-history": "input",
     "turn": "too-large",
 }
 _FROM_RELEASE = ("instructions", "output-schema", "tools")

@@ -39,9 +39,10 @@ def rebuild(
     if context.summarizing:
         turn = asking_turn(turn.run_id, context.reach, screen)
     said = turn.encode("", (), turn.shown_passages(context), context.shed_before)
+    carried = turn.caller_history.shown(context.caller_turns_left_out)
 
     rebuilt = {*name_window(history, window), *turn.name_sources(context)}
     return GetContextMessagesResponse(
-        messages_json=b"[%b]" % b",".join([*window.messages, said]),
+        messages_json=b"[%b]" % b",".join([*window.messages, *carried, said]),
         exact=all(each in rebuilt or each.kind in _NOT_REBUILT for each in attempt.sources),
     )

@@ -98,12 +98,18 @@ def build_request(
         sources += [named("artifact", each, url.encode()) for each, url in pairs]
 
     room = min(room - turn_bytes, allowance.history_bytes)
+    carried: list[bytes] = []
+    if turn.started.history:
+        context.caller_turns_left_out = left_out = turn.caller_history.left_out_to_fit(room)
+        carried = turn.caller_history.shown(left_out)
+        findings.redactions += turn.caller_history.redactions(left_out)
+        room -= sum(map(len, carried)) + len(carried)
     cut = turn.context.history_from if turn.context else history.cut
     window = history.window(room, cut, summarized=operation.history == "summarize")
     moved = window.first_sequence != cut or not window.turns
     if may_summarize and operation.history == "summarize" and window.loses_turns and moved:
         raise SummaryDue(room)
-    earlier = window.messages
+    earlier = window.messages + carried if carried else window.messages
     body = b"".join((head, b",".join([*earlier, said]), REQUEST_TAIL))
     history_bytes = len(body) - len(head) - len(said) - len(REQUEST_TAIL)
 

@@ -1,7 +1,9 @@
 """One run's part of a conversation. A live run and a reading of its log build the same one."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
+from agent_server.context.caller_history import CallerHistory
 from agent_server.context.passages import Quoted, quoted, with_passages
 from agent_server.context.shedding import Shedding
 from agent_server.context.versions import (
@@ -97,6 +99,10 @@ class Turn:
     @property
     def started(self) -> RunStarted:
         return self._events[0].run_started
+
+    @cached_property
+    def caller_history(self) -> CallerHistory:
+        return CallerHistory(self.started.history, self._screen)
 
     @property
     def message(self) -> str:
@@ -196,6 +202,8 @@ class Turn:
         return [each for place, each in enumerate(self.passages) if place not in left_out]
 
     def name_sources(self, context: ContextVersion) -> Iterator[Named]:
+        if self.started.history:
+            yield from self.caller_history.name_sources(context.caller_turns_left_out)
         for place, each in enumerate(self.passages or ()):
             yield named_use(each.passage.use, WINDOW if place in context.passages_left_out else "")
         for place, message in enumerate(self._messages):

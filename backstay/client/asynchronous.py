@@ -1,7 +1,7 @@
 """The client for asyncio. `blocking.py` documents the methods, which are the same."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, overload
@@ -245,8 +245,9 @@ class AsyncClient(BaseClient[grpc.aio.Channel]):
         session_id: str | None = None,
         if_busy: IfBusy = "queue",
         idempotency_key: str | None = None,
+        history: Sequence[tuple[str, str]] = (),
     ) -> AsyncRun:
-        call = calls.create_run(operation_key, input, session_id, if_busy, idempotency_key)
+        call = calls.create_run(operation_key, input, session_id, if_busy, idempotency_key, history)
         return self.run(await _perform(self._connection, call))
 
     def run(self, run_id: str) -> AsyncRun:

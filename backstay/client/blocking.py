@@ -1,7 +1,7 @@
 """The client for code without an event loop. Threads may share one."""
 
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, overload
 
 import grpc
@@ -230,9 +230,10 @@ class Client(BaseClient[grpc.Channel]):
         session_id: str | None = None,
         if_busy: IfBusy = "queue",
         idempotency_key: str | None = None,
+        history: Sequence[tuple[str, str]] = (),
     ) -> Run:
         """Starts a run, and returns without waiting for it. `input` is JSON or a pydantic model."""
-        call = calls.create_run(operation_key, input, session_id, if_busy, idempotency_key)
+        call = calls.create_run(operation_key, input, session_id, if_busy, idempotency_key, history)
         return self.run(_perform(self._connection, call))
 
     def run(self, run_id: str) -> Run:

@@ -69,10 +69,11 @@ class Ending:
         return tuple(map(convert, self.response.citations))
 
 
-def create_session(*, pinned: bool = False) -> Call[str]:
+def create_session(*, pinned: bool = False, key: str | None = None) -> Call[str]:
     """Makes an empty session, and gives its id. A pinned one stays on the current release."""
     # A repeat at worst leaves an empty session behind.
-    return Call(build(sessions_pb2.CreateSessionRequest, pinned=pinned), attrgetter("session_id"))
+    request = build(sessions_pb2.CreateSessionRequest, pinned=pinned, key=key)
+    return Call(request, attrgetter("session_id"))
 
 
 def create_run(
@@ -81,9 +82,11 @@ def create_run(
     session_id: str | None,
     if_busy: IfBusy,
     idempotency_key: str | None,
+    history: Sequence[tuple[str, str]] = (),
 ) -> Call[str]:
     request = build(
         runs_pb2.CreateRunRequest,
+        history=[build(runs_pb2.HistoryMessage, role=role, text=text) for role, text in history],
         operation_key=operation_key,
         input_json=encode_json("input", run_input),
         session_id=session_id,

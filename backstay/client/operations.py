@@ -20,6 +20,8 @@ class OperationInfo:
     takes_message: bool
     gives_text: bool
     max_images: int
+    has_effects: bool
+    streams_answer: bool
 
     @property
     def input_schema(self) -> Any:

@@ -201,6 +201,7 @@ class Module:
         history: Literal["truncate", "summarize"] = "truncate",
         max_tool_rounds: int = 16,
         timeout_seconds: float = 900,
+        trust_history: bool = False,
         on_rejection: Literal["fail", "continue"] = "fail",
         classification: Literal["public", "internal", "sensitive"] = "internal",
         data_policy: Mapping[str, str | Mapping[str, str]] | None = None,
@@ -240,6 +241,7 @@ class Module:
             history: Whether turns that no longer fit the window are dropped, or summarized.
             max_tool_rounds: How many times in one run the model may ask for tools.
             timeout_seconds: How long a run may take, not counting its waits for people.
+            trust_history: Take callers' earlier messages, which pass no hook, prompt or `send`.
             on_rejection: Whether a rejected approval fails the run, or the model is told of it.
             classification: A sensitive operation is sent only to loopback and private addresses.
             data_policy: Whether to allow, redact or reject `secrets` and `personal_data`, such as
@@ -276,6 +278,7 @@ class Module:
             "history": history,
             "max_tool_rounds": max_tool_rounds,
             "timeout_seconds": timeout_seconds,
+            "trust_history": trust_history,
             "on_rejection": on_rejection,
             "classification": classification,
             "data_policy": data_policy,

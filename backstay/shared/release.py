@@ -128,6 +128,7 @@ class Operation(Struct, frozen=True, kw_only=True):
     timeout_seconds: float = 900
     context: tuple[str, ...] = ()  # The keys of its context sources.
     history: Literal["truncate", "summarize"] = "truncate"
+    trust_history: bool = False  # Callers' earlier messages may go round its hook or prompt.
     on_rejection: Literal["fail", "continue"] = "fail"
     classification: Literal["public", "internal", "sensitive"] = "internal"
     data_policy: DataPolicy = DataPolicy()

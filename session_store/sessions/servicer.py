@@ -15,6 +15,7 @@ from session_store.sessions.chat import read_chat
 from session_store.sessions.checkpoints import Checkpoints, owners_action
 from session_store.sessions.closer import Closer
 from session_store.sessions.forks import Forks
+from session_store.sessions.keys import session_with_key
 from session_store.sessions.summaries import Summaries
 
 
@@ -23,6 +24,7 @@ class SessionStoreServicer:
         self, database: Database, keyring: Keyring, audit_log: AuditLog, closer: Closer
     ) -> None:
         self._database = database
+        self._keyring = keyring
         self._audit_log = audit_log
         self._closer = closer
         self._log = Log(database, keyring)
@@ -34,6 +36,12 @@ class SessionStoreServicer:
         name = request.WhichOneof("asked") or ""
         answer = await getattr(self, name)(request.actor_id, getattr(request, name))
         return ServeOwnerResponse(**{name: answer})
+
+    async def create_session(
+        self, actor_id: str, request: messages.CreateSessionRequest
+    ) -> messages.CreateSessionResponse:
+        session_id = await session_with_key(self._database, self._keyring, actor_id, request.key)
+        return messages.CreateSessionResponse(session_id=session_id)
 
     async def list_sessions(
         self, actor_id: str, request: messages.ListSessionsRequest

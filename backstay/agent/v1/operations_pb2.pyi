@@ -31,6 +31,8 @@ class Operation(_message.Message):
     TAKES_MESSAGE_FIELD_NUMBER: _builtins.int
     GIVES_TEXT_FIELD_NUMBER: _builtins.int
     MAX_IMAGES_FIELD_NUMBER: _builtins.int
+    HAS_EFFECTS_FIELD_NUMBER: _builtins.int
+    STREAMS_ANSWER_FIELD_NUMBER: _builtins.int
     operation_key: _builtins.str
     description: _builtins.str
     """Empty if the project gives none."""
@@ -43,6 +45,10 @@ class Operation(_message.Message):
     """Whether the output is the default, `{"text": string}`."""
     max_images: _builtins.int
     """Above 0, the input may also have `images`, a list of `{"artifactId": string}`."""
+    has_effects: _builtins.bool
+    """Whether a run can have side effects, so that a second run is not a harmless repeat."""
+    streams_answer: _builtins.bool
+    """Whether the text that a run streams is its answer, and not JSON or a workflow's steps."""
     def __init__(
         self,
         *,
@@ -53,10 +59,12 @@ class Operation(_message.Message):
         takes_message: _builtins.bool = ...,
         gives_text: _builtins.bool = ...,
         max_images: _builtins.int = ...,
+        has_effects: _builtins.bool = ...,
+        streams_answer: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "gives_text", b"gives_text", "input_schema_json", b"input_schema_json", "max_images", b"max_images", "operation_key", b"operation_key", "output_schema_json", b"output_schema_json", "takes_message", b"takes_message"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "gives_text", b"gives_text", "has_effects", b"has_effects", "input_schema_json", b"input_schema_json", "max_images", b"max_images", "operation_key", b"operation_key", "output_schema_json", b"output_schema_json", "streams_answer", b"streams_answer", "takes_message", b"takes_message"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

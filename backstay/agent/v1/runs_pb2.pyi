@@ -77,6 +77,28 @@ IF_BUSY_INTERRUPT: IfBusy.ValueType  # 3
 """Cancel the session's active and queued runs, then start."""
 Global___IfBusy: _TypeAlias = IfBusy  # noqa: Y015
 
+class _HistoryRole:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _HistoryRoleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_HistoryRole.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    HISTORY_ROLE_UNSPECIFIED: _HistoryRole.ValueType  # 0
+    HISTORY_ROLE_USER: _HistoryRole.ValueType  # 1
+    HISTORY_ROLE_ASSISTANT: _HistoryRole.ValueType  # 2
+    HISTORY_ROLE_SYSTEM: _HistoryRole.ValueType  # 3
+    """The model gets it as a note from the user's side, and never as instructions."""
+
+class HistoryRole(_HistoryRole, metaclass=_HistoryRoleEnumTypeWrapper):
+    """Who said an earlier message."""
+
+HISTORY_ROLE_UNSPECIFIED: HistoryRole.ValueType  # 0
+HISTORY_ROLE_USER: HistoryRole.ValueType  # 1
+HISTORY_ROLE_ASSISTANT: HistoryRole.ValueType  # 2
+HISTORY_ROLE_SYSTEM: HistoryRole.ValueType  # 3
+"""The model gets it as a note from the user's side, and never as instructions."""
+Global___HistoryRole: _TypeAlias = HistoryRole  # noqa: Y015
+
 class _SteerOutcome:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -182,6 +204,7 @@ class CreateRunRequest(_message.Message):
     IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
     SESSION_ID_FIELD_NUMBER: _builtins.int
     IF_BUSY_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
     operation_key: _builtins.str
     """`<module>.<name>`."""
     input_json: _builtins.bytes
@@ -191,6 +214,12 @@ class CreateRunRequest(_message.Message):
     session_id: _builtins.str
     """One of the caller's own sessions. Without it the run gets a new session."""
     if_busy: Global___IfBusy.ValueType
+    @_builtins.property
+    def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___HistoryMessage]:
+        """For a caller that keeps the conversation itself: what came before the input, oldest first.
+        The model is shown it in this run alone. At most 10,000 messages and 1 MiB.
+        """
+
     def __init__(
         self,
         *,
@@ -199,16 +228,39 @@ class CreateRunRequest(_message.Message):
         idempotency_key: _builtins.str = ...,
         session_id: _builtins.str | None = ...,
         if_busy: Global___IfBusy.ValueType = ...,
+        history: _abc.Iterable[Global___HistoryMessage] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_session_id", b"_session_id", "session_id", b"session_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_session_id", b"_session_id", "idempotency_key", b"idempotency_key", "if_busy", b"if_busy", "input_json", b"input_json", "operation_key", b"operation_key", "session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_session_id", b"_session_id", "history", b"history", "idempotency_key", b"idempotency_key", "if_busy", b"if_busy", "input_json", b"input_json", "operation_key", b"operation_key", "session_id", b"session_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__session_id: _TypeAlias = _typing.Literal["session_id"]  # noqa: Y015
     _WhichOneofArgType__session_id: _TypeAlias = _typing.Literal["_session_id", b"_session_id"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__session_id) -> _WhichOneofReturnType__session_id | None: ...
 
 Global___CreateRunRequest: _TypeAlias = CreateRunRequest  # noqa: Y015
+
+@_typing.final
+class HistoryMessage(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROLE_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    role: Global___HistoryRole.ValueType
+    text: _builtins.str
+    def __init__(
+        self,
+        *,
+        role: Global___HistoryRole.ValueType = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["role", b"role", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HistoryMessage: _TypeAlias = HistoryMessage  # noqa: Y015
 
 @_typing.final
 class CreateRunResponse(_message.Message):

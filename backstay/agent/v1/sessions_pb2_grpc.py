@@ -112,7 +112,7 @@ class SessionServiceServicer:
     """
 
     def CreateSession(self, request, context):
-        """Makes an empty session that only the caller can use. A repeat makes another.
+        """Makes an empty session that only the caller can use. Without a key, a repeat makes another.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

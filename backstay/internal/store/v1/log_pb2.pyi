@@ -298,6 +298,7 @@ class RunStarted(_message.Message):
     SENSITIVE_FIELD_NUMBER: _builtins.int
     BUDGET_FIELD_NUMBER: _builtins.int
     USES_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
     message: _builtins.str
     """The user's message, as the model gets it but for what the data policy takes out."""
     input_json: _builtins.bytes
@@ -316,6 +317,10 @@ class RunStarted(_message.Message):
     def uses(self) -> _containers.RepeatedCompositeFieldContainer[Global___SourceUse]:
         """For a child: what its parent held, and so what its input may repeat."""
 
+    @_builtins.property
+    def history(self) -> _containers.RepeatedCompositeFieldContainer[_runs_pb2.HistoryMessage]:
+        """Only this run shows it."""
+
     def __init__(
         self,
         *,
@@ -326,10 +331,11 @@ class RunStarted(_message.Message):
         sensitive: _builtins.bool = ...,
         budget: Global___Budget | None = ...,
         uses: _abc.Iterable[Global___SourceUse] | None = ...,
+        history: _abc.Iterable[_runs_pb2.HistoryMessage] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "data_policy_json", b"data_policy_json", "image_ids", b"image_ids", "input_json", b"input_json", "message", b"message", "sensitive", b"sensitive", "uses", b"uses"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "data_policy_json", b"data_policy_json", "history", b"history", "image_ids", b"image_ids", "input_json", b"input_json", "message", b"message", "sensitive", b"sensitive", "uses", b"uses"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -781,6 +787,7 @@ class ContextVersion(_message.Message):
     SHED_BEFORE_FIELD_NUMBER: _builtins.int
     TURNS_SUMMARIZED_FIELD_NUMBER: _builtins.int
     TURNS_HIDDEN_FIELD_NUMBER: _builtins.int
+    CALLER_TURNS_LEFT_OUT_FIELD_NUMBER: _builtins.int
     release_digest: _builtins.str
     history_from: _builtins.int
     """The first and last sequence of the earlier turns. Both are 0 when there were none."""
@@ -807,6 +814,8 @@ class ContextVersion(_message.Message):
     refused or are too sensitive.
     """
     turns_hidden: _builtins.int
+    caller_turns_left_out: _builtins.int
+    """Of the history in RunStarted."""
     @_builtins.property
     def tool_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The tools on offer, unless they are those of the version that this one extends."""
@@ -842,10 +851,11 @@ class ContextVersion(_message.Message):
         shed_before: _builtins.int = ...,
         turns_summarized: _builtins.int = ...,
         turns_hidden: _builtins.int = ...,
+        caller_turns_left_out: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["extends", b"extends", "history_from", b"history_from", "history_through", b"history_through", "image_ids", b"image_ids", "narrowed_to", b"narrowed_to", "passages_left_out", b"passages_left_out", "reach", b"reach", "release_digest", b"release_digest", "request_digest", b"request_digest", "shed_before", b"shed_before", "sources", b"sources", "summarizing", b"summarizing", "summary_sequence", b"summary_sequence", "tool_keys", b"tool_keys", "turns_before", b"turns_before", "turns_hidden", b"turns_hidden", "turns_left_out", b"turns_left_out", "turns_summarized", b"turns_summarized"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller_turns_left_out", b"caller_turns_left_out", "extends", b"extends", "history_from", b"history_from", "history_through", b"history_through", "image_ids", b"image_ids", "narrowed_to", b"narrowed_to", "passages_left_out", b"passages_left_out", "reach", b"reach", "release_digest", b"release_digest", "request_digest", b"request_digest", "shed_before", b"shed_before", "sources", b"sources", "summarizing", b"summarizing", "summary_sequence", b"summary_sequence", "tool_keys", b"tool_keys", "turns_before", b"turns_before", "turns_hidden", b"turns_hidden", "turns_left_out", b"turns_left_out", "turns_summarized", b"turns_summarized"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -33,6 +33,7 @@ class ServeOwnerRequest(_message.Message):
     CREATE_CHECKPOINT_FIELD_NUMBER: _builtins.int
     LIST_CHECKPOINTS_FIELD_NUMBER: _builtins.int
     DELETE_CHECKPOINT_FIELD_NUMBER: _builtins.int
+    CREATE_SESSION_FIELD_NUMBER: _builtins.int
     actor_id: _builtins.str
     @_builtins.property
     def list_sessions(self) -> _sessions_pb2.ListSessionsRequest: ...
@@ -56,6 +57,10 @@ class ServeOwnerRequest(_message.Message):
     def list_checkpoints(self) -> _sessions_pb2.ListCheckpointsRequest: ...
     @_builtins.property
     def delete_checkpoint(self) -> _sessions_pb2.DeleteCheckpointRequest: ...
+    @_builtins.property
+    def create_session(self) -> _sessions_pb2.CreateSessionRequest:
+        """Only one with a key."""
+
     def __init__(
         self,
         *,
@@ -71,12 +76,13 @@ class ServeOwnerRequest(_message.Message):
         create_checkpoint: _sessions_pb2.CreateCheckpointRequest | None = ...,
         list_checkpoints: _sessions_pb2.ListCheckpointsRequest | None = ...,
         delete_checkpoint: _sessions_pb2.DeleteCheckpointRequest | None = ...,
+        create_session: _sessions_pb2.CreateSessionRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["archive_session", b"archive_session", "asked", b"asked", "create_checkpoint", b"create_checkpoint", "delete_checkpoint", b"delete_checkpoint", "delete_session", b"delete_session", "delete_sessions", b"delete_sessions", "fork_session", b"fork_session", "get_session", b"get_session", "list_checkpoints", b"list_checkpoints", "list_session_messages", b"list_session_messages", "list_sessions", b"list_sessions", "replay_session", b"replay_session"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["archive_session", b"archive_session", "asked", b"asked", "create_checkpoint", b"create_checkpoint", "create_session", b"create_session", "delete_checkpoint", b"delete_checkpoint", "delete_session", b"delete_session", "delete_sessions", b"delete_sessions", "fork_session", b"fork_session", "get_session", b"get_session", "list_checkpoints", b"list_checkpoints", "list_session_messages", b"list_session_messages", "list_sessions", b"list_sessions", "replay_session", b"replay_session"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "archive_session", b"archive_session", "asked", b"asked", "create_checkpoint", b"create_checkpoint", "delete_checkpoint", b"delete_checkpoint", "delete_session", b"delete_session", "delete_sessions", b"delete_sessions", "fork_session", b"fork_session", "get_session", b"get_session", "list_checkpoints", b"list_checkpoints", "list_session_messages", b"list_session_messages", "list_sessions", b"list_sessions", "replay_session", b"replay_session"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "archive_session", b"archive_session", "asked", b"asked", "create_checkpoint", b"create_checkpoint", "create_session", b"create_session", "delete_checkpoint", b"delete_checkpoint", "delete_session", b"delete_session", "delete_sessions", b"delete_sessions", "fork_session", b"fork_session", "get_session", b"get_session", "list_checkpoints", b"list_checkpoints", "list_session_messages", b"list_session_messages", "list_sessions", b"list_sessions", "replay_session", b"replay_session"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_asked: _TypeAlias = _typing.Literal["list_sessions", "get_session", "list_session_messages", "replay_session", "fork_session", "archive_session", "delete_session", "delete_sessions", "create_checkpoint", "list_checkpoints", "delete_checkpoint"]  # noqa: Y015
+    _WhichOneofReturnType_asked: _TypeAlias = _typing.Literal["list_sessions", "get_session", "list_session_messages", "replay_session", "fork_session", "archive_session", "delete_session", "delete_sessions", "create_checkpoint", "list_checkpoints", "delete_checkpoint", "create_session"]  # noqa: Y015
     _WhichOneofArgType_asked: _TypeAlias = _typing.Literal["asked", b"asked"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_asked) -> _WhichOneofReturnType_asked | None: ...
 
@@ -97,6 +103,7 @@ class ServeOwnerResponse(_message.Message):
     CREATE_CHECKPOINT_FIELD_NUMBER: _builtins.int
     LIST_CHECKPOINTS_FIELD_NUMBER: _builtins.int
     DELETE_CHECKPOINT_FIELD_NUMBER: _builtins.int
+    CREATE_SESSION_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def list_sessions(self) -> _sessions_pb2.ListSessionsResponse: ...
     @_builtins.property
@@ -119,6 +126,8 @@ class ServeOwnerResponse(_message.Message):
     def list_checkpoints(self) -> _sessions_pb2.ListCheckpointsResponse: ...
     @_builtins.property
     def delete_checkpoint(self) -> _sessions_pb2.DeleteCheckpointResponse: ...
+    @_builtins.property
+    def create_session(self) -> _sessions_pb2.CreateSessionResponse: ...
     def __init__(
         self,
         *,
@@ -133,12 +142,13 @@ class ServeOwnerResponse(_message.Message):
         create_checkpoint: _sessions_pb2.CreateCheckpointResponse | None = ...,
         list_checkpoints: _sessions_pb2.ListCheckpointsResponse | None = ...,
         delete_checkpoint: _sessions_pb2.DeleteCheckpointResponse | None = ...,
+        create_session: _sessions_pb2.CreateSessionResponse | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "archive_session", b"archive_session", "create_checkpoint", b"create_checkpoint", "delete_checkpoint", b"delete_checkpoint", "delete_session", b"delete_session", "delete_sessions", b"delete_sessions", "fork_session", b"fork_session", "get_session", b"get_session", "list_checkpoints", b"list_checkpoints", "list_session_messages", b"list_session_messages", "list_sessions", b"list_sessions", "replay_session", b"replay_session"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "archive_session", b"archive_session", "create_checkpoint", b"create_checkpoint", "create_session", b"create_session", "delete_checkpoint", b"delete_checkpoint", "delete_session", b"delete_session", "delete_sessions", b"delete_sessions", "fork_session", b"fork_session", "get_session", b"get_session", "list_checkpoints", b"list_checkpoints", "list_session_messages", b"list_session_messages", "list_sessions", b"list_sessions", "replay_session", b"replay_session"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "archive_session", b"archive_session", "create_checkpoint", b"create_checkpoint", "delete_checkpoint", b"delete_checkpoint", "delete_session", b"delete_session", "delete_sessions", b"delete_sessions", "fork_session", b"fork_session", "get_session", b"get_session", "list_checkpoints", b"list_checkpoints", "list_session_messages", b"list_session_messages", "list_sessions", b"list_sessions", "replay_session", b"replay_session"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "archive_session", b"archive_session", "create_checkpoint", b"create_checkpoint", "create_session", b"create_session", "delete_checkpoint", b"delete_checkpoint", "delete_session", b"delete_session", "delete_sessions", b"delete_sessions", "fork_session", b"fork_session", "get_session", b"get_session", "list_checkpoints", b"list_checkpoints", "list_session_messages", b"list_session_messages", "list_sessions", b"list_sessions", "replay_session", b"replay_session"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_answer: _TypeAlias = _typing.Literal["list_sessions", "get_session", "list_session_messages", "replay_session", "fork_session", "archive_session", "delete_session", "delete_sessions", "create_checkpoint", "list_checkpoints", "delete_checkpoint"]  # noqa: Y015
+    _WhichOneofReturnType_answer: _TypeAlias = _typing.Literal["list_sessions", "get_session", "list_session_messages", "replay_session", "fork_session", "archive_session", "delete_session", "delete_sessions", "create_checkpoint", "list_checkpoints", "delete_checkpoint", "create_session"]  # noqa: Y015
     _WhichOneofArgType_answer: _TypeAlias = _typing.Literal["answer", b"answer"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_answer) -> _WhichOneofReturnType_answer | None: ...
 
