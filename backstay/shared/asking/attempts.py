@@ -71,9 +71,9 @@ class Attempts(ABC):
     async def _record(self, chosen: Deployment) -> tuple[Deployment, bytes]:
         """Commit the record of a request to `_confirmed(chosen)`, and give that with its body."""
 
-    @abstractmethod
     def _audience(self, deployment: str) -> Callable[[str], None]:
         """What takes one attempt's text. It sets `_shown` and `_bound_to` if callers see it."""
+        return lambda _: None
 
     def _plan_retry(self, name: str, failure: AttemptFailed) -> float | None:
         """How long to wait before another attempt, or None if there is to be none."""
@@ -116,9 +116,7 @@ class Attempts(ABC):
                 tracing.span("model attempt", deployment=name, step_id=self._id),
                 metrics.MODEL_SECONDS.labels(name).time(),
             ):
-                reply = await self._models.stream(
-                    deployment, body, self._audience(name), attempt, sensitive=self._sensitive
-                )
+                reply = await self._send(deployment, body, attempt)
         except AttemptFailed as failure:
             failed = ModelFailed(step_id=self._id, code=failure.code, deployment=name)
             self._run.log.add(Event(model_failed=failed))
@@ -129,6 +127,12 @@ class Attempts(ABC):
             raise
         self._report(reply.usage, attempt)
         return reply
+
+    async def _send(self, deployment: Deployment, body: bytes, facts: AttemptFacts) -> Reply:
+        audience = self._audience(deployment.name)
+        return await self._models.stream(
+            deployment, body, audience, facts, sensitive=self._sensitive
+        )
 
     def _choose(self, guard: Guard) -> Deployment:
         # The run pins its route's name, but goes only where the current release says.

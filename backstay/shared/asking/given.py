@@ -6,22 +6,16 @@
 It logs the request's record and its usage. What the run makes of the answer is the caller's to log.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
-from hashlib import sha256
 
-from backstay.agent.v1.events_pb2 import USAGE_SOURCE_UNKNOWN, Usage
 from backstay.internal.store.v1.log_pb2 import (
-    AttemptFacts,
-    ContextVersion,
-    Egress,
-    Event,
-    ModelRequested,
+    Quote,
     ReasoningKept,
 )
-from backstay.shared.asking.attempts import Answer, Attempts, TurnTooLong, size_limit
+from backstay.shared.asking.attempts import Answer, TurnTooLong, size_limit
 from backstay.shared.asking.encoding import Encoder
+from backstay.shared.asking.recorded import RecordedStep
 from backstay.shared.asking.tokens import (
     FEWEST_BYTES_PER_TOKEN,
     IMAGE_BYTES,
@@ -31,14 +25,13 @@ from backstay.shared.asking.tokens import (
 )
 from backstay.shared.capacity import Capacity
 from backstay.shared.chat_completions import ChatRequest
-from backstay.shared.guard import Guard
-from backstay.shared.models import AttemptFailed, ModelClient, Reply, tool_alias
+from backstay.shared.models import AttemptFailed, ModelClient, tool_alias
 from backstay.shared.release import Deployment
 from backstay.shared.runner.engine import ActiveRun
-from backstay.shared.screening import Screen
+from backstay.shared.screening import Findings
 
 
-class GivenStep(Attempts):
+class GivenStep(RecordedStep):
     """Several may be under way in one run, each with a `step_id` of its own.
 
     `route` stands in for the operation's. `reasoning` is what deployments gave with earlier tool
@@ -56,13 +49,11 @@ class GivenStep(Attempts):
         route: str | None = None,
         reasoning: Mapping[str, ReasoningKept] = {},
     ) -> None:
-        self._screen = Screen.of(run.release, run.operation)
-        super().__init__(models, capacity, run, step_id, self._screen.sensitive)
+        super().__init__(models, capacity, run, step_id, route)
         self._request = request
         self._reasoning = reasoning
         self._on_text: Callable[[str], None] | None = None
         self._image_urls = [url for message in request.messages for url in message.image_urls]
-        self._route_name = route or self._route_name
         wanted = {"tools": request.tools, "vision": self._image_urls}
         self._needs = {capability for capability, used in wanted.items() if used}
 
@@ -74,52 +65,15 @@ class GivenStep(Attempts):
         calls = [replace(call, name=names.get(call.name, call.name)) for call in answer.reply.calls]
         return replace(answer, reply=replace(answer.reply, calls=calls))
 
-    async def _record(self, chosen: Deployment) -> tuple[Deployment, bytes]:
-        return await self._run.commit_authorized(partial(self._prepare, chosen))
-
-    def _prepare(
-        self, chosen: Deployment, guard: Guard
-    ) -> tuple[Sequence[Event], tuple[Deployment, bytes]]:
-        run, release = self._run, guard.release
-        for key in (run.operation.key, *run.lease.delegation.ancestors):
-            self._screen = self._screen.stricter(Screen.of(release, release.operations[key]))
-        self._sensitive |= self._screen.sensitive
-        deployment = self._confirmed(chosen, guard)
+    def _encode(self, deployment: Deployment) -> tuple[bytes, Findings, Quote]:
         encoder = Encoder(self._screen, deployment, self._reasoning)
         body = encoder.body(self._request)
-        encoder.findings.raise_if_refused()
-
         text_bytes = len(body) - sum(map(len, self._image_urls))
         if text_bytes > deployment.context_tokens * MOST_BYTES_PER_TOKEN:
             raise TurnTooLong(deployment.name)
         input_tokens = (text_bytes + len(self._image_urls) * IMAGE_BYTES) // FEWEST_BYTES_PER_TOKEN
         answer_tokens = deployment.context_tokens - prompt_tokens(deployment)
-        record = ModelRequested(
-            step_id=self._id,
-            context=ContextVersion(
-                release_digest=run.lease.release_digest, request_digest=sha256(body).digest()
-            ),
-            egress=Egress(
-                deployment=deployment.name,
-                endpoint=deployment.endpoint,
-                model=deployment.model,
-                request_bytes=len(body),
-                redactions=encoder.findings.redactions,
-                sensitive=self._sensitive,
-            ),
-            quote=quote(deployment, input_tokens, answer_tokens),
-            engine=run.operation.engine,
-        )
-        return [Event(model_requested=record)], (deployment, body)
-
-    async def _attempt(self, deployment: Deployment, body: bytes) -> Reply:
-        try:
-            return await super()._attempt(deployment, body)
-        except AttemptFailed:
-            raise
-        except BaseException:  # The run may go on, and the estimate must not stay reserved.
-            self._report(Usage(source=USAGE_SOURCE_UNKNOWN), AttemptFacts())
-            raise
+        return body, encoder.findings, quote(deployment, input_tokens, answer_tokens)
 
     def _audience(self, deployment: str) -> Callable[[str], None]:
         count = size_limit(self._run.operation)

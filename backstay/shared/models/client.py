@@ -93,19 +93,56 @@ class ModelClient:
         request = httpx.Request("POST", url, headers=headers, content=body)
         return await self._exchange(deployment, request)
 
+    async def post(
+        self,
+        deployment: Deployment,
+        path: str,
+        content_type: str,
+        body: bytes,
+        facts: AttemptFacts,
+        *,
+        sensitive: bool,
+    ) -> bytes:
+        """The whole body of a successful response. Raises Fault."""
+        facts.unserved = True
+        headers = httpx.Headers(_headers(deployment, os.environ))
+        headers.update({"content-type": content_type, "accept": "*/*"})
+        url, seconds = _url(deployment.endpoint, path), deployment.first_token_seconds
+        request = httpx.Request("POST", url, headers=headers, content=body)
+        request.extensions["timeout"] = {"connect": 0.8 * seconds}
+        try:
+            async with asyncio.timeout(seconds):
+                response = await _send(self._connections, deployment, request, sensitive)
+                facts.unserved = not response.is_success
+                content = await _body_of(response)
+        except TimeoutError:
+            facts.unserved = False  # Silence may well be work.
+            predicate = f"did not answer within `first_token_seconds` ({seconds:g})."
+            raise Fault(Code.PROVIDER_UNAVAILABLE, predicate) from None
+        if not response.is_success:
+            retry_after = response.headers.get("retry-after", "")
+            raise faults.from_status(deployment, response.status_code, retry_after, content)
+        if len(content) > _MOST_BODY_BYTES:
+            raise Fault(Code.OUTPUT_TRUNCATED, f"sent over {_MOST_BODY_BYTES // MIB} MiB.")
+        return content
+
     async def _exchange(self, deployment: Deployment, request: httpx.Request) -> tuple[int, bytes]:
         response = await _send(self._connections, deployment, request)
-        body = bytearray()
-        try:
-            async for received in response.aiter_raw():
-                body += received
-                if len(body) > _MOST_BODY_BYTES:
-                    break
-        except Exception:  # As in `_Attempt._receive`.
-            raise faults.interrupted() from None
-        finally:
-            await response.aclose()
-        return response.status_code, bytes(body)
+        return response.status_code, await _body_of(response)
+
+
+async def _body_of(response: httpx.Response) -> bytes:
+    body = bytearray()
+    try:
+        async for received in response.aiter_raw():
+            body += received
+            if len(body) > _MOST_BODY_BYTES:
+                break
+    except Exception:  # As in `_Attempt._receive`.
+        raise faults.interrupted() from None
+    finally:
+        await response.aclose()
+    return bytes(body)
 
 
 class _Attempt:
