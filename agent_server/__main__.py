@@ -4,16 +4,13 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from agent_server.api.actors import ActorServicer
 from agent_server.api.administration import Administration
-from agent_server.api.artifacts import ArtifactServicer
 from agent_server.api.audit import AuditServicer
 from agent_server.api.background import BackgroundServicer
 from agent_server.api.contexts import ContextServicer
-from agent_server.api.delegation import DelegationServicer
 from agent_server.api.deployments import DeploymentServicer
 from agent_server.api.imported_sessions import ImportedSessionServicer
 from agent_server.api.operations import OperationServicer
 from agent_server.api.releases import ReleaseServicer
-from agent_server.api.runs import RunServicer
 from agent_server.api.sessions import SessionServicer
 from agent_server.api.sources import SourceServicer
 from agent_server.api.tenants import TenantServicer
@@ -63,6 +60,10 @@ from backstay.shared.process import run_service
 from backstay.shared.refusals import Refusals
 from backstay.shared.rpc.channel import connect
 from backstay.shared.rpc.server import serve_grpc
+from backstay.shared.run_api.artifacts import ArtifactServicer
+from backstay.shared.run_api.delegation import DelegationServicer
+from backstay.shared.run_api.runs import RunServicer
+from backstay.shared.run_api.trajectories import TrajectoryServicer
 from backstay.shared.runner.engine import Engine
 from backstay.shared.runner.runner import Runner
 from backstay.shared.settings import AgentServerSettings
@@ -115,12 +116,11 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
             {"direct": direct, "workflow": workflow},
             settings.max_active_runs,
         )
-        runs = RunServicer(store, commits, feed, directory, runner, capacity, images)
+        runs = RunServicer(store, commits, feed, directory, runner, images.check, capacity.no_room)
         administration = Administration(store, directory)
-        audit = AuditServicer(store, directory)
         servicers = {
-            audit_pb2.DESCRIPTOR: audit,
-            trajectories_pb2.DESCRIPTOR: audit,
+            audit_pb2.DESCRIPTOR: AuditServicer(store, directory),
+            trajectories_pb2.DESCRIPTOR: TrajectoryServicer(store, directory, runs),
             contexts_pb2.DESCRIPTOR: ContextServicer(store, directory),
             operations_pb2.DESCRIPTOR: OperationServicer(directory),
             runs_pb2.DESCRIPTOR: runs,

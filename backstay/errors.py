@@ -56,6 +56,7 @@ class Code(StrEnum):
     RUN_TIMEOUT = "RUN_TIMEOUT"
     RUN_CANCELLED = "RUN_CANCELLED"
     RUN_ABANDONED = "RUN_ABANDONED"
+    WORKER_CRASHED = "WORKER_CRASHED"
 
     # A tool call gave no result, and the model was told.
     TOOL_DENIED = "TOOL_DENIED"

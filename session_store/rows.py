@@ -12,6 +12,7 @@ import asyncpg
 import msgspec
 
 from backstay.internal.store.v1.changes_pb2 import Change
+from backstay.shared.release import AGENT
 from backstay.shared.sources import SESSION
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
@@ -68,10 +69,12 @@ SELECT
         SELECT ('{TENANT_PREFIX}' || id, revision) FROM session_store.tenants WHERE revision > $5
     ),
     ARRAY(SELECT (id::text, expires_at > now()) FROM session_store.workers WHERE $6),
-    (
-        SELECT $8 - count(*) FROM (
-            SELECT FROM session_store.runs WHERE status = 'accepted' AND blocked_by IS NULL LIMIT $8
-        ) AS queued
+    ARRAY(
+        SELECT (wanted, $8 - (SELECT count(*) FROM (
+            SELECT FROM session_store.runs
+            WHERE status = 'accepted' AND blocked_by IS NULL AND runtime = wanted LIMIT $8
+        ) AS queued))
+        FROM unnest($10::text[]) AS wanted
     ),
     ARRAY(SELECT ({SESSIONS.columns()}) FROM session_store.sessions WHERE id = ANY($1)),
     ARRAY(SELECT ({RUN_COLUMNS}, CASE WHEN id = ANY($4) THEN sealed_start END) FROM concerned),
@@ -131,7 +134,8 @@ _ON_CONFLICT = {
 _ERASE_REASONING = """
 UPDATE session_store.events SET sealed = NULL
 FROM unnest(${}::uuid[], ${}::int8[]) AS ended (session_id, first_sequence)
-WHERE events.session_id = ended.session_id AND sequence > first_sequence AND kind = 'reasoning_kept'
+WHERE events.session_id = ended.session_id AND sequence > first_sequence
+    AND kind IN ('reasoning_kept', 'part_saved')
 """
 
 _CLOSED = f"""
@@ -192,7 +196,7 @@ class Rows:
             digest=self._keyring.digest,
             sessions={session[0]: Session(*session) for session in sessions},
             commands={command[1]: self._codec.command(command) for command in commands},
-            queue_room=queue_room,
+            queue_room=dict(queue_room),
             workers={worker_id: alive or not trust_lapses for worker_id, alive in workers},
             release_revision=release_revision,
             actor_revisions=dict(actors),
@@ -206,7 +210,7 @@ class Rows:
         return ledger
 
     def _what_is_concerned(self, changes: Sequence[Change]) -> tuple[Any, ...]:
-        keys, claimed, revisions, overflowing = [], [], [], False
+        keys, claimed, revisions, overflowing = [], [], [], set()
         calls: dict[str, dict[str, None]] = {}
         for change in changes:
             if change.HasField("directory_revision"):
@@ -214,7 +218,8 @@ class Rows:
             match kind := change.WhichOneof("kind"):
                 case "admit":
                     keys.append(idempotency_digest(self._keyring.digest, change))
-                    overflowing |= not change.admit.worker_id
+                    if not change.admit.worker_id:
+                        overflowing.add(change.admit.runtime or AGENT)
                 case "claim":
                     claimed.append(change.run_id)
                 case "start_command" | "finish_command" | "lose_command" | "decide":
@@ -227,8 +232,9 @@ class Rows:
             min(revisions, default=None),
             bool(claimed or calls),
             msgspec.json.encode(calls).decode(),
-            self._max_queued_runs if overflowing else 0,
+            self._max_queued_runs,
             usage.newcomers(changes),
+            [*overflowing],
         )
 
     async def write(self, ledger: Ledger) -> None:

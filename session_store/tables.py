@@ -56,7 +56,7 @@ RUNS = Table(
     traceparent text, status text, blocked_by uuid, deadline timestamptz, seconds_left float8,
     ended_at timestamptz, worker_id uuid, lease_epoch int4, version int4, crashes int4,
     first_sequence int8, answer_sequence int8, last_sequence int8, wake_at timestamptz,
-    open_work jsonb, sealed_start bytea
+    runtime text, open_work jsonb, sealed_start bytea
     """,
 )
 EVENTS = Table("events", "session_id uuid, sequence int8, run_id uuid, kind text, sealed bytea")

@@ -4,6 +4,7 @@ import time
 
 from backstay.internal.store.v1 import store_pb2
 from backstay.internal.store.v1.store_pb2 import HeartbeatRequest, HeartbeatResponse, OpenRun
+from backstay.shared.release import AGENT
 from backstay.shared.storage.database import Database
 
 LEASE_SECONDS = 3
@@ -11,13 +12,14 @@ _MOST_CLAIMS_AT_ONCE = 200
 
 _BEAT = f"""
 WITH renewed AS (
-    INSERT INTO session_store.workers VALUES ($1, $2, now() + interval '{LEASE_SECONDS} s')
+    INSERT INTO session_store.workers VALUES ($1, $2, now() + interval '{LEASE_SECONDS} s', $5)
     ON CONFLICT (id) DO UPDATE SET takes_runs = $2, expires_at = excluded.expires_at
 ), others AS MATERIALIZED (
-    SELECT id, takes_runs, expires_at > now() AS alive FROM session_store.workers WHERE id <> $1
+    SELECT id, takes_runs, expires_at > now() AS alive FROM session_store.workers
+    WHERE id <> $1 AND runtime = $5
 ), running AS MATERIALIZED (
     SELECT id, session_id, worker_id, (open_work ->> 'news')::int8 AS news
-    FROM session_store.runs WHERE status = 'running'
+    FROM session_store.runs WHERE status = 'running' AND (runtime = $5) IS TRUE
 )
 SELECT
     ARRAY(SELECT (session_id::text, id::text, news) FROM running WHERE worker_id = $1),
@@ -29,7 +31,8 @@ SELECT
             )
             UNION ALL (
                 SELECT id, session_id FROM session_store.runs
-                WHERE status = 'accepted' AND blocked_by IS NULL ORDER BY id LIMIT $3
+                WHERE status = 'accepted' AND blocked_by IS NULL AND runtime = $5
+                ORDER BY id LIMIT $3
             )
         ) AS claimable
         ORDER BY id LIMIT $3
@@ -68,6 +71,7 @@ class Workers:
             request.state == store_pb2.WORKER_STATE_TAKING_RUNS,
             min(request.room, _MOST_CLAIMS_AT_ONCE),
             self.trust_lapses(),
+            request.runtime or AGENT,
         )
         assert row is not None
         held, claimable = (

@@ -1,19 +1,16 @@
-"""AuditService and TrajectoryService. Nothing is returned until its reading has been recorded."""
+"""AuditService. Nothing is returned until its reading has been recorded."""
 
 from typing import Any
 
 import grpc
 
 from backstay.admin.v1 import audit_pb2 as public
-from backstay.agent.v1.trajectories_pb2 import GetTrajectoryRequest, GetTrajectoryResponse
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import audit_pb2 as internal
-from backstay.internal.store.v1 import audit_pb2_grpc, store_pb2_grpc
-from backstay.internal.store.v1.store_pb2 import ReadRunRequest
+from backstay.internal.store.v1 import audit_pb2_grpc
 from backstay.shared.audit import Auditor, action
 from backstay.shared.directory import Directory
-from backstay.shared.guard import DEFAULT_TENANT, READ_RUNS, Actor, Guard
-from backstay.shared.ids import checked_id
+from backstay.shared.guard import DEFAULT_TENANT, Actor, Guard
 from backstay.shared.rpc.channel import Peer, RequestT, ResponseT
 
 READ_AUDIT = "system.audit.read"
@@ -24,7 +21,6 @@ class AuditServicer:
     def __init__(self, store: Peer, directory: Directory) -> None:
         self._store = store
         self._stub = audit_pb2_grpc.AuditStoreServiceStub(store.channel)
-        self._runs = store_pb2_grpc.StoreServiceStub(store.channel)
         self._directory = directory
         self._auditor = Auditor(store)
 
@@ -74,24 +70,6 @@ class AuditServicer:
         facts: dict[str, Any] = {"records": found.page.records, "faults": len(found.page.faults)}
         await self._auditor.record(action(caller, "audit.verify", **facts))
         return found.page
-
-    async def get_trajectory(
-        self, request: GetTrajectoryRequest, caller: Actor
-    ) -> GetTrajectoryResponse:
-        wanted = ReadRunRequest(run_id=checked_id(request.run_id, "run"))
-        owned = await self._call(self._runs.ReadRun, wanted)
-        await self._directory.judge(
-            lambda guard: guard.require_run(caller, owned.tenant, owned.actor_id, READ_RUNS)
-        )
-        asked = internal.ReadTrajectoryRequest(asked=request)
-        page = (await self._call(self._stub.ReadTrajectory, asked)).page
-        key = page.run.operation_key
-        for step in page.steps:
-            if step.release_digest:
-                release = await self._directory.release(step.release_digest)
-                step.engine = release.operations[key].engine
-        await self._auditor.record(action(caller, "trajectory.read", key, run_id=request.run_id))
-        return page
 
     async def _readable(self, named: str, caller: Actor) -> str:
         tenant = named or caller.tenant

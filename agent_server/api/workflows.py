@@ -4,7 +4,6 @@ import re
 
 import msgspec
 
-from agent_server.api.runs import RunServicer, require_idempotency_key
 from agent_server.workflows.node_states import NodeStates
 from agent_server.workflows.run_events import RunEvents
 from backstay.agent.v1 import workflows_pb2 as messages
@@ -19,6 +18,7 @@ from backstay.shared.json_input import parse_json
 from backstay.shared.limits import MAX_REQUEST_BYTES
 from backstay.shared.paging import bad_cursor, checked_limit
 from backstay.shared.rpc.channel import Peer
+from backstay.shared.run_api.runs import RunServicer, require_idempotency_key
 from backstay.shared.schemas import compiled
 from backstay.shared.store.commits import CommitStream
 from backstay.shared.workflows.graph import Graph, Wait

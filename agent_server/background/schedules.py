@@ -121,6 +121,7 @@ def _judged(name: str, due_at: datetime, guard: Guard) -> messages.FireScheduleR
         return request
     Screen.of(guard.release, operation).pin(started)
     admit = Admit(
+        runtime=operation.runtime,
         tenant=request.tenant,
         actor_id=schedule.actor,
         operation_key=operation.key,

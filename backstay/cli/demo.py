@@ -13,6 +13,7 @@ import typer
 from backstay.cli.common import DATA_DIR, own_command, until_signalled
 from backstay.cli.serving import DataDir
 from backstay.local import LocalError
+from backstay.local.services import RUNTIMES_VARIABLE
 from backstay.shared.secret_names import DATABASE_URL, DIRECT_DATABASE_URL
 
 _QUESTION = "Where is order A-1001?"
@@ -49,6 +50,7 @@ def demo(
         # A demo must not write to a database that the shell happens to name.
         databases = (DATABASE_URL, DIRECT_DATABASE_URL)
         environ = {name: value for name, value in os.environ.items() if name not in databases}
+        environ[RUNTIMES_VARIABLE] = "none"
         if model_url:
             environ["MODEL_URL"] = model_url
             with suppress(ValueError):  # Composition says what is wrong with it.

@@ -42,7 +42,7 @@ def composed(directory: Path, *, require_keys: bool) -> "Release":
 def check(directory: ProjectDir = Path()) -> None:
     """Compose a project without serving it, and name what is wrong."""
     release = composed(directory, require_keys=True)
-    for operation in release.operations.values():
+    for operation in release.agent_operations.values():
         print(f"{operation.key}: tools {', '.join(operation.tools) or 'none'}")
     for route, names in release.routes.items():
         if not any(release.deployments[name].endpoint for name in names):

@@ -178,6 +178,16 @@ class ChildEnded(Event):
     error_code: str | None
 
 
+@mirrors(events_pb2.RunProgress)
+class RunProgress(Event):
+    """How far a run over a document or a recording has come."""
+
+    type = "run.progress"
+    unit: str
+    done: int
+    total: int | None
+
+
 @mirrors(events_pb2.UsageReported)
 class UsageReported(Event):
     """What one model attempt used."""

@@ -35,6 +35,9 @@ class UsageTotal:
     estimated_tokens: int
     estimated_cost: str | None
     mean_first_token_seconds: float | None
+    pages: int | None
+    audio_seconds: float | None
+    characters: int | None
 
 
 @mirrors(usage_pb2.Price)

@@ -15,7 +15,7 @@ from backstay.internal.store.v1.directory_pb2 import ReadDirectoryRequest
 from backstay.internal.store.v1.directory_pb2_grpc import DirectoryServiceStub
 from backstay.internal.store.v1.releases_pb2 import ReadToolHostsRequest
 from backstay.internal.store.v1.releases_pb2_grpc import ReleaseStoreServiceStub
-from backstay.local.services import Service
+from backstay.local.services import EXTRAS, Service
 from backstay.shared.project_status import problems_in
 from backstay.shared.rpc.channel import bearer, open_channel
 from backstay.shared.rpc.tls import Tls, naming_options
@@ -27,6 +27,7 @@ _NEEDS = {
     Service.MEMORY_SERVICE: f"PostgreSQL, and a session store that takes its {SERVICE_TOKEN}",
     Service.TOOL_HOST: f"a session store that takes its {SERVICE_TOKEN}",
     Service.AGENT_SERVER: f"a session store that takes its {SERVICE_TOKEN}, and a tool host",
+    **dict.fromkeys(EXTRAS, f"a session store that takes its {SERVICE_TOKEN}, and a tool host"),
 }
 
 

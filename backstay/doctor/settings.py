@@ -38,7 +38,7 @@ _FIELDS = {
     for kind in SETTINGS_BY_SERVICE.values()
     for name, field in kind.model_fields.items()
 }
-_KNOWN = {*_FIELDS, "cache_dir"} - {"database_url"}
+_KNOWN = {*_FIELDS, "cache_dir", "runtimes"} - {"database_url"}
 _NONE_REQUIRED: dict[str, Any] = {
     name: (field.rebuild_annotation() | None, Field(None, validation_alias=field.validation_alias))
     for name, field in _FIELDS.items()
@@ -47,7 +47,8 @@ _AnySettings = create_model("AnySettings", __base__=TlsSettings, **_NONE_REQUIRE
 
 
 def any_given(environ: Mapping[str, str]) -> bool:
-    names = {name for name in environ if name.startswith(PREFIX)} - {"BACKSTAY_CACHE_DIR"}
+    names = {name for name in environ if name.startswith(PREFIX)}
+    names -= {"BACKSTAY_CACHE_DIR", "BACKSTAY_RUNTIMES"}
     return bool(names) or DATABASE_URL in environ
 
 

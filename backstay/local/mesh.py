@@ -25,7 +25,7 @@ from backstay.local.data_dir import (
 )
 from backstay.local.encoders import DefaultEmbedding
 from backstay.local.postgres import PrivatePostgres
-from backstay.local.services import Service, environment_for
+from backstay.local.services import ESSENTIAL, EXTRAS, Service, chosen_runtimes, environment_for
 from backstay.local.supervisor import Member, stop_together, wait_until
 from backstay.shared.project import provider_key_variables
 from backstay.shared.secret_names import ADMIN_TOKEN, DATABASE_URL
@@ -34,7 +34,7 @@ LOOPBACK = "127.0.0.1"
 _POSTGRES = "postgres"
 # Runs drain while everything that they need, their streams included, is still there.
 _STOP_ORDER = (
-    [Service.AGENT_SERVER],
+    [Service.AGENT_SERVER, *EXTRAS],
     [Service.GATEWAY, Service.TOOL_HOST],
     [Service.MEMORY_SERVICE],
     [Service.SESSION_STORE],
@@ -75,7 +75,7 @@ class Mesh:
         self._gateway = (options.host, options.port or free_port())
         self._grpc: dict[Service, list[tuple[str, int]]] = {
             service: [(LOOPBACK, free_port()) for _ in range(options.replicas)]
-            for service in Service
+            for service in (*ESSENTIAL, *chosen_runtimes(environ))
             if service is not Service.GATEWAY
         }
         for service, addresses in self._grpc.items():
@@ -99,14 +99,19 @@ class Mesh:
         """A service opens its port only once it can serve. The gateway's opens last."""
         log = self._options.log
         hint = f"See {log}." if log else "Its log is above."
-        inner = [address for addresses in self._grpc.values() for address in addresses]
+        needed = [member for member in self._members if member.name not in EXTRAS]
         for member in self._members:
             if member.name == Service.GATEWAY:
-                wait_until(lambda: all(map(_is_open, inner)), self._members, hint)
+                wait_until(self._inner_ports_are_open, needed, hint)
                 self._embedding.wait_briefly()
             member.start()
-        wait_until(lambda: _is_open(_reachable(self._gateway)), self._members, hint)
+        wait_until(lambda: _is_open(_reachable(self._gateway)), needed, hint)
         self._describe()
+
+    def _inner_ports_are_open(self) -> bool:
+        """An optional service that cannot start holds nothing up, and is tried again later."""
+        failed = {each.name for each in self._members if each.name in EXTRAS and not each.running}
+        return all(all(map(_is_open, at)) for name, at in self._grpc.items() if name not in failed)
 
     def supervise(self) -> NoReturn:
         while True:

@@ -55,6 +55,10 @@ def install(name: str, *specs: str) -> Path:
     return cached(f"{name}-{digest}", "backstay.local.programs", *specs) / "bin"
 
 
+def is_cached(name: str) -> bool:
+    return (cache_dir() / name / _COMPLETE).exists()
+
+
 def cached(name: str, module: str, *arguments: str) -> Path:
     """The cache's directory `name`, which `python -m module DIRECTORY *arguments` fills once.
 

@@ -74,4 +74,5 @@ def child_request(parent: Parent, order: Order, guard: Guard) -> ChildRequest:
         timeout_seconds=pinned.timeout_seconds,
         started=started,
         delegation=delegation,
+        runtime=pinned.runtime,
     )

@@ -58,6 +58,7 @@ class Jobs:
                 timeout_seconds=request.timeout_seconds,
                 started=request.started,
                 job=terms,
+                runtime=request.runtime,
             )
             return Change(
                 session_id=run_id, run_id=run_id, directory_revision=guard.revision, admit=admit

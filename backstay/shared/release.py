@@ -11,12 +11,16 @@ from msgspec import Struct
 
 from backstay.shared.budgets import Budget
 from backstay.shared.limits import MAX_REQUEST_BYTES
+from backstay.shared.runtimes.document_settings import DocumentSettings
+from backstay.shared.runtimes.speech_settings import SpeechSettings
 from backstay.shared.workflows.graph import Graph, Subagent
 
 JsonSchema = dict[str, Any]
 
 ADMIN_ROLE = "admin"
 SYSTEM_MODULE = "system"
+# The runtimes, each of which is a service that executes its own operations.
+AGENT, DOCUMENT, SPEECH = "agent", "document", "speech"
 SEARCH_KNOWLEDGE = "system.search_knowledge"
 # A feature, an entitlement or a scope. It has to fit in a URL's path.
 LABEL = r"[A-Za-z0-9][A-Za-z0-9_.:@+-]{0,127}"
@@ -103,6 +107,8 @@ class Operation(Struct, frozen=True, kw_only=True):
     instructions: str
     route: str
     engine: str = "direct"
+    runtime: str = AGENT  # The operations of the others are built in, and have no instructions.
+    attended: bool = False  # Its runs last as long as a stream, which alone can start one.
     workflow: Graph | None = None  # With it, `tools` has those of all nodes, and `route` may be "".
     output_may_leave: bool = True  # Not if a workflow puts input in it that `send` holds back.
     tools: tuple[str, ...] = ()
@@ -234,3 +240,10 @@ class Release(Struct, frozen=True, kw_only=True):
     roles: dict[str, tuple[str, ...]] = {}  # Permission patterns, in which `*` matches anything.
     schedules: dict[str, Schedule] = {}
     webhooks: dict[str, Webhook] = {}
+    documents: DocumentSettings = DocumentSettings()
+    speech: SpeechSettings = SpeechSettings()
+
+    @property
+    def agent_operations(self) -> dict[str, Operation]:
+        """Those that the project declares, without the built-in ones of the other runtimes."""
+        return {key: each for key, each in self.operations.items() if each.runtime == AGENT}

@@ -97,6 +97,8 @@ class StorageSettings(BaseSettings):
 class GatewaySettings(StreamingSettings):
     agent_server_address: str
     memory_service_address: str
+    document_service_address: str | None = None
+    speech_service_address: str | None = None
     cors_origins: Annotated[str, AfterValidator(_origins)] | None = None
 
 
@@ -126,6 +128,33 @@ class AgentServerSettings(StreamingSettings, TemporalSettings, SandboxSettings):
     max_active_runs: PositiveInt = 1000
     tick_schedules: bool = True
     max_artifact_bytes: PositiveInt = 256 * MIB
+
+
+class RuntimeSettings(StreamingSettings):
+    max_artifact_bytes: PositiveInt = 256 * MIB
+    model_workers: PositiveInt | None = None  # One for each core.
+    model_worker_bytes: PositiveInt = 4096 * MIB
+    offline: bool = False
+
+    @property
+    def most_runs(self) -> int:
+        raise NotImplementedError
+
+
+class DocumentServiceSettings(RuntimeSettings):
+    max_document_runs: PositiveInt = 8
+
+    @property
+    def most_runs(self) -> int:
+        return self.max_document_runs
+
+
+class SpeechServiceSettings(RuntimeSettings):
+    max_speech_runs: PositiveInt = 64
+
+    @property
+    def most_runs(self) -> int:
+        return self.max_speech_runs
 
 
 class ToolHostSettings(StoreClientSettings, SandboxSettings):
@@ -186,6 +215,8 @@ SETTINGS_BY_SERVICE: dict[str, type[ServiceSettings]] = {
     "tool-host": ToolHostSettings,
     "memory-service": MemoryServiceSettings,
     "session-store": SessionStoreSettings,
+    "document-service": DocumentServiceSettings,
+    "speech-service": SpeechServiceSettings,
 }
 
 

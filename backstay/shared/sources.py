@@ -37,6 +37,8 @@ def uses_in(event: Event) -> Sequence[SourceUse]:
             return event.run_started.uses
         case "run_prepared":
             return event.run_prepared.uses
+        case "run_completed":
+            return event.run_completed.uses
         case "history_summarized":
             return event.history_summarized.uses
         case "context_gathered":

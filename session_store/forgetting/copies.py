@@ -17,6 +17,7 @@ from session_store.sessions.lineage import END
 _BATCH = 500
 _ALL_BUT_NODES = ALL_KINDS - {"node_ended", "node_advanced", "tool_completed"}
 _ERASED_OUTPUT = b'"(Erased, since a source has been withdrawn.)"'
+_ERASED_TEXT = b'{"text":%b}' % _ERASED_OUTPUT
 _GONE = f"(erased OR expires_at <= now() OR {is_invalid('uses', 'uses.tenant', 'uses.actor_id')})"
 _LATER = "now() + interval '10 seconds'"
 
@@ -177,6 +178,8 @@ def erase_uses(event: Event, places: Collection[int]) -> set[str]:
         case "run_started":
             event.run_started.message = ERASED_INPUT
             event.run_started.ClearField("input_json")
+        case "run_completed":
+            event.run_completed.output_json = _ERASED_TEXT
         case "run_prepared":
             event.run_prepared.ClearField("instructions")
             event.run_prepared.ClearField("prompt")

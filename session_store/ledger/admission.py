@@ -7,6 +7,7 @@ from backstay.internal.store.v1.changes_pb2 import Change, Outcome
 from backstay.internal.store.v1.log_pb2 import Event
 from backstay.shared.ids import not_found
 from backstay.shared.limits import MAX_QUEUED_RUNS_PER_SESSION
+from backstay.shared.release import AGENT
 from backstay.statuses import from_message
 from session_store.ledger import budgets, children, jobs, metering, steering
 from session_store.ledger.audit import run_action
@@ -53,8 +54,9 @@ def admit(ledger: Ledger, change: Change) -> Outcome:
         raise from_message(request.refusal)
     if request.no_room:
         raise BackstayError(Code.RATE_LIMITED, request.no_room)
-    if not request.worker_id and ledger.queue_room <= 0:
-        raise BackstayError(Code.RATE_LIMITED, "The agent server and the queue are both full.")
+    runtime = request.runtime or AGENT
+    if not request.worker_id and ledger.queue_room.get(runtime, 0) <= 0:
+        raise BackstayError(Code.RATE_LIMITED, f"The {runtime} server and the queue are both full.")
     submitter = jobs.submitter_of(ledger, request.job) if request.HasField("job") else None
     if request.new_session:
         _open(ledger, Session(change.session_id, request.tenant, request.actor_id))
@@ -79,6 +81,7 @@ def admit(ledger: Ledger, change: Change) -> Outcome:
         created_at=ledger.now,
         traceparent=change.traceparent,
         blocked_by=_make_way(ledger, session, request.if_busy),
+        runtime=runtime,
         start=request.started,
     )
     if request.started.HasField("budget"):
@@ -93,7 +96,8 @@ def admit(ledger: Ledger, change: Change) -> Outcome:
     ledger.audit.append(run_action(run, "run.create", run.operation_key, by=None, **facts))
     if run.blocked_by or not request.worker_id:
         ledger.has_news_for_workers |= not run.blocked_by
-        ledger.queue_room -= not run.blocked_by
+        if not run.blocked_by:
+            ledger.queue_room[runtime] -= 1
         return Outcome(run=run.describe())
     accepted = run.describe()
     return Outcome(run=accepted, lease=start(ledger, run, request.worker_id))

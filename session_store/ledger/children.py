@@ -12,6 +12,7 @@ from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Budget, Delegation, Event, WaitEnded, WaitStarted
 from backstay.shared.ids import id_within
 from backstay.shared.limits import MAX_DELEGATION_DEPTH, MAX_DESCENDANTS
+from backstay.shared.release import AGENT
 from session_store.ledger import budgets
 from session_store.ledger.audit import run_action
 from session_store.ledger.family import Child, Kin, Origin, Purse
@@ -65,6 +66,7 @@ def create(ledger: Ledger, parent: Run, started: WaitStarted) -> Event:
         created_at=ledger.now,
         traceparent=parent.traceparent,
         blocked_by=parent.id,
+        runtime=request.runtime or AGENT,
         start=request.started,
     )
     payers = (work.origin.payers if work.origin else {}) | dict.fromkeys(work.purses, kin)

@@ -64,6 +64,8 @@ def record(ledger: Ledger, run: Run, event: Event) -> None:
             work.steers_delivered += 1
         case "reasoning_kept":
             work.has_reasoning = True
+        case "part_saved":
+            work.has_reasoning, run.crashes = True, 0
         case "tool_requested":
             work.calls[event.tool_requested.tool_call_id] = event.tool_requested.tool_key
             if budgets.applies(run):
@@ -215,6 +217,10 @@ def _end(ledger: Ledger, run: Run, terminal: Event, status: Status) -> None:
         # A caller who retried would have the model do it all again.
         terminal.run_failed.error.retryable &= not run.open_work.has_commands
     _write(ledger, run, terminal)
+    if run.open_work.has_reasoning:  # The statement that erases the others does not see these.
+        for event in ledger.additions[run.id].events:
+            if event.HasField("part_saved"):
+                event.part_saved.ClearField("content")
 
     if run.status != Status.ACCEPTED:
         ledger.sessions[run.session_id].history_through = terminal.sequence

@@ -56,6 +56,8 @@ def reserve(ledger: Ledger, run: Run, request: ModelRequested) -> None:
 def settle(ledger: Ledger, run: Run, event: Event) -> None:
     held = run.open_work.attempts.pop(event.usage_reported.step_id, None)
     if held is None:
+        if name := event.attempt.local_model:
+            ledger.attempts.append(_attempt(run, Reservation(name, 0, 0, None, []), event))
         return
     attempt = _attempt(run, held, event)
     ledger.attempts.append(attempt)
@@ -107,6 +109,9 @@ def _attempt(run: Run, held: Reservation, event: Event) -> Attempt:
         cost,
         estimated_tokens,
         estimated_cost,
+        usage.pages if usage.HasField("pages") else None,
+        usage.audio_seconds if usage.HasField("audio_seconds") else None,
+        usage.characters if usage.HasField("characters") else None,
     )
 
 

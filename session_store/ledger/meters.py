@@ -68,6 +68,15 @@ class Attempt(NamedTuple):
     cost: int | None
     estimated_tokens: int
     estimated_cost: int | None
+    pages: int | None = None
+    audio_seconds: float | None = None
+    characters: int | None = None
+
+    @property
+    def is_unknown(self) -> bool:
+        lacks_tokens = self.input_tokens is None or self.output_tokens is None
+        others = self.pages, self.audio_seconds, self.characters
+        return self.served and lacks_tokens and others == (None, None, None)
 
     @property
     def charged_tokens(self) -> int:

@@ -21,6 +21,7 @@ from backstay.internal.store.v1.log_pb2 import (
     ToolResult,
 )
 from backstay.shared.ids import not_found
+from backstay.shared.release import AGENT
 from backstay.shared.roster import ALL_TENANTS
 from session_store.ledger.family import Child, Kin, Origin, Purse
 from session_store.ledger.meters import Attempt, Limit, Reservation
@@ -112,7 +113,7 @@ class OpenWork(Struct, omit_defaults=True):
     ends_at: datetime | None = None  # When those are up.
     starts_at: datetime | None = None  # For a job, until then.
     refused: str = ""  # Why the last attempt was refused, which the audit log already says.
-    has_reasoning: bool = False
+    has_reasoning: bool = False  # Or saved parts, which are erased as that is.
     has_work_items: bool = False
     has_commands: bool = False
     # Of the latest attempt. These two outlast the run.
@@ -145,6 +146,7 @@ class Run(Struct):
     answer_sequence: int = 0
     last_sequence: int = 0
     wake_at: datetime | None = None
+    runtime: str = AGENT
     open_work: OpenWork = msgspec.field(default_factory=OpenWork)
     start: RunStarted | None = None  # Read only for a claim.
 
@@ -247,8 +249,8 @@ class Ledger:
     work_items: dict[str, WorkItem] = field(default_factory=dict)
     # By tenant and actor id, which is empty for the tenant's own.
     limits: dict[tuple[str, str], list[Limit]] = field(default_factory=dict)
-    # How many more runs may wait for a worker.
-    queue_room: int = 0
+    # How many more runs may wait for a worker, by runtime.
+    queue_room: dict[str, int] = field(default_factory=dict)
     # Whether each worker that has not left still counts as alive.
     workers: dict[str, bool] = field(default_factory=dict)
     release_revision: int = 0

@@ -17,14 +17,18 @@ from session_store.usage.rows import ATTEMPTS, SUM_COLUMNS
 _PERIOD_FORMATS = {"day": "YYYY-MM-DD", "month": "YYYY-MM"}
 _GROUPS = {"operation": "operation_key", "actor": "actor_id", "deployment": "deployment"}
 _KEYS = ("period", *_GROUPS.values())
-_COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
+_COUNTS: tuple[str, ...] = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
+_COUNTS += ("pages", "audio_seconds", "characters")
 _BEFORE_EVERY_ID = "00000000-0000-0000-0000-000000000000"
 
 _OF_RUNS = f"""
 SELECT
     count(*) AS attempts,
     count(*) FILTER (WHERE NOT served) AS unserved_attempts,
-    count(*) FILTER (WHERE served AND input_tokens + output_tokens IS NULL) AS unknown_attempts,
+    count(*) FILTER (
+        WHERE served
+            AND num_nonnulls(input_tokens + output_tokens, pages, audio_seconds, characters) = 0
+    ) AS unknown_attempts,
     count(*) FILTER (WHERE served AND input_price IS NULL) AS unpriced_attempts,
     count(first_token_seconds) AS timed_attempts,
     {", ".join(f"sum({name}) AS {name}" for name in (*_COUNTS, "cost", "first_token_seconds"))},
@@ -109,10 +113,12 @@ def _keys_in(cursor: str) -> list[str]:
 def _total(row: dict[str, Any]) -> usage_pb2.UsageTotal:
     keys = {name: key for name, key in zip(_KEYS, row.pop("keys"), strict=True) if key}
     seconds, timed = row.pop("first_token_seconds"), row.pop("timed_attempts")
-    costs = _take_costs(row)
+    costs, audio_seconds = _take_costs(row), row.pop("audio_seconds")
     counts: dict[str, Any] = {name: int(count) for name, count in row.items() if count is not None}
     mean = seconds / int(timed) if timed else None
-    return usage_pb2.UsageTotal(**keys | costs | counts, mean_first_token_seconds=mean)
+    return usage_pb2.UsageTotal(
+        **keys | costs | counts, audio_seconds=audio_seconds, mean_first_token_seconds=mean
+    )
 
 
 def _take_costs(row: dict[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ ATTEMPTS = Table(
     deployment text, served bool, source int2, input_tokens int8, output_tokens int8,
     cached_tokens int8, reasoning_tokens int8, first_token_seconds float8, input_price int8,
     cached_price int8, output_price int8, cost numeric, estimated_tokens int8,
-    estimated_cost numeric
+    estimated_cost numeric, pages int8, audio_seconds float8, characters int8
     """,
 )
 
@@ -23,7 +23,8 @@ _GROUP = "tenant text, day date, actor_id text, operation_key text, deployment t
 _SUMS = """
     attempts int8, unserved_attempts int8, unknown_attempts int8, unpriced_attempts int8,
     input_tokens int8, output_tokens int8, cached_tokens int8, reasoning_tokens int8, cost numeric,
-    estimated_tokens int8, estimated_cost numeric, timed_attempts int8, first_token_seconds float8
+    estimated_tokens int8, estimated_cost numeric, timed_attempts int8, first_token_seconds float8,
+    pages int8, audio_seconds float8, characters int8
 """
 SUM_COLUMNS = [column.split()[0] for column in _SUMS.split(",")]
 _DAILY_USAGE = Table("daily_usage", f"{_GROUP}, {_SUMS}")
@@ -140,7 +141,7 @@ def _as_sums(attempt: Attempt) -> Row:
     return (
         1,
         not attempt.served,
-        attempt.served and (attempt.input_tokens is None or attempt.output_tokens is None),
+        attempt.is_unknown,
         attempt.served and attempt.input_price is None,
         attempt.input_tokens,
         attempt.output_tokens,
@@ -151,6 +152,9 @@ def _as_sums(attempt: Attempt) -> Row:
         attempt.estimated_cost,
         attempt.first_token_seconds is not None,
         attempt.first_token_seconds,
+        attempt.pages,
+        attempt.audio_seconds,
+        attempt.characters,
     )
 
 

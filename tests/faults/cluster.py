@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from backstay.local.child import free_port, spawn, stop
 from backstay.local.data_dir import POSTGRES_PASSWORD, load_secrets
 from backstay.local.postgres import PrivatePostgres
-from backstay.local.services import Service, environment_for
+from backstay.local.services import ESSENTIAL, Service, environment_for
 from backstay.shared.secret_names import ADMIN_TOKEN, DATABASE_URL
 from backstay.shared.tasks import repeating
 from tests.faults.proxy import commit_proxy
@@ -100,7 +100,7 @@ class Cluster:
         self._database_port = urlsplit(postgres.url).port
         self._proxy_ports = [free_port() for _ in REPLICAS]
         self.replicas = {POSTGRES: [Replica(POSTGRES, self._database_port, postgres.start)]}
-        for service in Service:
+        for service in ESSENTIAL:
             self.replicas[service] = [
                 Replica(service, free_port(), partial(self._launch, service, number))
                 for number in REPLICAS
@@ -109,7 +109,7 @@ class Cluster:
             BACKSTAY_PROJECT=PROJECT,
             WORLD_URL=world_url,
             **secrets,
-            **{service.address_variable: self.target(service) for service in Service},
+            **{service.address_variable: self.target(service) for service in ESSENTIAL},
         )
 
     @property

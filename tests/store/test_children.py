@@ -43,7 +43,7 @@ class Trees(RuleBasedStateMachine):
     def commit(self, change):
         wanted = {change.session_id}
         while True:
-            ledger = Ledger(self.now, digest, queue_room=9)
+            ledger = Ledger(self.now, digest, queue_room={"agent": 9})
             ledger.sessions = {
                 key: deepcopy(self.sessions[key]) for key in wanted & {*self.sessions}
             }

@@ -31,7 +31,9 @@ class Histories(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         now = datetime(2030, 1, 1, tzinfo=UTC)
-        self.ledger = Ledger(now, lambda content: hashlib.sha256(content).digest(), queue_room=99)
+        self.ledger = Ledger(
+            now, lambda content: hashlib.sha256(content).digest(), queue_room={"agent": 99}
+        )
         self.ledger.workers = {"one": True, "two": True}
         self.leases, self.calls, self.starts, self.attempts = [], {}, Counter(), set()
 

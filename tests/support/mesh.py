@@ -26,6 +26,7 @@ def clean_environment(**variables):
         if name not in SECRET_VARIABLES
         and (name == "BACKSTAY_CACHE_DIR" or not name.startswith(("BACKSTAY_", "MODEL_", "OTEL_")))
     }
+    inherited["BACKSTAY_RUNTIMES"] = "none"
     return inherited | {name: str(value) for name, value in variables.items()}
 
 

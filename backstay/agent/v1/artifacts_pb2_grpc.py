@@ -26,8 +26,8 @@ if _version_not_supported:
 
 
 class ArtifactServiceStub:
-    """Files, such as the images of a run. Served by the agent server, with the same credential as
-    RunService. An artifact is open to its owner, and within its tenant to holders of
+    """Files, such as the images of a run. Served wherever RunService is, with the same
+    credential. An artifact is open to its owner, and within its tenant to holders of
     `system.artifacts.read`. To anyone else it is NOT_FOUND.
     """
 
@@ -70,8 +70,8 @@ class ArtifactServiceStub:
 
 
 class ArtifactServiceServicer:
-    """Files, such as the images of a run. Served by the agent server, with the same credential as
-    RunService. An artifact is open to its owner, and within its tenant to holders of
+    """Files, such as the images of a run. Served wherever RunService is, with the same
+    credential. An artifact is open to its owner, and within its tenant to holders of
     `system.artifacts.read`. To anyone else it is NOT_FOUND.
     """
 
@@ -160,8 +160,8 @@ def add_ArtifactServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ArtifactService:
-    """Files, such as the images of a run. Served by the agent server, with the same credential as
-    RunService. An artifact is open to its owner, and within its tenant to holders of
+    """Files, such as the images of a run. Served wherever RunService is, with the same
+    credential. An artifact is open to its owner, and within its tenant to holders of
     `system.artifacts.read`. To anyone else it is NOT_FOUND.
     """
 

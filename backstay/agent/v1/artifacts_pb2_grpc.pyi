@@ -27,8 +27,8 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class ArtifactServiceStub:
-    """Files, such as the images of a run. Served by the agent server, with the same credential as
-    RunService. An artifact is open to its owner, and within its tenant to holders of
+    """Files, such as the images of a run. Served wherever RunService is, with the same
+    credential. An artifact is open to its owner, and within its tenant to holders of
     `system.artifacts.read`. To anyone else it is NOT_FOUND.
     """
 
@@ -53,8 +53,8 @@ class ArtifactServiceStub:
 
 @_typing.type_check_only
 class ArtifactServiceAsyncStub(ArtifactServiceStub):
-    """Files, such as the images of a run. Served by the agent server, with the same credential as
-    RunService. An artifact is open to its owner, and within its tenant to holders of
+    """Files, such as the images of a run. Served wherever RunService is, with the same
+    credential. An artifact is open to its owner, and within its tenant to holders of
     `system.artifacts.read`. To anyone else it is NOT_FOUND.
     """
 
@@ -75,8 +75,8 @@ class ArtifactServiceAsyncStub(ArtifactServiceStub):
     """Erases an artifact. Someone else's needs `system.artifacts.delete`. A repeat is NOT_FOUND."""
 
 class ArtifactServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Files, such as the images of a run. Served by the agent server, with the same credential as
-    RunService. An artifact is open to its owner, and within its tenant to holders of
+    """Files, such as the images of a run. Served wherever RunService is, with the same
+    credential. An artifact is open to its owner, and within its tenant to holders of
     `system.artifacts.read`. To anyone else it is NOT_FOUND.
     """
 

@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class RunServiceStub:
-    """Starts operations and follows them. Served by the agent server.
+    """Starts operations and follows them. Served by the agent server and by the document and speech
+    services. Each starts its own operations, and any can follow any run.
 
     Every call takes the metadata `authorization: Bearer <token>`. A run that the caller may not
     see is NOT_FOUND, like one that does not exist.
@@ -71,7 +72,8 @@ class RunServiceStub:
 
 
 class RunServiceServicer:
-    """Starts operations and follows them. Served by the agent server.
+    """Starts operations and follows them. Served by the agent server and by the document and speech
+    services. Each starts its own operations, and any can follow any run.
 
     Every call takes the metadata `authorization: Bearer <token>`. A run that the caller may not
     see is NOT_FOUND, like one that does not exist.
@@ -165,7 +167,8 @@ def add_RunServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class RunService:
-    """Starts operations and follows them. Served by the agent server.
+    """Starts operations and follows them. Served by the agent server and by the document and speech
+    services. Each starts its own operations, and any can follow any run.
 
     Every call takes the metadata `authorization: Bearer <token>`. A run that the caller may not
     see is NOT_FOUND, like one that does not exist.

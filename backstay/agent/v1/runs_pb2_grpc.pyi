@@ -27,7 +27,8 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class RunServiceStub:
-    """Starts operations and follows them. Served by the agent server.
+    """Starts operations and follows them. Served by the agent server and by the document and speech
+    services. Each starts its own operations, and any can follow any run.
 
     Every call takes the metadata `authorization: Bearer <token>`. A run that the caller may not
     see is NOT_FOUND, like one that does not exist.
@@ -60,7 +61,8 @@ class RunServiceStub:
 
 @_typing.type_check_only
 class RunServiceAsyncStub(RunServiceStub):
-    """Starts operations and follows them. Served by the agent server.
+    """Starts operations and follows them. Served by the agent server and by the document and speech
+    services. Each starts its own operations, and any can follow any run.
 
     Every call takes the metadata `authorization: Bearer <token>`. A run that the caller may not
     see is NOT_FOUND, like one that does not exist.
@@ -89,7 +91,8 @@ class RunServiceAsyncStub(RunServiceStub):
     """
 
 class RunServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Starts operations and follows them. Served by the agent server.
+    """Starts operations and follows them. Served by the agent server and by the document and speech
+    services. Each starts its own operations, and any can follow any run.
 
     Every call takes the metadata `authorization: Bearer <token>`. A run that the caller may not
     see is NOT_FOUND, like one that does not exist.

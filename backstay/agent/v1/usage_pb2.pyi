@@ -158,6 +158,9 @@ class UsageTotal(_message.Message):
     ESTIMATED_TOKENS_FIELD_NUMBER: _builtins.int
     ESTIMATED_COST_FIELD_NUMBER: _builtins.int
     MEAN_FIRST_TOKEN_SECONDS_FIELD_NUMBER: _builtins.int
+    PAGES_FIELD_NUMBER: _builtins.int
+    AUDIO_SECONDS_FIELD_NUMBER: _builtins.int
+    CHARACTERS_FIELD_NUMBER: _builtins.int
     period: _builtins.str
     """Each is present when the report is grouped by it. A period is YYYY-MM-DD or YYYY-MM."""
     operation_key: _builtins.str
@@ -179,6 +182,9 @@ class UsageTotal(_message.Message):
     """What budgets were charged on top of the above, for the unknown attempts."""
     estimated_cost: _builtins.str
     mean_first_token_seconds: _builtins.float
+    pages: _builtins.int
+    audio_seconds: _builtins.float
+    characters: _builtins.int
     def __init__(
         self,
         *,
@@ -198,15 +204,22 @@ class UsageTotal(_message.Message):
         estimated_tokens: _builtins.int = ...,
         estimated_cost: _builtins.str | None = ...,
         mean_first_token_seconds: _builtins.float | None = ...,
+        pages: _builtins.int | None = ...,
+        audio_seconds: _builtins.float | None = ...,
+        characters: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_actor_id", b"_actor_id", "_cached_tokens", b"_cached_tokens", "_cost", b"_cost", "_deployment", b"_deployment", "_estimated_cost", b"_estimated_cost", "_input_tokens", b"_input_tokens", "_mean_first_token_seconds", b"_mean_first_token_seconds", "_operation_key", b"_operation_key", "_output_tokens", b"_output_tokens", "_period", b"_period", "_reasoning_tokens", b"_reasoning_tokens", "actor_id", b"actor_id", "cached_tokens", b"cached_tokens", "cost", b"cost", "deployment", b"deployment", "estimated_cost", b"estimated_cost", "input_tokens", b"input_tokens", "mean_first_token_seconds", b"mean_first_token_seconds", "operation_key", b"operation_key", "output_tokens", b"output_tokens", "period", b"period", "reasoning_tokens", b"reasoning_tokens"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_actor_id", b"_actor_id", "_audio_seconds", b"_audio_seconds", "_cached_tokens", b"_cached_tokens", "_characters", b"_characters", "_cost", b"_cost", "_deployment", b"_deployment", "_estimated_cost", b"_estimated_cost", "_input_tokens", b"_input_tokens", "_mean_first_token_seconds", b"_mean_first_token_seconds", "_operation_key", b"_operation_key", "_output_tokens", b"_output_tokens", "_pages", b"_pages", "_period", b"_period", "_reasoning_tokens", b"_reasoning_tokens", "actor_id", b"actor_id", "audio_seconds", b"audio_seconds", "cached_tokens", b"cached_tokens", "characters", b"characters", "cost", b"cost", "deployment", b"deployment", "estimated_cost", b"estimated_cost", "input_tokens", b"input_tokens", "mean_first_token_seconds", b"mean_first_token_seconds", "operation_key", b"operation_key", "output_tokens", b"output_tokens", "pages", b"pages", "period", b"period", "reasoning_tokens", b"reasoning_tokens"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_actor_id", b"_actor_id", "_cached_tokens", b"_cached_tokens", "_cost", b"_cost", "_deployment", b"_deployment", "_estimated_cost", b"_estimated_cost", "_input_tokens", b"_input_tokens", "_mean_first_token_seconds", b"_mean_first_token_seconds", "_operation_key", b"_operation_key", "_output_tokens", b"_output_tokens", "_period", b"_period", "_reasoning_tokens", b"_reasoning_tokens", "actor_id", b"actor_id", "attempts", b"attempts", "cached_tokens", b"cached_tokens", "cost", b"cost", "deployment", b"deployment", "estimated_cost", b"estimated_cost", "estimated_tokens", b"estimated_tokens", "input_tokens", b"input_tokens", "mean_first_token_seconds", b"mean_first_token_seconds", "operation_key", b"operation_key", "output_tokens", b"output_tokens", "period", b"period", "reasoning_tokens", b"reasoning_tokens", "unknown_attempts", b"unknown_attempts", "unpriced_attempts", b"unpriced_attempts", "unserved_attempts", b"unserved_attempts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_actor_id", b"_actor_id", "_audio_seconds", b"_audio_seconds", "_cached_tokens", b"_cached_tokens", "_characters", b"_characters", "_cost", b"_cost", "_deployment", b"_deployment", "_estimated_cost", b"_estimated_cost", "_input_tokens", b"_input_tokens", "_mean_first_token_seconds", b"_mean_first_token_seconds", "_operation_key", b"_operation_key", "_output_tokens", b"_output_tokens", "_pages", b"_pages", "_period", b"_period", "_reasoning_tokens", b"_reasoning_tokens", "actor_id", b"actor_id", "attempts", b"attempts", "audio_seconds", b"audio_seconds", "cached_tokens", b"cached_tokens", "characters", b"characters", "cost", b"cost", "deployment", b"deployment", "estimated_cost", b"estimated_cost", "estimated_tokens", b"estimated_tokens", "input_tokens", b"input_tokens", "mean_first_token_seconds", b"mean_first_token_seconds", "operation_key", b"operation_key", "output_tokens", b"output_tokens", "pages", b"pages", "period", b"period", "reasoning_tokens", b"reasoning_tokens", "unknown_attempts", b"unknown_attempts", "unpriced_attempts", b"unpriced_attempts", "unserved_attempts", b"unserved_attempts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__actor_id: _TypeAlias = _typing.Literal["actor_id"]  # noqa: Y015
     _WhichOneofArgType__actor_id: _TypeAlias = _typing.Literal["_actor_id", b"_actor_id"]  # noqa: Y015
+    _WhichOneofReturnType__audio_seconds: _TypeAlias = _typing.Literal["audio_seconds"]  # noqa: Y015
+    _WhichOneofArgType__audio_seconds: _TypeAlias = _typing.Literal["_audio_seconds", b"_audio_seconds"]  # noqa: Y015
     _WhichOneofReturnType__cached_tokens: _TypeAlias = _typing.Literal["cached_tokens"]  # noqa: Y015
     _WhichOneofArgType__cached_tokens: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__characters: _TypeAlias = _typing.Literal["characters"]  # noqa: Y015
+    _WhichOneofArgType__characters: _TypeAlias = _typing.Literal["_characters", b"_characters"]  # noqa: Y015
     _WhichOneofReturnType__cost: _TypeAlias = _typing.Literal["cost"]  # noqa: Y015
     _WhichOneofArgType__cost: _TypeAlias = _typing.Literal["_cost", b"_cost"]  # noqa: Y015
     _WhichOneofReturnType__deployment: _TypeAlias = _typing.Literal["deployment"]  # noqa: Y015
@@ -221,6 +234,8 @@ class UsageTotal(_message.Message):
     _WhichOneofArgType__operation_key: _TypeAlias = _typing.Literal["_operation_key", b"_operation_key"]  # noqa: Y015
     _WhichOneofReturnType__output_tokens: _TypeAlias = _typing.Literal["output_tokens"]  # noqa: Y015
     _WhichOneofArgType__output_tokens: _TypeAlias = _typing.Literal["_output_tokens", b"_output_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__pages: _TypeAlias = _typing.Literal["pages"]  # noqa: Y015
+    _WhichOneofArgType__pages: _TypeAlias = _typing.Literal["_pages", b"_pages"]  # noqa: Y015
     _WhichOneofReturnType__period: _TypeAlias = _typing.Literal["period"]  # noqa: Y015
     _WhichOneofArgType__period: _TypeAlias = _typing.Literal["_period", b"_period"]  # noqa: Y015
     _WhichOneofReturnType__reasoning_tokens: _TypeAlias = _typing.Literal["reasoning_tokens"]  # noqa: Y015
@@ -228,7 +243,11 @@ class UsageTotal(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__actor_id) -> _WhichOneofReturnType__actor_id | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__audio_seconds) -> _WhichOneofReturnType__audio_seconds | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__cached_tokens) -> _WhichOneofReturnType__cached_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__characters) -> _WhichOneofReturnType__characters | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__cost) -> _WhichOneofReturnType__cost | None: ...
     @_typing.overload
@@ -243,6 +262,8 @@ class UsageTotal(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__operation_key) -> _WhichOneofReturnType__operation_key | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__output_tokens) -> _WhichOneofReturnType__output_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__pages) -> _WhichOneofReturnType__pages | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__period) -> _WhichOneofReturnType__period | None: ...
     @_typing.overload

@@ -20,14 +20,18 @@ def default_embedding() -> Path:
     return cached(_CACHE_ENTRY, f"{__name__}.download", DEFAULT_MODEL)
 
 
+def uses_default_embedding(environ: Mapping[str, str]) -> bool:
+    is_off = environ.get("BACKSTAY_EMBEDDINGS", "").lower() in ("0", "false", "no", "off")
+    return not (is_off or environ.get(_DIRECTORY) or environ.get("BACKSTAY_EMBEDDING_URL"))
+
+
 class DefaultEmbedding:
     """Fetched while a local mesh starts, unless the user has chosen otherwise."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.settings: dict[str, str] = {}
         self._fetching = threading.Thread(target=_fetch, daemon=True)
-        is_off = environ.get("BACKSTAY_EMBEDDINGS", "").lower() in ("0", "false", "no", "off")
-        if is_off or environ.get(_DIRECTORY) or environ.get("BACKSTAY_EMBEDDING_URL"):
+        if not uses_default_embedding(environ):
             return
         directory = cache_dir() / _CACHE_ENTRY
         self.settings[_DIRECTORY] = str(directory)

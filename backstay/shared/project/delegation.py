@@ -12,7 +12,7 @@ from backstay.shared.project import egress, fields
 from backstay.shared.project.config import Config
 from backstay.shared.project.prices import units_in
 from backstay.shared.project.problems import Place
-from backstay.shared.release import Operation
+from backstay.shared.release import AGENT, Operation
 from backstay.shared.workflows.graph import Job, Model
 
 
@@ -51,7 +51,9 @@ def check_delegates(
                 f"`{key}` is sensitive, and its output would leave through `{parent.key}`. "
                 "Make that sensitive too."
             )
-        elif parent.classification == "sensitive" != child.classification:
+        elif (
+            parent.classification == "sensitive" != child.classification and child.runtime == AGENT
+        ):
             for each in _conversations(replace(child, classification="sensitive")):
                 egress.check_served(each, config.routes, config.deployments, place)
 

@@ -18,6 +18,7 @@ from backstay.shared import metrics, tracing
 from backstay.shared.directory import Directory
 from backstay.shared.failures import as_told
 from backstay.shared.logs import log
+from backstay.shared.release import AGENT
 from backstay.shared.rpc.channel import Peer, converted_errors
 from backstay.shared.runner.engine import ActiveRun, Engine
 from backstay.shared.runner.run_log import RunLog
@@ -46,7 +47,9 @@ class Runner:
         directory: Directory,
         engines: Mapping[str, Engine],
         capacity: int,
+        runtime: str = AGENT,
     ) -> None:
+        self.runtime = runtime
         self._store = store
         self._forgetting = Forgetting(store)
         self._commits = commits
@@ -56,6 +59,7 @@ class Runner:
         self._slots: dict[str, _Slot] = {}
         self._heartbeat = Heartbeat(store, self._reconcile)
         self._heartbeat.state, self._heartbeat.room = store_pb2.WORKER_STATE_TAKING_RUNS, capacity
+        self._heartbeat.runtime = runtime
         self.peers = 0
         self.active_by_operation: Counter[str] = Counter()
         self._backlog = False
@@ -70,9 +74,16 @@ class Runner:
             finally:
                 await self._drain(drain_seconds)
 
+    @property
+    def is_full(self) -> bool:
+        return self._room() <= 0
+
+    def holds(self, run_id: str) -> bool:
+        return run_id in self._slots
+
     async def admit(self, change: Change) -> Run:
         """Commit a new run, and start it here at once if its session and this replica are free."""
-        if self._room() <= 0:
+        if self.is_full:
             return (await self._commits.commit(change)).run
         change.admit.worker_id = self._heartbeat.worker_id
         self._slots[change.run_id] = _Slot()

@@ -1,10 +1,23 @@
-"""Reading an artifact from the store, which judges the reader again at every part."""
+"""Artifacts in the store, which judges a reader again at every part."""
 
-from collections.abc import AsyncGenerator
+import asyncio
+import hashlib
+from collections.abc import AsyncGenerator, Sequence
+from functools import partial
+from typing import BinaryIO
 
 from backstay.agent.v1.artifacts_pb2 import Artifact, DownloadArtifactResponse
-from backstay.internal.store.v1.artifacts_pb2 import OpenArtifactRequest, Opening, ReadPartRequest
+from backstay.errors import BackstayError, Code
+from backstay.internal.store.v1.artifacts_pb2 import (
+    BeginUploadRequest,
+    FinishUploadRequest,
+    OpenArtifactRequest,
+    Opening,
+    ReadPartRequest,
+    WritePartRequest,
+)
 from backstay.internal.store.v1.artifacts_pb2_grpc import ArtifactStoreServiceStub
+from backstay.internal.store.v1.log_pb2 import SourceRef
 from backstay.shared.limits import MIB
 from backstay.shared.rpc.channel import Peer
 
@@ -36,3 +49,37 @@ class ArtifactReader:
             yield DownloadArtifactResponse(artifact=None if received else artifact, data=part.data)
             received += len(part.data)
             request.index += 1
+
+
+async def write_once(
+    store: Peer, described: Artifact, content: BinaryIO, sources: Sequence[SourceRef]
+) -> Artifact:
+    """For what a run makes: if there is an artifact with this id already, that one is given.
+
+    It is forgotten with any of the sources. Its size, digest and time are filled in here.
+    """
+    artifact_id, actor_id = described.artifact_id, described.actor_id
+    try:
+        return await ArtifactReader(store).open(Opening(artifact_id=artifact_id, actor_id=actor_id))
+    except BackstayError as error:
+        if error.code != Code.NOT_FOUND:
+            raise
+    stub = ArtifactStoreServiceStub(store.channel)
+    call = partial(store.call, timeout=PART_SECONDS, repeatable=True)
+    beginning = BeginUploadRequest(
+        artifact_id=artifact_id, tenant=described.tenant, actor_id=actor_id, derived_from=sources
+    )
+    await call(stub.BeginUpload, beginning)
+    content.seek(0)
+    digest, index = hashlib.sha256(), 0
+    while data := await asyncio.to_thread(content.read, PART_BYTES):
+        digest.update(data)
+        await call(
+            stub.WritePart, WritePartRequest(artifact_id=artifact_id, index=index, data=data)
+        )
+        index += 1
+    finishing = FinishUploadRequest(artifact=described)
+    finishing.artifact.size_bytes, finishing.artifact.sha256 = content.tell(), digest.hexdigest()
+    finishing.artifact.created_at.GetCurrentTime()
+    await call(stub.FinishUpload, finishing)
+    return finishing.artifact

@@ -32,6 +32,7 @@ class Heartbeat:
         self.worker_id = new_id()
         self.state = WORKER_STATE_HOLDING
         self.room = 0
+        self.runtime = ""
         self._store = store
         self._on_answer = on_answer
         self._wake = threading.Event()
@@ -60,7 +61,7 @@ class Heartbeat:
             while True:
                 self._wake.clear()
                 request = HeartbeatRequest(
-                    worker_id=self.worker_id, state=self.state, room=self.room
+                    worker_id=self.worker_id, state=self.state, room=self.room, runtime=self.runtime
                 )
                 asked_at = time.monotonic()
                 try:

@@ -214,6 +214,7 @@ class Admit(_message.Message):
     STEERED_RUN_ID_FIELD_NUMBER: _builtins.int
     INJECTABLE_FIELD_NUMBER: _builtins.int
     JOB_FIELD_NUMBER: _builtins.int
+    RUNTIME_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     actor_id: _builtins.str
     operation_key: _builtins.str
@@ -234,6 +235,8 @@ class Admit(_message.Message):
     """A run of the session that is to get the message, in place of a new run, if it still can."""
     injectable: _builtins.bool
     """Whether the operation lets a message join a turn."""
+    runtime: _builtins.str
+    """Whose workers may claim it: `agent`, `document` or `speech`. Empty is the first."""
     @_builtins.property
     def started(self) -> _log_pb2.RunStarted:
         """The run's first event, which waits outside the log while the run is queued."""
@@ -265,10 +268,11 @@ class Admit(_message.Message):
         steered_run_id: _builtins.str = ...,
         injectable: _builtins.bool = ...,
         job: Global___JobTerms | None = ...,
+        runtime: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "refusal", b"refusal", "started", b"started"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "idempotency_key", b"idempotency_key", "if_busy", b"if_busy", "injectable", b"injectable", "job", b"job", "new_session", b"new_session", "no_room", b"no_room", "operation_key", b"operation_key", "refusal", b"refusal", "release_digest", b"release_digest", "request_digest", b"request_digest", "started", b"started", "steered_run_id", b"steered_run_id", "tenant", b"tenant", "timeout_seconds", b"timeout_seconds", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "idempotency_key", b"idempotency_key", "if_busy", b"if_busy", "injectable", b"injectable", "job", b"job", "new_session", b"new_session", "no_room", b"no_room", "operation_key", b"operation_key", "refusal", b"refusal", "release_digest", b"release_digest", "request_digest", b"request_digest", "runtime", b"runtime", "started", b"started", "steered_run_id", b"steered_run_id", "tenant", b"tenant", "timeout_seconds", b"timeout_seconds", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -51,6 +51,7 @@ class Event(_message.Message):
     CHILD_ENDED_FIELD_NUMBER: _builtins.int
     STEER_RECEIVED_FIELD_NUMBER: _builtins.int
     STEER_DELIVERED_FIELD_NUMBER: _builtins.int
+    RUN_PROGRESS_FIELD_NUMBER: _builtins.int
     WAIT_STARTED_FIELD_NUMBER: _builtins.int
     WAIT_ENDED_FIELD_NUMBER: _builtins.int
     NODE_ADVANCED_FIELD_NUMBER: _builtins.int
@@ -65,6 +66,7 @@ class Event(_message.Message):
     CONTEXT_GATHERED_FIELD_NUMBER: _builtins.int
     HISTORY_SUMMARIZED_FIELD_NUMBER: _builtins.int
     SOURCES_WITHHELD_FIELD_NUMBER: _builtins.int
+    PART_SAVED_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The envelope, which the store fills in on the way out. A session's runs share one sequence."""
     sequence: _builtins.int
@@ -117,6 +119,8 @@ class Event(_message.Message):
     @_builtins.property
     def steer_delivered(self) -> _events_pb2.SteerDelivered: ...
     @_builtins.property
+    def run_progress(self) -> _events_pb2.RunProgress: ...
+    @_builtins.property
     def wait_started(self) -> Global___WaitStarted:
         """Callers see none of the rest."""
 
@@ -150,6 +154,8 @@ class Event(_message.Message):
     def history_summarized(self) -> Global___HistorySummarized: ...
     @_builtins.property
     def sources_withheld(self) -> Global___SourcesWithheld: ...
+    @_builtins.property
+    def part_saved(self) -> Global___PartSaved: ...
     def __init__(
         self,
         *,
@@ -178,6 +184,7 @@ class Event(_message.Message):
         child_ended: _events_pb2.ChildEnded | None = ...,
         steer_received: Global___SteerReceived | None = ...,
         steer_delivered: _events_pb2.SteerDelivered | None = ...,
+        run_progress: _events_pb2.RunProgress | None = ...,
         wait_started: Global___WaitStarted | None = ...,
         wait_ended: Global___WaitEnded | None = ...,
         node_advanced: Global___NodeEnded | None = ...,
@@ -192,12 +199,13 @@ class Event(_message.Message):
         context_gathered: Global___ContextGathered | None = ...,
         history_summarized: Global___HistorySummarized | None = ...,
         sources_withheld: Global___SourcesWithheld | None = ...,
+        part_saved: Global___PartSaved | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "child_ended", b"child_ended", "child_started", b"child_started", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "child_ended", b"child_ended", "child_started", b"child_started", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "part_saved", b"part_saved", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_prepared", b"run_prepared", "run_progress", b"run_progress", "run_resumed", b"run_resumed", "run_started", b"run_started", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "child_ended", b"child_ended", "child_started", b"child_started", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_prepared", b"run_prepared", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "child_ended", b"child_ended", "child_started", b"child_started", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "part_saved", b"part_saved", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_prepared", b"run_prepared", "run_progress", b"run_progress", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "node_started", "node_waiting", "node_ended", "question_asked", "signal_received", "child_started", "child_ended", "steer_received", "steer_delivered", "wait_started", "wait_ended", "node_advanced", "within_node", "model_requested", "model_responded", "reasoning_kept", "answer_rejected", "run_prepared", "prepare_requested", "model_failed", "context_gathered", "history_summarized", "sources_withheld"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "node_started", "node_waiting", "node_ended", "question_asked", "signal_received", "child_started", "child_ended", "steer_received", "steer_delivered", "run_progress", "wait_started", "wait_ended", "node_advanced", "within_node", "model_requested", "model_responded", "reasoning_kept", "answer_rejected", "run_prepared", "prepare_requested", "model_failed", "context_gathered", "history_summarized", "sources_withheld", "part_saved"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -211,24 +219,52 @@ class AttemptFacts(_message.Message):
 
     UNSERVED_FIELD_NUMBER: _builtins.int
     FIRST_TOKEN_SECONDS_FIELD_NUMBER: _builtins.int
+    LOCAL_MODEL_FIELD_NUMBER: _builtins.int
     unserved: _builtins.bool
     """No provider took the request on, so it used nothing."""
     first_token_seconds: _builtins.float
+    local_model: _builtins.str
+    """For work on a local model, which no ModelRequested announces: what to count it under."""
     def __init__(
         self,
         *,
         unserved: _builtins.bool = ...,
         first_token_seconds: _builtins.float | None = ...,
+        local_model: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_first_token_seconds", b"_first_token_seconds", "first_token_seconds", b"first_token_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_first_token_seconds", b"_first_token_seconds", "first_token_seconds", b"first_token_seconds", "unserved", b"unserved"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_first_token_seconds", b"_first_token_seconds", "first_token_seconds", b"first_token_seconds", "local_model", b"local_model", "unserved", b"unserved"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__first_token_seconds: _TypeAlias = _typing.Literal["first_token_seconds"]  # noqa: Y015
     _WhichOneofArgType__first_token_seconds: _TypeAlias = _typing.Literal["_first_token_seconds", b"_first_token_seconds"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__first_token_seconds) -> _WhichOneofReturnType__first_token_seconds | None: ...
 
 Global___AttemptFacts: _TypeAlias = AttemptFacts  # noqa: Y015
+
+@_typing.final
+class PartSaved(_message.Message):
+    """A finished part of a run's work, such as a page, for a successor. Erased when the run ends."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    content: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        content: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PartSaved: _TypeAlias = PartSaved  # noqa: Y015
 
 @_typing.final
 class Quote(_message.Message):
@@ -299,6 +335,7 @@ class RunStarted(_message.Message):
     BUDGET_FIELD_NUMBER: _builtins.int
     USES_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
+    ATTENDED_FIELD_NUMBER: _builtins.int
     message: _builtins.str
     """The user's message, as the model gets it but for what the data policy takes out."""
     input_json: _builtins.bytes
@@ -307,6 +344,8 @@ class RunStarted(_message.Message):
     """The data policy that this turn keeps in every later request. Empty means the default."""
     sensitive: _builtins.bool
     """Only sensitive operations may show this turn."""
+    attended: _builtins.bool
+    """It lasts as long as its caller's stream, so no other replica can carry it on."""
     @_builtins.property
     def image_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The artifacts that go with the message, in this run alone."""
@@ -332,10 +371,11 @@ class RunStarted(_message.Message):
         budget: Global___Budget | None = ...,
         uses: _abc.Iterable[Global___SourceUse] | None = ...,
         history: _abc.Iterable[_runs_pb2.HistoryMessage] | None = ...,
+        attended: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "data_policy_json", b"data_policy_json", "history", b"history", "image_ids", b"image_ids", "input_json", b"input_json", "message", b"message", "sensitive", b"sensitive", "uses", b"uses"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attended", b"attended", "budget", b"budget", "data_policy_json", b"data_policy_json", "history", b"history", "image_ids", b"image_ids", "input_json", b"input_json", "message", b"message", "sensitive", b"sensitive", "uses", b"uses"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -459,9 +499,12 @@ class ChildRequest(_message.Message):
     TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
     STARTED_FIELD_NUMBER: _builtins.int
     DELEGATION_FIELD_NUMBER: _builtins.int
+    RUNTIME_FIELD_NUMBER: _builtins.int
     operation_key: _builtins.str
     timeout_seconds: _builtins.float
     """It gets no more than its parent has left."""
+    runtime: _builtins.str
+    """As in Admit."""
     @_builtins.property
     def started(self) -> Global___RunStarted:
         """The parent's log does not keep it."""
@@ -475,10 +518,11 @@ class ChildRequest(_message.Message):
         timeout_seconds: _builtins.float = ...,
         started: Global___RunStarted | None = ...,
         delegation: Global___Delegation | None = ...,
+        runtime: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["delegation", b"delegation", "started", b"started"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delegation", b"delegation", "operation_key", b"operation_key", "started", b"started", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delegation", b"delegation", "operation_key", b"operation_key", "runtime", b"runtime", "started", b"started", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1462,19 +1506,25 @@ class RunCompleted(_message.Message):
 
     OUTPUT_JSON_FIELD_NUMBER: _builtins.int
     CITATIONS_FIELD_NUMBER: _builtins.int
+    USES_FIELD_NUMBER: _builtins.int
     output_json: _builtins.bytes
     """Absent when the output is the text of the run's last step, which is then not stored twice."""
     @_builtins.property
     def citations(self) -> _containers.RepeatedCompositeFieldContainer[_runs_pb2.Citation]: ...
+    @_builtins.property
+    def uses(self) -> _containers.RepeatedCompositeFieldContainer[Global___SourceUse]:
+        """What the output is a copy of, and is erased with."""
+
     def __init__(
         self,
         *,
         output_json: _builtins.bytes | None = ...,
         citations: _abc.Iterable[_runs_pb2.Citation] | None = ...,
+        uses: _abc.Iterable[Global___SourceUse] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_output_json", b"_output_json", "output_json", b"output_json"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_output_json", b"_output_json", "citations", b"citations", "output_json", b"output_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_output_json", b"_output_json", "citations", b"citations", "output_json", b"output_json", "uses", b"uses"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__output_json: _TypeAlias = _typing.Literal["output_json"]  # noqa: Y015
     _WhichOneofArgType__output_json: _TypeAlias = _typing.Literal["_output_json", b"_output_json"]  # noqa: Y015

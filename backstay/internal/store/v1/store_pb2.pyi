@@ -428,21 +428,25 @@ class HeartbeatRequest(_message.Message):
     WORKER_ID_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     ROOM_FIELD_NUMBER: _builtins.int
+    RUNTIME_FIELD_NUMBER: _builtins.int
     worker_id: _builtins.str
     """New at each start of a process."""
     state: Global___WorkerState.ValueType
     room: _builtins.int
     """How many more runs the worker has room for."""
+    runtime: _builtins.str
+    """Whose runs it takes, as in Admit."""
     def __init__(
         self,
         *,
         worker_id: _builtins.str = ...,
         state: Global___WorkerState.ValueType = ...,
         room: _builtins.int = ...,
+        runtime: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["room", b"room", "state", b"state", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["room", b"room", "runtime", b"runtime", "state", b"state", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -456,7 +460,7 @@ class HeartbeatResponse(_message.Message):
     CLAIMABLE_FIELD_NUMBER: _builtins.int
     PEERS_FIELD_NUMBER: _builtins.int
     peers: _builtins.int
-    """How many other workers take runs."""
+    """How many other workers take that runtime's runs."""
     @_builtins.property
     def held(self) -> _containers.RepeatedCompositeFieldContainer[Global___OpenRun]: ...
     @_builtins.property

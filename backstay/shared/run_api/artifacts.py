@@ -4,7 +4,6 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 
-from agent_server.api.uploads import Upload
 from backstay.agent.v1 import artifacts_pb2 as messages
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import artifacts_pb2 as stored
@@ -15,6 +14,7 @@ from backstay.shared.ids import checked_id
 from backstay.shared.limits import MAX_LINK_SECONDS
 from backstay.shared.paging import checked_cursor, checked_limit
 from backstay.shared.rpc.channel import Peer
+from backstay.shared.run_api.uploads import Upload
 from backstay.shared.store.artifacts import CONTENT_PATH, ArtifactReader
 
 _LINK_SECONDS = 60

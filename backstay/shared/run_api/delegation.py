@@ -1,12 +1,12 @@
 """DelegationService."""
 
-from agent_server.api.runs import RunServicer
 from backstay.agent.v1 import delegation_pb2 as messages
 from backstay.internal.store.v1.delegation_pb2 import FindChildrenRequest, SumRunUsageRequest
 from backstay.internal.store.v1.delegation_pb2_grpc import DelegationStoreServiceStub
 from backstay.shared.audit import Auditor, action
 from backstay.shared.guard import READ_RUNS, Actor
 from backstay.shared.rpc.channel import Peer
+from backstay.shared.run_api.runs import RunServicer
 
 
 class DelegationServicer:

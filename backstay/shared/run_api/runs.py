@@ -2,14 +2,12 @@
 
 import hashlib
 import re
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import aclosing
 from functools import partial
 
 import msgspec
 
-from agent_server.api.pins import Pin, Pins
-from agent_server.vision.images import Images
 from backstay.agent.v1 import runs_pb2
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import store_pb2_grpc
@@ -17,13 +15,14 @@ from backstay.internal.store.v1.changes_pb2 import Admit, Cancel, Change
 from backstay.internal.store.v1.store_pb2 import ReadRunRequest, ReadRunResponse
 from backstay.shared import metrics
 from backstay.shared.caller_history import checked_history
-from backstay.shared.capacity import Capacity
 from backstay.shared.directory import Directory
 from backstay.shared.guard import CANCEL_RUNS, READ_RUNS, Actor, Guard
 from backstay.shared.ids import checked_id, new_id
 from backstay.shared.inputs import first_event, read_input
 from backstay.shared.limits import MAX_REASON_CHARACTERS
+from backstay.shared.release import AGENT, Operation, Release
 from backstay.shared.rpc.channel import Peer
+from backstay.shared.run_api.pins import Pin, Pins
 from backstay.shared.runner.runner import Runner
 from backstay.shared.screening import Screen
 from backstay.shared.store.commits import CommitStream
@@ -46,17 +45,18 @@ class RunServicer:
         feed: EventFeed,
         directory: Directory,
         runner: Runner,
-        capacity: Capacity,
-        images: Images,
+        check_artifacts: Callable[[Admit], Awaitable[None]],
+        no_room: Callable[[Release, Operation, Mapping[str, int]], str] = lambda *_: "",
     ) -> None:
+        """`check_artifacts` may set the admission's `refusal`."""
         self._store = store
         self._stub = store_pb2_grpc.StoreServiceStub(store.channel)
         self._commits = commits
         self._feed = feed
         self._directory = directory
         self._runner = runner
-        self._capacity = capacity
-        self._images = images
+        self._check_artifacts = check_artifacts
+        self._no_room = no_room
         self._pins = Pins(store, directory)
 
     async def create_run(
@@ -101,6 +101,8 @@ class RunServicer:
         def admission(pin: Pin | None, guard: Guard) -> Change:
             guard.confirm(caller)
             operation = guard.operation(caller.id, request.operation_key)
+            if operation.runtime != AGENT or self._runner.runtime != AGENT:
+                self._require_own(operation, new_session)
             if pin:
                 operation = pin.operation(guard, caller.id, operation)
             if steered_run_id and operation.input is not None:
@@ -116,13 +118,12 @@ class RunServicer:
                 release_digest=pin.digest if pin else guard.release_digest,
                 idempotency_key=request.idempotency_key,
                 request_digest=request_digest,
+                runtime=operation.runtime,
                 new_session=new_session,
                 if_busy=if_busy,
                 timeout_seconds=operation.timeout_seconds,
                 started=first_event(operation, value, request.input_json),
-                no_room=self._capacity.no_room(
-                    guard.release, operation, self._runner.active_by_operation
-                ),
+                no_room=self._no_room(guard.release, operation, self._runner.active_by_operation),
             )
             if history:
                 if pin:
@@ -147,9 +148,21 @@ class RunServicer:
             attempt(None) if new_session else self._pins.admit(session_id, caller.id, attempt)
         )
 
+    def _require_own(self, operation: Operation, new_session: bool) -> None:
+        key, runtime = operation.key, operation.runtime
+        if runtime != self._runner.runtime:
+            where = f"Start it there, or at /api/{runtime}/runs."
+            message = f"{key} belongs to the {runtime} service. {where}"
+            raise BackstayError(Code.OPERATION_NOT_FOUND, message)
+        if operation.attended:
+            raise BackstayError(Code.INVALID_INPUT, f"{key} is started by opening its stream.")
+        if not new_session:
+            message = f"{key} is no turn of a conversation, so it takes no session and no message."
+            raise BackstayError(Code.INVALID_INPUT, message)
+
     async def _admit(self, change: Change) -> runs_pb2.Run:
-        if change.admit.started.image_ids:
-            await self._images.check(change.admit)
+        if change.admit.started.image_ids or change.admit.runtime != AGENT:
+            await self._check_artifacts(change.admit)
         return await self._runner.admit(change)
 
     async def get_run(

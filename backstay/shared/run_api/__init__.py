@@ -1,0 +1,1 @@
+"""The public API of runs and artifacts, which every service that executes runs serves."""

@@ -1,0 +1,1 @@
+"""What the document and speech services have in common."""

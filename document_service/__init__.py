@@ -1,0 +1,1 @@
+"""The document service: OCR and parsing."""
