@@ -1,6 +1,6 @@
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from backstay.shared.http import serve_http
@@ -13,6 +13,7 @@ from gateway.app import build_app
 from gateway.connection import Connection
 from gateway.cors import allowing
 from gateway.health import require_ready
+from gateway.services import DOCUMENTS, SPEECH
 from gateway.sse import EventStreams
 
 
@@ -23,9 +24,17 @@ async def serving(settings: GatewaySettings) -> AsyncIterator[None]:
         connect(settings.agent_server_address, settings) as agents,
         connect(settings.memory_service_address, settings) as memory,
         EventFeed(store, settings.stream_heartbeat_seconds).running() as feed,
+        AsyncExitStack() as optional,
     ):
         streams = EventStreams(feed)
         services = {"session-store": store, "agent-server": agents, "memory-service": memory}
+        addresses = {
+            DOCUMENTS: settings.document_service_address,
+            SPEECH: settings.speech_service_address,
+        }
+        for name, address in addresses.items():
+            if address:
+                services[name] = await optional.enter_async_context(connect(address, settings))
         app = allowing(settings.cors_origins, build_app(services, streams))
         async with (
             serve_monitor(settings.monitor_listen, partial(require_ready, services)),

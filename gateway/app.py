@@ -7,7 +7,7 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
+from starlette.routing import BaseRoute, Route, WebSocketRoute
 
 from backstay.errors import BackstayError
 from backstay.shared import metrics, tracing
@@ -17,6 +17,9 @@ from backstay.shared.store.artifacts import CONTENT_PATH
 from gateway import health, openapi
 from gateway.responses import error_response, json_response
 from gateway.routes import EVENTS_PATH, ROUTES, UPLOAD_PATH
+from gateway.routes.runtimes import EVENTS_PATHS, SOCKETS
+from gateway.services import RUNTIMES, AnyOf
+from gateway.sockets import Bridge
 from gateway.sse import EventStreams
 from gateway.transfers import Transfers
 from gateway.translation import endpoint
@@ -31,16 +34,23 @@ def build_app(services: Mapping[str, Peer], streams: EventStreams) -> Starlette:
         return json_response(document)
 
     agents, memory = Relay(services["agent-server"]), Relay(services["memory-service"])
-    routes = [Route(EVENTS_PATH, streams, methods=["GET"])]
+    routes: list[BaseRoute] = [Route(EVENTS_PATH, streams, methods=["GET"])]
+    any_runtime = AnyOf(services, RUNTIMES)
     for route in ROUTES:
         is_memory = route.rpc.full_name.startswith("backstay.memory.")
-        service = memory if is_memory else agents
+        service: Relay | AnyOf = memory if is_memory else agents
+        if route.services:
+            service = AnyOf(services, route.services)
+        elif route.rpc.containing_service.name == "ArtifactService":
+            service = any_runtime
         measured = _measured(f"{route.verb} {route.path}", endpoint(route, service))
         routes.append(Route(route.path, measured, methods=[route.verb]))
-    transfers = Transfers(services["agent-server"], services["session-store"])
+    transfers = Transfers(any_runtime, services["session-store"])
     routes += [
         Route(UPLOAD_PATH, _measured(f"POST {UPLOAD_PATH}", transfers.upload), methods=["POST"]),
         Route(CONTENT_PATH, _measured(f"GET {CONTENT_PATH}", transfers.download)),
+        *(Route(path, streams, methods=["GET"]) for path in EVENTS_PATHS.values()),
+        *(WebSocketRoute(each.path, Bridge(each, services)) for each in SOCKETS),
         Route("/health/live", health.live),
         Route("/health/ready", partial(health.ready, services)),
         Route("/openapi.json", describe),

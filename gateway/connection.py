@@ -7,10 +7,11 @@ _MAX_HEADER_BYTES = 64 * 1024
 
 
 class Connection(HttpToolsProtocol):
-    """Bounds the memory that headers take, and declines an upgrade without losing the body.
+    """Bounds the memory that headers take, and declines other upgrades than to a WebSocket.
 
     Java's HttpClient and `curl --http2` offer `Upgrade: h2c` on ordinary requests. The parser
-    stops after such a request's headers, so it is parsed again without the offer.
+    stops after such a request's headers, so it is parsed again without the offer, or its body
+    would be lost.
     """
 
     _header_bytes = 0
@@ -25,6 +26,8 @@ class Connection(HttpToolsProtocol):
             except httptools.HttpParserUpgrade as stop:
                 if self.parser.get_method() == b"CONNECT":
                     return self.send_400_response("This server is not a proxy.")
+                if self._get_upgrade() == b"websocket" and self.parser.get_method() == b"GET":
+                    return self._become_a_websocket()
                 data = self._head_without_upgrade() + data[stop.args[0] :]
                 self.parser = httptools.HttpRequestParser(self)
             except httptools.HttpParserError:
@@ -45,6 +48,15 @@ class Connection(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         if not self.parser.should_upgrade():
             super().on_message_complete()
+
+    def _become_a_websocket(self) -> None:
+        if self.cycle and not self.cycle.response_complete:
+            return self.send_400_response("A WebSocket cannot follow an unanswered request.")
+        from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+
+        self.ws_protocol_class = WebSocketsSansIOProtocol
+        self.scope["method"] = "GET"
+        return self.handle_websocket_upgrade()
 
     def _head_without_upgrade(self) -> bytes:
         version = self.parser.get_http_version().encode()

@@ -11,9 +11,7 @@ from starlette.responses import Response
 from backstay.errors import BackstayError, Code
 from backstay.shared.rpc.channel import Peer
 from gateway.responses import json_response
-
-# Runs work without it, so its absence takes no gateway out of a load balancer.
-_OPTIONAL = {"memory-service"}
+from gateway.services import RUNTIMES
 
 
 async def live(_: Request) -> Response:
@@ -22,15 +20,21 @@ async def live(_: Request) -> Response:
 
 async def ready(services: Mapping[str, Peer], _: Request) -> Response:
     down = await _not_serving(services)
-    status, code = ("unavailable", 503) if down - _OPTIONAL else ("ready", 200)
+    status, code = ("unavailable", 503) if _stopping(services, down) else ("ready", 200)
     return json_response(
         {"status": status, "services": {name: name not in down for name in services}}, code
     )
 
 
 async def require_ready(services: Mapping[str, Peer]) -> None:
-    if down := await _not_serving(services) - _OPTIONAL:
+    if down := _stopping(services, await _not_serving(services)):
         raise BackstayError(Code.RUNTIME_UNAVAILABLE, f"Not serving: {', '.join(sorted(down))}.")
+
+
+def _stopping(services: Mapping[str, Peer], down: set[str]) -> set[str]:
+    """Those whose absence leaves no run possible. A gateway that can serve any stays in use."""
+    runtimes = services.keys() & RUNTIMES
+    return down & {"session-store", *(runtimes if runtimes <= down else ())}
 
 
 async def _not_serving(services: Mapping[str, Peer]) -> set[str]:

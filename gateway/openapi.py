@@ -11,6 +11,7 @@ from backstay.agent.v1.artifacts_pb2 import Artifact
 from backstay.agent.v1.events_pb2 import Error, RunEvent
 from backstay.shared.store.artifacts import CONTENT_PATH
 from gateway.routes import EVENTS_PATH, ROUTES, UPLOAD_PATH, Route
+from gateway.routes.runtimes import EVENTS_PATHS
 from gateway.shapes import event_type, response_struct
 from gateway.translation import request_struct
 
@@ -41,6 +42,10 @@ def document() -> Json:
     refusal = _answer("Refused.", _object({"error": schemas.of_message(Error.DESCRIPTOR)}))
     operations = [(route.path, route.verb, _operation(route, schemas)) for route in ROUTES]
     operations.append((EVENTS_PATH, "GET", _events_operation(schemas)))
+    operations += [
+        (path, "GET", _events_operation(schemas) | {"operationId": f"WatchRun{runtime.title()}"})
+        for runtime, path in EVENTS_PATHS.items()
+    ]
     operations += _transfer_operations(schemas)
 
     paths: Json = {}
@@ -71,7 +76,7 @@ def document() -> Json:
 def _operation(route: Route, schemas: _Schemas) -> Json:
     answer = schemas.of_message(route.answer, dict.fromkeys(route.links, _TEXT))
     operation: Json = {
-        "operationId": route.rpc.name,
+        "operationId": route.rpc.name + route.qualifier,
         "summary": route.summary,
         "parameters": [
             _parameter(header, "header", _TEXT, route.requires(name))

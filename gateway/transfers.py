@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
 from functools import partial
+from typing import Any
 from urllib.parse import quote
 
 import msgspec
@@ -22,11 +23,12 @@ from backstay.agent.v1.artifacts_pb2_grpc import ArtifactServiceStub
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.artifacts_pb2 import Opening
 from backstay.shared.limits import MAX_TRANSFER_SECONDS
-from backstay.shared.rpc.channel import CALL_SECONDS, Metadata, Peer, bearer, converted_errors
+from backstay.shared.rpc.channel import Metadata, Peer, bearer, converted_errors
 from backstay.shared.rpc.handlers import bearer_token
 from backstay.shared.store.artifacts import PART_BYTES, ArtifactReader
 from backstay.uploads import send_stream
 from gateway.responses import json_response
+from gateway.services import AnyOf
 from gateway.shapes import to_json
 from gateway.translation import query
 
@@ -47,22 +49,20 @@ class _UploadQuery(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
 
 
 class Transfers:
-    def __init__(self, agents: Peer, store: Peer) -> None:
-        self._agents = agents.channel
-        self._stub = ArtifactServiceStub(agents.channel)
+    def __init__(self, services: AnyOf, store: Peer) -> None:
+        self._services = services
         self._reader = ArtifactReader(store)
 
     async def upload(self, request: Request) -> Response:
-        start = partial(
-            self._stub.UploadArtifact, metadata=_credential(request), timeout=MAX_TRANSFER_SECONDS
-        )
+        credential = _credential(request)
         declared = request.headers.get("content-length")
         first = UploadArtifactRequest(
             media_type=request.headers.get("content-type"),
             size_bytes=None if declared is None else int(declared),
             **msgspec.structs.asdict(query(request, _UploadQuery)),
         )
-        await self._wait_out_a_restart()
+        upload = (await self._stub()).UploadArtifact
+        start = partial(upload, metadata=credential, timeout=MAX_TRANSFER_SECONDS)
         with converted_errors():
             answer = await send_stream(start, _requests(first, request))
         return json_response(to_json(answer.artifact), 201)
@@ -78,8 +78,7 @@ class Transfers:
 
     async def _with_token(self, artifact_id: str, credential: Metadata) -> Parts:
         request = DownloadArtifactRequest(artifact_id=artifact_id)
-        await self._wait_out_a_restart()
-        call = self._stub.DownloadArtifact(
+        call = (await self._stub()).DownloadArtifact(
             request, metadata=credential, timeout=MAX_TRANSFER_SECONDS
         )
         try:
@@ -89,10 +88,9 @@ class Transfers:
         finally:
             call.cancel()
 
-    async def _wait_out_a_restart(self) -> None:
+    async def _stub(self) -> Any:
         """`wait_for_ready` would wait for as long as the whole transfer may take."""
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._agents.channel_ready(), CALL_SECONDS)
+        return ArtifactServiceStub((await self._services.peer()).channel)
 
 
 def _credential(request: Request) -> Metadata:

@@ -21,6 +21,7 @@ from backstay.shared.rpc.handlers import bearer_token
 from backstay.shared.rpc.relay import Relay, ReplicaLost
 from gateway.responses import json_response
 from gateway.routes import UPDATE_MASK, Route
+from gateway.services import AnyOf
 from gateway.shapes import proto_fields, struct_for, to_json
 
 # What JavaScript sends for text cut inside an emoji. msgspec may call it a truncated body.
@@ -31,7 +32,7 @@ def request_struct(route: Route) -> type[msgspec.Struct]:
     return struct_for(route.rpc.input_type.name, route.given_fields, route.required, strict=True)
 
 
-def endpoint(route: Route, service: Relay) -> Callable[[Request], Awaitable[Response]]:
+def endpoint(route: Route, service: Relay | AnyOf) -> Callable[[Request], Awaitable[Response]]:
     rpc, shape = route.rpc, request_struct(route)
     request_class = GetMessageClass(rpc.input_type)
     masked = UPDATE_MASK in rpc.input_type.fields_by_name
@@ -57,7 +58,9 @@ def endpoint(route: Route, service: Relay) -> Callable[[Request], Awaitable[Resp
     return translate
 
 
-async def _call(service: Relay, route: Route, request: Message, credential: Metadata) -> Any:
+async def _call(
+    service: Relay | AnyOf, route: Route, request: Message, credential: Metadata
+) -> Any:
     """Within a deadline, waiting out a restart."""
     with suppress(TimeoutError):
         async with asyncio.timeout(CALL_SECONDS):

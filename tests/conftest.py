@@ -69,3 +69,10 @@ def mesh(new_mesh):
 def member(mesh):
     with mesh.admin.new_actor("member") as api:
         yield api
+
+
+@pytest.fixture(scope="session")
+def runtimes_mesh(new_mesh):
+    """Shared, with the document and speech services."""
+    with new_mesh(BACKSTAY_RUNTIMES="documents,speech") as mesh:
+        yield mesh

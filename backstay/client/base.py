@@ -1,5 +1,6 @@
 """What the two clients share: how they are made, and how a call becomes a method."""
 
+import copy
 import inspect
 from collections.abc import Callable
 from os import PathLike
@@ -10,6 +11,7 @@ import grpc
 
 from backstay.client.connection import Connection, Timing
 from backstay.client.targets import read_mesh
+from backstay.errors import BackstayError, Code
 
 Channel = TypeVar("Channel")
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -26,6 +28,8 @@ class BaseClient(Generic[Channel]):
         token: str,
         *,
         memory_target: str | Channel | None = None,
+        document_target: str | Channel | None = None,
+        speech_target: str | Channel | None = None,
         credentials: grpc.ChannelCredentials | None = None,
         timeout: float = _DEFAULT.timeout,
         stream_timeout: float = _DEFAULT.stream_timeout,
@@ -37,6 +41,8 @@ class BaseClient(Generic[Channel]):
             target: The agent server: a gRPC target, or a channel that stays the caller's to close.
             token: The actor's bearer token.
             memory_target: The same for the memory service.
+            document_target: The same for the document service.
+            speech_target: The same for the speech service.
             credentials: For TLS. Without them the connection is not encrypted.
             timeout: The deadline of each attempt at a unary call, in seconds.
             stream_timeout: The deadline of each event stream, after which another takes over.
@@ -45,6 +51,25 @@ class BaseClient(Generic[Channel]):
         """
         timing = Timing(timeout, stream_timeout, retry_for)
         self._connection = Connection(self._api, target, memory_target, token, credentials, timing)
+        self._runtimes = {"document": document_target, "speech": speech_target}
+
+    @property
+    def document_service(self) -> Self:
+        """A client of that service, for its operations' runs and for artifacts."""
+        return self._of_runtime("document")
+
+    @property
+    def speech_service(self) -> Self:
+        """A client of that service, for its operations' runs and for artifacts."""
+        return self._of_runtime("speech")
+
+    def _of_runtime(self, name: str) -> Self:
+        if (target := self._runtimes[name]) is None:
+            message = f"This client has no {name} service. Give `{name}_target`, or install it."
+            raise BackstayError(Code.RUNTIME_UNAVAILABLE, message, retryable=False)
+        other = copy.copy(self)
+        other._connection = self._connection.to(target)
+        return other
 
     @classmethod
     def local(
@@ -62,6 +87,8 @@ class BaseClient(Generic[Channel]):
             mesh.target("agent-server"),
             mesh.admin_token if token is None else token,
             memory_target=mesh.target("memory-service"),
+            document_target=mesh.optional_target("document-service"),
+            speech_target=mesh.optional_target("speech-service"),
             timeout=timeout,
             stream_timeout=stream_timeout,
             retry_for=retry_for,

@@ -1,5 +1,6 @@
 """Sends a request to the service that takes it, on a blocking or an asyncio channel."""
 
+import copy
 import math
 import re
 import threading
@@ -50,7 +51,7 @@ class Connection:
             raise invalid("token", "must be printable ASCII, with no space or line break")
         self.target = target
         self.timing = timing
-        self.closed = False
+        self._closed = threading.Event()  # Shared with the connections that `to` makes.
         self._api = api
         self._memory_target = memory_target
         self._metadata = (("authorization", f"Bearer {token}"),)
@@ -58,6 +59,16 @@ class Connection:
         self._channels: dict[str, Any] = {}
         self._rpcs: dict[type[Message], Any] = {}
         self._lock = threading.Lock()
+
+    @property
+    def closed(self) -> bool:
+        return self._closed.is_set()
+
+    def to(self, target: object) -> "Connection":
+        """The same but for its main target. To close either is to close both."""
+        other = copy.copy(self)
+        other.target, other._rpcs = target, {}
+        return other
 
     def send(self, request: Message, timeout: float, stream: object = None) -> Any:
         """Whatever a stub would return. A `stream` of requests begins with `request`."""
@@ -78,7 +89,7 @@ class Connection:
     def close(self) -> list[Any]:
         """Refuses further calls, and gives the channels that were opened here to be closed."""
         with self._lock:
-            self.closed = True
+            self._closed.set()
             return list(self._channels.values())
 
     def _bind(self, request: Message) -> Any:
@@ -93,7 +104,7 @@ class Connection:
         channel = self._channel(self.target_of(request))
         bind = channel.unary_stream if method.server_streaming else channel.unary_unary
         if method.client_streaming:
-            bind = channel.stream_unary
+            bind = channel.stream_stream if method.server_streaming else channel.stream_unary
         return bind(
             f"/{method.containing_service.full_name}/{method.name}",
             request_serializer=type(request).SerializeToString,

@@ -59,6 +59,9 @@ class Mesh(msgspec.Struct, rename="camel"):
             raise _no_mesh(f"mesh.json lists no {service}")
         return "ipv4:" + ",".join(replicas)
 
+    def optional_target(self, service: str) -> str | None:
+        return self.target(service) if service in self.grpc else None
+
 
 def read_mesh(data_dir: Path) -> Mesh:
     path = data_dir.absolute() / "mesh.json"

@@ -9,6 +9,7 @@ from typing import Literal
 import uvicorn
 from starlette.types import ASGIApp
 
+from backstay.shared.limits import MAX_REQUEST_BYTES
 from backstay.shared.settings import CannotStart
 
 
@@ -36,7 +37,9 @@ async def serve_http(
     config = uvicorn.Config(
         app,
         http=protocol,
-        ws="none",
+        ws="none",  # The gateway's protocol imports one when it first needs it.
+        ws_max_size=MAX_REQUEST_BYTES,
+        ws_per_message_deflate=False,
         lifespan="off",
         log_config=None,
         access_log=False,

@@ -28,6 +28,10 @@ class Route:
     links: Mapping[str, Callable[[dict[str, Any]], str]] = field(default_factory=dict)
     # Whether the call may be made again when its replica goes away before answering.
     repeatable: bool = True
+    # The services that may take it, in order. Without any, the RPC's package says which does.
+    services: tuple[str, ...] = ()
+    # Tells it from other routes of the same RPC.
+    qualifier: str = ""
 
     @property
     def has_body(self) -> bool:

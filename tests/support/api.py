@@ -27,12 +27,17 @@ class Api(httpx.Client):
     def new_session(self):
         return answer(self.post("/api/agent/sessions", json={}), 201)["sessionId"]
 
-    def submit(self, message, operation="probe.chat", *, key=None, **fields):
+    def submit(self, message, operation="probe.chat", *, key=None, runtime="agent", **fields):
         """The response to creating a run. A string stands for `{"message": string}`."""
         given = {"message": message} if isinstance(message, str) else message
         body = {"operationKey": operation, "input": given, **fields}
         headers = {"Idempotency-Key": key or uuid.uuid4().hex}
-        return self.post("/api/agent/runs", json=body, headers=headers)
+        return self.post(f"/api/{runtime}/runs", json=body, headers=headers)
+
+    def upload(self, content, media_type="application/octet-stream"):
+        """As the input of a run over a document or a recording names it."""
+        made = self.post("/api/artifacts", content=content, headers={"Content-Type": media_type})
+        return {"artifactId": answer(made, 201)["artifactId"]}
 
     def start(self, *arguments, **options):
         return Run(self, answer(self.submit(*arguments, **options), 202))
@@ -44,7 +49,7 @@ class Run:
         self.created = created
         self.id = created["runId"]
         self.session_id = created["sessionId"]
-        self.path = f"/api/agent/runs/{self.id}"
+        self.path = created.get("eventsUrl", f"/api/agent/runs/{self.id}").removesuffix("/events")
 
     @contextmanager
     def stream(self, after=0):
