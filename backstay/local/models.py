@@ -18,7 +18,5 @@ def folder_of(model: LocalModel, *, offline: bool = False) -> Path:
     digest = hashlib.sha256(repr(model).encode()).hexdigest()[:8]
     entry = f"{re.sub('[^A-Za-z0-9.]+', '-', model.name)[-80:]}-{digest}"
     if offline and not is_cached(entry):
-        raise LocalError(
-            f"The cache lacks {model.name}, and BACKSTAY_OFFLINE is set. Run `backstay models pull`."
-        )
+        raise LocalError(f"BACKSTAY_OFFLINE is set, and the cache lacks {model.name}.")
     return cached(entry, model.fetcher, model.name)
