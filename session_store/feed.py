@@ -120,13 +120,18 @@ class Feed:
     def committed(self, additions: Iterable[Addition]) -> None:
         """Take in what this replica has just committed."""
         for addition in additions:
-            run, events = addition.run, as_callers_see(addition.events)
+            run, news = addition.run, self._news.get(addition.run.id)
+            if news and news.only_of_ending and not run.ended_at:
+                last = run.last_sequence
+                self._tails[run.id] = _Tail(run, last, last, [], _EVENT_OVERHEAD_BYTES)
+                continue
+            events = as_callers_see(addition.events)
             size = sum(event.ByteSize() + _EVENT_OVERHEAD_BYTES for event in events)
             tail = _Tail(run, addition.after, run.last_sequence, events, size)
             routine = run.open_work.nodes and all(
                 event.WhichOneof("kind") in _MAY_LINGER for event in events
             )
-            held = (news := self._news.get(run.id)) and news.lingering
+            held = news and news.lingering
             earlier = self._tails.pop(run.id, None)
             if routine:
                 tail.lingers_after = tail.after
@@ -143,8 +148,7 @@ class Feed:
                 tail.size += _EVENT_OVERHEAD_BYTES
             if tail.size < MIB // 2:
                 self._tails[run.id] = tail
-            unwanted = news and news.only_of_ending and not run.ended_at
-            if events and not (unwanted or (routine and held)):
+            if events and not (routine and held):
                 self._wake(run.id)
 
     def forget(self, run_ids: Iterable[str]) -> None:
