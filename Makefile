@@ -52,5 +52,5 @@ $(VENV)/.demo: pyproject.toml constraints.txt | $(VENV)/bin/pip
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(VENV)/bin/pip
-	$(VENV)/bin/pip install --quiet -c constraints.txt -e '.[demo,dev]'
+	$(VENV)/bin/pip install --quiet --no-compile -c constraints.txt -e '.[demo,dev]'
 	@touch $@ $(VENV)/.demo

@@ -6,7 +6,7 @@ The requests come from the OpenAPI document and the protos, so a new one is trie
 import json
 import re
 import uuid
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import cache
 
 import pytest
@@ -33,19 +33,23 @@ def mesh(new_mesh, own_model, project):
 
 
 @pytest.fixture(scope="module")
-def lasting_victim(mesh, own_model):
+def victim(mesh, own_model):
     with closing(Victim(mesh, own_model)) as victim:
         yield victim
 
 
-@pytest.fixture
-def victim(mesh, own_model, door, lasting_victim):
-    """A write gets one of its own, since the proof that the request is valid carries it out."""
-    if door in READS:
-        yield lasting_victim
-    else:
-        with closing(Victim(mesh, own_model)) as victim:
-            yield victim
+@pytest.fixture(scope="module")
+def doubles(mesh, own_model):
+    """Proving a write valid carries it out, so a double suffers it, and is replaced when spent."""
+    with ExitStack() as stack:
+        made = []
+
+        def last_and_then_new():
+            yield from made[-1:]
+            made.append(stack.enter_context(closing(Victim(mesh, own_model))))
+            yield made[-1]
+
+        yield last_and_then_new
 
 
 def victims_ids(door, victim):
@@ -144,7 +148,7 @@ def intrude(mesh, door, victim, api, tenant):
 
 
 @pytest.mark.parametrize("door", DOORS, ids=str)
-def test_nobody_else_reaches_what_is_the_victims(mesh, door, victim):
+def test_nobody_else_reaches_what_is_the_victims(mesh, door, victim, doubles):
     requests = [door.least() | ids for ids in victims_ids(door, victim)]
     elsewhere = f"tenant-{uuid.uuid4().hex}"
     with (
@@ -163,8 +167,12 @@ def test_nobody_else_reaches_what_is_the_victims(mesh, door, victim):
 
         assert rows_of(mesh, victim, [stranger, fellow]) == before
 
-    rightful = (victim.owner, victim.admin, mesh.admin)
-    answers = (door.send(mesh, api, fields) for api in rightful for fields in requests)
+    answers = (
+        door.send(mesh, api, door.least() | ids)
+        for each in ([victim] if door in READS else doubles())
+        for api in (each.owner, each.admin, mesh.admin)
+        for ids in victims_ids(door, each)
+    )
     assert any(answer.code in (None, "ALREADY_EXISTS") for answer in answers), (
         f"{door} refuses {requests} to those with the right, so the other refusals prove nothing. "
         "Give its fields valid values in _PLAIN of doors.py."

@@ -4,6 +4,7 @@ import json
 import re
 import uuid
 from collections import defaultdict
+from pathlib import Path
 
 from tests.artifacts.pictures import picture
 from tests.artifacts.support import stored, upload
@@ -36,6 +37,8 @@ class Victim:
         self.ids = defaultdict(list)
         self.admin = mesh.admin.new_actor("admin", tenant=self.tenant)
         self.owner = mesh.admin.new_actor("member", tenant=self.tenant)
+        # Or a refund that a test approves would hold up the mesh's stop.
+        Path(mesh.environment["PROBE_DIR"], f"{self.secret}.go").touch()
         self._work(model)
         self._be_administered(mesh.admin)
         self._use_sources(mesh, model)
