@@ -17,6 +17,7 @@ from backstay.shared.store.heartbeat import Heartbeat
 from tool_host.adapters import AdapterServicer
 from tool_host.commands import Commands
 from tool_host.compatibility import Compatibility
+from tool_host.mcp_servers.servers import McpServers
 from tool_host.reloading import LiveProject, ProjectFiles
 from tool_host.session_providers import SessionProviderServicer
 from tool_host.tools import ToolServicer
@@ -35,6 +36,7 @@ async def serving(settings: ToolHostSettings, files: ProjectFiles) -> AsyncItera
         Heartbeat(store).beating() as heartbeat,
         aclosing(Connections()) as connections,
         LiveProject(settings, files, store, heartbeat.worker_id).following() as project,
+        McpServers(project, connections).running() as mcp,
     ):
         directory = Directory(RemoteDirectory(store))
         commands = Commands(commits, heartbeat.worker_id)
@@ -48,6 +50,7 @@ async def serving(settings: ToolHostSettings, files: ProjectFiles) -> AsyncItera
             memory,
             store,
             Jobs(commits, directory),
+            mcp=mcp,
         )
         servicers = {
             tools_pb2.DESCRIPTOR: tools,

@@ -4,9 +4,15 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from backstay.errors import BackstayError
+from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import changes_pb2
-from backstay.internal.store.v1.changes_pb2 import Change, FinishCommand, Outcome, StartCommand
+from backstay.internal.store.v1.changes_pb2 import (
+    Change,
+    FinishCommand,
+    LoseCommand,
+    Outcome,
+    StartCommand,
+)
 from backstay.internal.store.v1.log_pb2 import CommandCall, ToolResult
 from backstay.internal.tools.v1.tools_pb2 import Grant
 from backstay.shared.ids import new_id
@@ -71,11 +77,14 @@ class Commands:
         outcome = await self._commits.commit(change, patient=True)
         if outcome.verdict != changes_pb2.COMMAND_VERDICT_START:
             return outcome
-        finish = FinishCommand(
-            tool_call_id=change.start_command.tool_call_id, receipt=await execute()
-        )
-        await self._commits.commit(
-            Change(session_id=change.session_id, run_id=change.run_id, finish_command=finish),
-            patient=True,
-        )
-        return Outcome(receipt=finish.receipt)
+        start, receipt = change.start_command, await execute()
+        ending = Change(session_id=change.session_id, run_id=change.run_id)
+        if receipt.error_code == Code.TOOL_OUTCOME_UNKNOWN:  # It was another server's, and is lost.
+            lose = LoseCommand(tool_call_id=start.tool_call_id, start_id=start.start_id)
+            ending.lose_command.CopyFrom(lose)
+            await self._commits.commit(ending, patient=True)
+            return Outcome(verdict=changes_pb2.COMMAND_VERDICT_WAITING)
+        finish = FinishCommand(tool_call_id=start.tool_call_id, receipt=receipt)
+        ending.finish_command.CopyFrom(finish)
+        await self._commits.commit(ending, patient=True)
+        return Outcome(receipt=receipt)

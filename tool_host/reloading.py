@@ -7,8 +7,9 @@ import asyncio
 import os
 import socket
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime
 
 import msgspec
 
@@ -114,6 +115,10 @@ class LiveProject:
         self._stub = releases_pb2_grpc.ReleaseStoreServiceStub(store.channel)
         self._worker_id = worker_id
         self._digest = ""
+        self._read_at = datetime.now(UTC)
+        self._other_problems: Sequence[str] = ()
+        self._reporting = asyncio.Lock()
+        self.changed = asyncio.Event()
 
     def current(self) -> Project:
         assert self._files.project
@@ -145,14 +150,23 @@ class LiveProject:
             log.error("the project is broken, and was not taken", extra=facts)
         else:
             await self._publish()
+            self.changed.set()
+        self._read_at = datetime.now(UTC)
+        await self.report(self._other_problems)
+
+    async def report(self, other_problems: Sequence[str]) -> None:
+        """With what is wrong beyond its files, until the next call."""
+        self._other_problems = other_problems
+        own = self._files.problems.encode(errors="replace").decode().splitlines()
         report = ToolHost(
             name=socket.gethostname(),
             release_digest=self._digest or None,
-            problems=problems.encode(errors="replace").decode().splitlines()[:_MOST_PROBLEMS],
+            problems=[*own, *other_problems][:_MOST_PROBLEMS],
         )
-        report.read_at.GetCurrentTime()
+        report.read_at.FromDatetime(self._read_at)
         request = messages.ReportToolHostRequest(worker_id=self._worker_id, tool_host=report)
-        await patiently(lambda: self._store.call(self._stub.ReportToolHost, request))
+        async with self._reporting:  # An older one must not arrive last.
+            await patiently(lambda: self._store.call(self._stub.ReportToolHost, request))
 
     async def _publish(self) -> None:
         request = messages.PublishReleaseRequest(

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-_SUFFIXES = (".py", ".yaml", ".yml", ".md", ".jinja", ".j2")
+from backstay.shared.mcp_client.servers import PINS_FILE
+
+_SUFFIXES = (".py", ".yaml", ".yml", ".md", ".jinja", ".j2", PINS_FILE)
 _NEVER_ENTERED = ("__pycache__", "node_modules")
 _VIRTUAL_ENVIRONMENT = "pyvenv.cfg"
 

@@ -38,6 +38,7 @@ UNRECORDED_REFUSALS = Counter("backstay_unrecorded_refusals", "Refusals that the
 OPEN_STREAMS = Gauge("backstay_open_streams", "Event streams open here.", ["protocol"])
 RUN_SLOTS = Gauge("backstay_run_slots", "Room for runs on this replica.", ["state"])
 TEMPORAL_UP = Gauge("backstay_temporal_up", "Whether Temporal answers.", ["task_queue"])
+MCP_SERVER_SOUND = Gauge("backstay_mcp_server_sound", "It answers, and is as pinned.", ["server"])
 UNEMBEDDED = Gauge("backstay_unembedded", "Entries queued for an embedding model.", ["model"])
 BACKLOG = Gauge("backstay_backlog", "What waits, over the whole installation.", ["kind"])
 SCHEDULE_REFUSED = Gauge("backstay_schedule_refused", "Its last firing was refused.", ["schedule"])

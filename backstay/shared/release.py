@@ -110,6 +110,7 @@ class Operation(Struct, frozen=True, kw_only=True):
     runtime: str = AGENT  # The operations of the others are built in, and have no instructions.
     attended: bool = False  # Its runs last as long as a stream, which alone can start one.
     workflow: Graph | None = None  # With it, `tools` has those of all nodes, and `route` may be "".
+    is_direct_tool: bool = False  # Its workflow is one call of the tool that has its key.
     output_may_leave: bool = True  # Not if a workflow puts input in it that `send` holds back.
     tools: tuple[str, ...] = ()
     description: str = ""  # For callers, and for the models that have it as a subagent.

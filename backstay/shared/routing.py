@@ -3,6 +3,7 @@
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+from backstay.shared.mcp_client.servers import McpServer
 from backstay.shared.network.policy import Policy, Refused, foresee
 from backstay.shared.release import Deployment, Operation, Webhook
 
@@ -24,7 +25,7 @@ def why_unfit(deployment: Deployment, needs: set[str], *, sensitive: bool) -> st
     return None
 
 
-def policy_of(deployment: Deployment | Webhook, *, sensitive: bool = False) -> Policy:
+def policy_of(deployment: Deployment | Webhook | McpServer, *, sensitive: bool = False) -> Policy:
     why = ""
     if sensitive:
         why = "the operation is sensitive"
@@ -33,7 +34,9 @@ def policy_of(deployment: Deployment | Webhook, *, sensitive: bool = False) -> P
     return Policy(deployment.allowed_hosts, intranet_is_open=True, intranet_only=why)
 
 
-def why_refused(deployment: Deployment | Webhook, *, sensitive: bool = False) -> str | None:
+def why_refused(
+    deployment: Deployment | Webhook | McpServer, *, sensitive: bool = False
+) -> str | None:
     """What can be told of its endpoint without a lookup. Completes "The host ..."."""
     return _why_refused(policy_of(deployment, sensitive=sensitive), deployment.endpoint)
 

@@ -58,7 +58,10 @@ def lose(ledger: Ledger, change: Change) -> Outcome:
     run, command = ledger.run_of(change), ledger.commands.get(change.lose_command.tool_call_id)
     if command is None or command.receipt is not None or command.reported_lost:
         return Outcome()
-    if run.ended_at and not ledger.workers.get(command.worker_id):
+    if start_id := change.lose_command.start_id:
+        if start_id == command.start_id:
+            _report_lost(ledger, run, command)
+    elif run.ended_at and not ledger.workers.get(command.worker_id):
         _report_lost(ledger, run, command)
     return Outcome()
 

@@ -89,6 +89,6 @@ def _take_effect(ledger: Ledger, run: Run, item: WorkItem) -> None:
     elif item.outcome == "rejected" and not goes_on:
         fail(ledger, run, Code.APPROVAL_REJECTED, f"The call of {tool_key} was rejected.")
     elif item.outcome == "fail" and not run.ended_at:
-        message = f"The tool host was lost during {tool_key}, which may have taken effect."
+        message = f"The call of {tool_key} was lost midway, and may have taken effect."
         fail(ledger, run, Code.TOOL_OUTCOME_UNKNOWN, message)
     wake_if_settled(ledger, run)

@@ -12,6 +12,9 @@ from backstay.internal.store.v1 import log_pb2
 from backstay.internal.store.v1.log_pb2 import Event, ToolCompleted
 from backstay.shared.workflows.graph import ToolCall
 
+# A direct caller needs these texts, and a run's error may not quote a tool. So they are output.
+_SAID_BY_THE_TOOL = ("", Code.TOOL_FAILED, Code.TOOL_ARGUMENTS_INVALID)
+
 
 async def call_tool(tools: ToolCaller, node: ToolCall, task: Task) -> Result | None:
     run, execution, arguments = task.run, task.execution, task.given["arguments"]
@@ -35,6 +38,10 @@ async def call_tool(tools: ToolCaller, node: ToolCall, task: Task) -> Result | N
         tool_completed=ToolCompleted(tool_call_id=task.id, tool_key=node.tool, result=result)
     )
     execution.events.append(event)
+    if run.operation.is_direct_tool and result.error_code in _SAID_BY_THE_TOOL:
+        run.log.add(event, hurry=False)
+        error = {"code": result.error_code, "message": result.text}
+        return Result({"error": error} if result.error_code else {"result": value_of(result)})
     if result.error_code:
         run.log.add(event, hurry=False)
         raise execution.failure(result.error_code, f"got no result from {node.tool}")

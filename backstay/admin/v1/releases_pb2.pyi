@@ -67,7 +67,9 @@ class ToolHost(_message.Message):
     """What its code declares. Absent if it started on a broken project, and so serves nothing."""
     @_builtins.property
     def problems(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Why the project, as it is on its disk now, was not taken. As `backstay check` says it."""
+        """Why the project, as it is on its disk now, was not taken. As `backstay check` says it.
+        Then each of its MCP servers that is down, or differs from its pins.
+        """
 
     @_builtins.property
     def read_at(self) -> _timestamp_pb2.Timestamp:

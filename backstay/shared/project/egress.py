@@ -7,6 +7,7 @@ from ipaddress import ip_network
 from pathlib import Path
 from typing import Any
 
+from backstay.shared.mcp_client.servers import McpServer
 from backstay.shared.network.addresses import Zone, address_in, plain_host, zone_of, zone_of_name
 from backstay.shared.network.policy import UNLISTED
 from backstay.shared.project import fields
@@ -64,7 +65,7 @@ def read_authority(file: Path, place: Place) -> str | None:
     return None
 
 
-def check_endpoint(deployment: Deployment | Webhook, place: Place) -> None:
+def check_endpoint(deployment: Deployment | Webhook | McpServer, place: Place) -> None:
     why = why_refused(deployment)
     if why is None:
         return

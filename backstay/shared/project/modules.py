@@ -13,7 +13,7 @@ from backstay.shared.project.problems import Place, Problems
 from backstay.shared.release import SYSTEM_MODULE
 
 # A tool's name on the wire is `<module>__<tool>`, which must split in only one way.
-_module_name = fields.matching(
+module_name = fields.matching(
     rf"(?!{SYSTEM_MODULE}\Z|.*__|.*_\Z)[a-z][a-z0-9_-]*",
     "A module's name has a-z, digits, - and _, starts with a letter, has no __, "
     f"does not end in _, and is not `{SYSTEM_MODULE}`.",
@@ -44,7 +44,7 @@ def find_modules(directory: Path, problems: Problems) -> tuple[list[FoundModule]
 
     taken: dict[str, Place] = {}
     for module in found:
-        if _module_name(module.name, module.place.called(f"The name `{module.name}`")):
+        if module_name(module.name, module.place.called(f"The name `{module.name}`")):
             module.place.claim("module", module.name, taken)
     return found, complete
 

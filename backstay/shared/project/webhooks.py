@@ -37,7 +37,7 @@ def read_webhook(
         for field, item, here in fields.entries(value, place)
     }
     checks: dict[str, fields.Check[Any]] = {
-        "url": _url,
+        "url": checked_url,
         "secret": secret_variable,
         "tenant": fields.matching(LABEL, "Write the id of one tenant."),
         "events": fields.list_of(fields.one_of(*WEBHOOK_EVENTS)),
@@ -60,9 +60,9 @@ def read_webhook(
     return webhook
 
 
-def _url(value: Any, place: Place) -> str | None:
+def checked_url(value: Any, place: Place) -> str | None:
     url = fields.text(value, place)
-    if url is not None and (mistake := mistake_in_url(url, "https://example.com/hooks")):
+    if url is not None and (mistake := mistake_in_url(url, "https://example.com/path")):
         place.report(f"`url` {mistake}")
         return None
     return url
