@@ -145,7 +145,7 @@ class StoreServicer:
             self._nudges.remove(nudged)
 
     async def _sweep(self) -> None:
-        overdue = await overdue_changes(self._database)
+        overdue = await overdue_changes(self._database, self._workers.trust_lapses())
         self._workers.note_contact()
         if overdue:
             await self._writer.commit(overdue)

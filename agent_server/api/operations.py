@@ -7,7 +7,8 @@ from backstay.shared.directory import Directory
 from backstay.shared.guard import Actor, Guard
 from backstay.shared.inputs import DEFAULT_INPUT
 from backstay.shared.paging import page_of
-from backstay.shared.release import Operation, Release
+from backstay.shared.release import AGENT, Operation, Release
+from backstay.shared.run_api.runs import require_runtime
 
 _DEFAULT_OUTPUT = {
     "type": "object",
@@ -26,7 +27,7 @@ class OperationServicer:
         guard = await self._directory.refresh()
         guard.confirm(caller)
         guard.require_release()
-        declared = guard.release.operations
+        declared = guard.release.agent_operations
         allowed = sorted(key for key in declared if guard.allows_use(caller.id, declared[key]))
         keys, cursor = page_of(allowed, request)
         return operations_pb2.ListOperationsResponse(
@@ -38,7 +39,9 @@ class OperationServicer:
     ) -> operations_pb2.GetOperationResponse:
         def judge(guard: Guard) -> operations_pb2.Operation:
             guard.confirm(caller)
-            return _describe(guard.operation(caller.id, request.operation_key), guard.release)
+            operation = guard.operation(caller.id, request.operation_key)
+            require_runtime(operation, AGENT)
+            return _describe(operation, guard.release)
 
         return operations_pb2.GetOperationResponse(operation=await self._directory.judge(judge))
 

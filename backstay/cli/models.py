@@ -9,6 +9,7 @@ import typer
 from backstay.cli.common import ProjectDir
 from backstay.cli.project import composed
 from backstay.local import LocalError
+from backstay.local.programs import OFFLINE
 from backstay.local.services import Service, chosen_runtimes
 
 app = typer.Typer(help="The models that run on this machine.", no_args_is_help=True)
@@ -21,6 +22,7 @@ def pull(directory: ProjectDir = Path()) -> None:
     from backstay.local.models import folder_of
 
     release = composed(directory, require_keys=False)
+    os.environ.pop(OFFLINE, None)
     wanted = {
         Service.DOCUMENT_SERVICE: release.documents.local_models,
         Service.SPEECH_SERVICE: release.speech.local_models,

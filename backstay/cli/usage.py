@@ -15,6 +15,7 @@ Tenant = Annotated[str | None, typer.Option(help="Default: the actor's, or your 
 
 _KEYS = ("period", "operation_key", "actor_id", "deployment")
 _SUMS = ("attempts", "unknown_attempts", "unpriced_attempts", "input_tokens", "output_tokens")
+_OTHER_SUMS = ("pages", "audio_seconds", "characters")
 _ATTEMPT = ("ended_at", "run_id", "actor_id", "deployment", "served", "cost", "estimated_tokens")
 
 
@@ -36,7 +37,8 @@ def report(
             client.report_usage(by, since=since, until=until, actor_id=actor_id, tenant=tenant)
         )
     keys = [key for key in _KEYS if any(getattr(total, key) for total in totals)]
-    show(totals, *keys, *_SUMS, "cost", as_json=as_json)
+    others = [name for name in _OTHER_SUMS if any(getattr(total, name) for total in totals)]
+    show(totals, *keys, *_SUMS, *others, "cost", as_json=as_json)
 
 
 @usage.command()

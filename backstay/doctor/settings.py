@@ -38,7 +38,7 @@ _FIELDS = {
     for kind in SETTINGS_BY_SERVICE.values()
     for name, field in kind.model_fields.items()
 }
-_KNOWN = {*_FIELDS, "cache_dir", "runtimes"} - {"database_url"}
+_KNOWN = {*_FIELDS, "cache_dir", "offline", "runtimes"} - {"database_url"}
 _NONE_REQUIRED: dict[str, Any] = {
     name: (field.rebuild_annotation() | None, Field(None, validation_alias=field.validation_alias))
     for name, field in _FIELDS.items()

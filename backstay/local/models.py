@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 
 from backstay.local import LocalError
-from backstay.local.programs import cached, is_cached
+from backstay.local.programs import cached
 from backstay.shared.runtimes.model_names import LocalModel
 
 
-def folder_of(model: LocalModel, *, offline: bool = False) -> Path:
+def folder_of(model: LocalModel) -> Path:
     """It blocks while it fetches one that the cache lacks."""
     if model.is_folder:
         if not Path(model.name).is_dir():
@@ -17,6 +17,4 @@ def folder_of(model: LocalModel, *, offline: bool = False) -> Path:
         return Path(model.name)
     digest = hashlib.sha256(repr(model).encode()).hexdigest()[:8]
     entry = f"{re.sub('[^A-Za-z0-9.]+', '-', model.name)[-80:]}-{digest}"
-    if offline and not is_cached(entry):
-        raise LocalError(f"BACKSTAY_OFFLINE is set, and the cache lacks {model.name}.")
     return cached(entry, model.fetcher, model.name)

@@ -20,6 +20,8 @@ import platformdirs
 from backstay.local import LocalError
 from backstay.local.child import spawn, stop
 
+OFFLINE = "BACKSTAY_OFFLINE"
+
 _CHANNEL = "conda-forge"
 _COMPLETE = ".complete"
 
@@ -55,10 +57,6 @@ def install(name: str, *specs: str) -> Path:
     return cached(f"{name}-{digest}", "backstay.local.programs", *specs) / "bin"
 
 
-def is_cached(name: str) -> bool:
-    return (cache_dir() / name / _COMPLETE).exists()
-
-
 def cached(name: str, module: str, *arguments: str) -> Path:
     """The cache's directory `name`, which `python -m module DIRECTORY *arguments` fills once.
 
@@ -67,6 +65,8 @@ def cached(name: str, module: str, *arguments: str) -> Path:
     directory = cache_dir() / name
     try:
         if not (directory / _COMPLETE).exists():
+            if os.environ.get(OFFLINE, "").lower() not in ("", "0", "false", "no", "off"):
+                raise LocalError(f"{OFFLINE} is set, and the cache lacks {directory}.")
             directory.parent.mkdir(parents=True, exist_ok=True)
             with directory.with_name(f"{name}.lock").open("w") as lock:
                 _fill(directory, lock.fileno(), module, *arguments)

@@ -134,7 +134,6 @@ class RuntimeSettings(StreamingSettings):
     max_artifact_bytes: PositiveInt = 256 * MIB
     model_workers: PositiveInt | None = None  # One for each core.
     model_worker_bytes: PositiveInt = 4096 * MIB
-    offline: bool = False
 
     @property
     def most_runs(self) -> int:
@@ -150,6 +149,7 @@ class DocumentServiceSettings(RuntimeSettings):
 
 
 class SpeechServiceSettings(RuntimeSettings):
+    agent_server_address: str | None = None  # For live conversations.
     max_speech_runs: PositiveInt = 64
 
     @property

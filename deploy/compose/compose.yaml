@@ -1,6 +1,6 @@
 # Backstay and PostgreSQL on one host. docs/deploy.md says how to write the three files beside it:
 #   .env           Backstay's secrets and PROJECT_IMAGE
-#   providers.env  provider keys, for the agent server alone
+#   providers.env  provider keys, for the services that call models
 #   project.env    the project's variables, for the tool host alone
 name: backstay
 
@@ -57,6 +57,8 @@ services:
       BACKSTAY_LISTEN: 0.0.0.0:8080
       BACKSTAY_AGENT_SERVER_ADDRESS: dns:///agent-server:9000
       BACKSTAY_MEMORY_SERVICE_ADDRESS: dns:///memory-service:9000
+      BACKSTAY_DOCUMENT_SERVICE_ADDRESS:
+      BACKSTAY_SPEECH_SERVICE_ADDRESS:
       BACKSTAY_CORS_ORIGINS:
     ports: ["${GATEWAY_ADDRESS:-127.0.0.1:8080}:8080"]
     depends_on:
@@ -100,6 +102,27 @@ services:
     depends_on:
       memory-service: {condition: service_started}
       session-store: {condition: service_healthy}
+
+  document-service: &runtime
+    <<: *service
+    profiles: [documents]
+    command: [start, document-service]
+    env_file: [{path: providers.env, required: false}]
+    extra_hosts: ["host.docker.internal:host-gateway"]
+    environment: &runtime-settings
+      <<: *store-client
+      BACKSTAY_MAX_ARTIFACT_BYTES:
+      BACKSTAY_MODEL_WORKERS:
+    depends_on:
+      session-store: {condition: service_healthy}
+
+  speech-service:
+    <<: *runtime
+    profiles: [speech]
+    command: [start, speech-service]
+    environment:
+      <<: *runtime-settings
+      BACKSTAY_AGENT_SERVER_ADDRESS: dns:///agent-server:9000
 
   memory-service:
     <<: *service

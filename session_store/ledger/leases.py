@@ -116,6 +116,8 @@ def expire(ledger: Ledger, change: Change) -> Outcome:
     elif not run.ended_at and run.open_work.ends_at and run.open_work.ends_at <= ledger.now:
         message = f"The run has used its budget of {run.open_work.most_seconds:g} seconds."
         fail(ledger, run, Code.RUN_TIMEOUT, message)
+    elif change.expire.unserved and run.status == Status.ACCEPTED:
+        fail(ledger, run, Code.RUNTIME_UNAVAILABLE, f"No {run.runtime} service is running.")
     awaited = [ledger.work_items[item_id] for item_id in run.open_work.awaited]
     if expired := [item for item in awaited if item.expires_at and item.expires_at <= ledger.now]:
         in_nodes = bool(run.open_work.nodes)  # Each then fails by its own policy.

@@ -17,6 +17,8 @@ NEEDS = {
     "tool-host": {STORE, MEMORY, "BACKSTAY_PROJECT"},
     "memory-service": {STORE, TOOLS, *STORAGE},
     "session-store": {"BACKSTAY_ADMIN_TOKEN", *STORAGE},
+    "document-service": {STORE},
+    "speech-service": {STORE},
 }
 CANNOT_START = 78
 

@@ -6,7 +6,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from backstay.local.services import Service
+from backstay.local.services import ESSENTIAL
 from backstay.shared.settings import ServiceSettings
 from tests.deploy.chart import (
     CHART,
@@ -71,7 +71,7 @@ def test_names_are_distinct_dns_labels(release):
 
 def test_each_selector_finds_its_own_pods_and_none_of_another_release(release):
     other = Release(LEAST, "other")
-    for service in Service:
+    for service in ESSENTIAL:
         for selector in (
             release.of_kind("Deployment")[service]["spec"]["selector"]["matchLabels"],
             release.of_kind("PodDisruptionBudget")[service]["spec"]["selector"]["matchLabels"],
@@ -131,7 +131,7 @@ def test_a_stopping_pod_has_time_to_drain(release):
     drain = release.values.get(
         "drainSeconds", ServiceSettings.model_fields["drain_seconds"].default
     )
-    for service in Service:
+    for service in ESSENTIAL:
         pod = release.pods[service]
         grace = pod["spec"]["terminationGracePeriodSeconds"]
         pause = container_of(pod).get("lifecycle", {}).get("preStop", {}).get("sleep", {})
@@ -191,7 +191,7 @@ def test_a_service_overrides_the_common_values_for_itself_alone():
     release = Release(LEAST | values)
 
     assert release.of_kind("Deployment")["gateway"]["spec"]["replicas"] == 0
-    assert release.of_kind("HorizontalPodAutoscaler").keys() == set(Service) - {"gateway"}
+    assert release.of_kind("HorizontalPodAutoscaler").keys() == set(ESSENTIAL) - {"gateway"}
     for name, pod in release.pods.items():
         assert environment_of(pod)["LANG"] == "C"
         assert environment_of(pod)["TZ"] == ("Asia/Tokyo" if name == "gateway" else "UTC")

@@ -1,6 +1,6 @@
 import pytest
 
-from backstay.local.services import Service
+from backstay.local.services import ESSENTIAL
 from tests.deploy.compose import REQUIRED, Composition, configure
 from tests.deploy.workloads import CALLS, STORING, output_of, port_of
 
@@ -73,6 +73,6 @@ def test_the_tool_host_has_an_image_and_a_grace_period_of_its_own(tmp_path):
     settings = {"IMAGE": "backstay:1", "PROJECT_IMAGE": "shop:1", "COMMAND_GRACE_SECONDS": 3600}
     services = Composition(tmp_path, settings=settings).services
 
-    for name in Service:
+    for name in ESSENTIAL:
         expected = ("shop:1", "1h0m0s") if name == "tool-host" else ("backstay:1", "35s")
         assert (services[name]["image"], services[name]["stop_grace_period"]) == expected

@@ -2,7 +2,7 @@
 
 import pytest
 
-from backstay.local.services import Service, environment_for
+from backstay.local.services import ESSENTIAL, environment_for
 from backstay.shared.settings import PREFIX, SETTINGS_BY_SERVICE, StorageSettings, variable_of
 from tests.deploy.chart import EVERYTHING, SECRETS, Release
 from tests.deploy.compose import Composition
@@ -48,7 +48,7 @@ def holders_of(workloads, text):
 def test_each_service_is_started_by_its_name(workloads):
     assert {name: workload.arguments for name, workload in workloads.items()} == {
         "migrate": ["migrate"],
-        **{service: ["start", service] for service in Service},
+        **{service: ["start", service] for service in ESSENTIAL},
     }
 
 
@@ -63,7 +63,7 @@ def test_each_gets_all_that_it_requires_and_nothing_that_it_would_ignore(workloa
 
 def test_each_secret_reaches_only_those_that_use_it(workloads):
     holders = {
-        KEYS["BACKSTAY_SERVICE_TOKEN"]: set(Service),
+        KEYS["BACKSTAY_SERVICE_TOKEN"]: set(ESSENTIAL),
         KEYS["BACKSTAY_ADMIN_TOKEN"]: {"session-store"},
         KEYS["BACKSTAY_ENCRYPTION_KEY"]: STORING,
         ROTATING["BACKSTAY_PREVIOUS_ENCRYPTION_KEY"]: STORING,
@@ -76,7 +76,7 @@ def test_each_secret_reaches_only_those_that_use_it(workloads):
 
 
 def test_no_service_gets_what_backstay_serve_would_withhold(workloads):
-    for service in Service:
+    for service in ESSENTIAL:
         environment = workloads[service].environment
 
         assert environment_for(service, environment, PROVIDER_KEYS) == environment
@@ -85,7 +85,7 @@ def test_no_service_gets_what_backstay_serve_would_withhold(workloads):
 def test_each_address_leads_to_the_port_of_the_service_that_it_names(workloads):
     calls = set()
     for caller, workload in workloads.items():
-        for callee in Service:
+        for callee in ESSENTIAL:
             if target := workload.environment.get(callee.address_variable):
                 assert target in {f"dns:///{each}" for each in workloads[callee].addresses}
                 calls.add((caller, callee))
@@ -94,7 +94,7 @@ def test_each_address_leads_to_the_port_of_the_service_that_it_names(workloads):
 
 
 def test_no_service_listens_on_loopback_or_on_a_port_that_could_be_taken(workloads):
-    for service in Service:
+    for service in ESSENTIAL:
         environment = workloads[service].environment
         listens = {environment["BACKSTAY_LISTEN"], environment["BACKSTAY_MONITOR_LISTEN"]}
 
@@ -105,4 +105,4 @@ def test_no_service_listens_on_loopback_or_on_a_port_that_could_be_taken(workloa
 
 
 def test_every_service_is_told_where_traces_go(workloads):
-    assert holders_of(workloads, EVERYTHING["tracing"]["endpoint"]) == set(Service)
+    assert holders_of(workloads, EVERYTHING["tracing"]["endpoint"]) == set(ESSENTIAL)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from backstay.local.services import Service
+from backstay.local.services import ESSENTIAL
 from tests.deploy.chart import EVERYTHING, LEAST, Release, port_named
 from tests.deploy.workloads import CALLS, STORING
 
@@ -60,7 +60,7 @@ def test_each_list_of_callers_opens_only_its_own_ports(everything):
     opens = {
         "gatewayOnlyFrom": (["gateway"], "http"),
         "grpc": (["agent-server", "memory-service"], "grpc"),
-        "monitor": (Service, "monitor"),
+        "monitor": (ESSENTIAL, "monitor"),
     }
 
     assert allowed(everything, "ingress") == between_services(everything)[0] | {
@@ -81,7 +81,7 @@ def test_each_list_of_destinations_serves_only_those_that_need_it(everything):
         "temporal": ["agent-server"],
         "embeddings": ["memory-service"],
         "tools": ["tool-host"],
-        "tracing": Service,
+        "tracing": ESSENTIAL,
     }
 
     assert allowed(everything, "egress") == between_services(everything)[1] | {

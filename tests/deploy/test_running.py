@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from backstay.local.child import stop
-from backstay.local.services import Service
+from backstay.local.services import ESSENTIAL
 from tests.deploy.chart import USUAL, Release
 from tests.deploy.compose import Composition
 from tests.deploy.loopback import Loopback
@@ -40,7 +40,7 @@ def test_a_deployment_migrates_serves_and_stops(platform, tmp_path, model):
         postmaster = loopback.start_postgres()
         assert loopback.start("migrate").wait(60) == 0, loopback.log()
         # All at once, as Kubernetes starts them.
-        processes = [loopback.start(service) for service in Service]
+        processes = [loopback.start(service) for service in ESSENTIAL]
 
         def is_serving():
             assert all(process.poll() is None for process in processes), loopback.log()

@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 import uvloop
 
 from backstay import AsyncClient
-from backstay.local.services import Service
+from backstay.local.services import ESSENTIAL, Service
 from tests.faults.clients import GrpcClient, RestClient, http_session
 from tests.faults.cluster import POSTGRES, PROJECT, kill_all, with_children
 from tests.faults.journal import Journal, serving_world
@@ -83,7 +83,7 @@ async def measure_recovery(new_mesh, http, samples):
 
 def megabytes(mesh):
     """Proportional set sizes."""
-    rollups = {each: Path(f"/proc/{mesh.pid(each)}/smaps_rollup").read_text() for each in Service}
+    rollups = {each: Path(f"/proc/{mesh.pid(each)}/smaps_rollup").read_text() for each in ESSENTIAL}
     return {
         service: int(re.search(r"^Pss: +(\d+) kB", text, re.MULTILINE)[1]) * 1024 / 1e6
         for service, text in rollups.items()
@@ -137,13 +137,13 @@ async def measure_waiting(mesh, http, journal, count):
 
         print(f"\n| PSS in MB | new | after {_WARM_UP_RUNS} runs | {count:,} waiting | added |")
         print("|---|---|---|---|---|")
-        rows = {each: (fresh[each], before[each], after[each]) for each in Service}
+        rows = {each: (fresh[each], before[each], after[each]) for each in ESSENTIAL}
         rows["all (target: under 20 added)"] = tuple(map(sum, zip(*rows.values(), strict=True)))
         for name, (new, warm, full) in rows.items():
             print(f"| {name} | {new:.1f} | {warm:.1f} | {full:.1f} | {full - warm:.1f} |")
 
         database = with_children(mesh.pid(POSTGRES))
-        kill_all([*database, mesh.process.pid, *map(mesh.pid, Service)])
+        kill_all([*database, mesh.process.pid, *map(mesh.pid, ESSENTIAL)])
 
     with mesh:
         assert not any(order.startswith("wait") for order in journal.entries)

@@ -4,7 +4,7 @@ import json
 import subprocess
 
 from backstay.local.child import free_port, spawn, stop
-from backstay.local.services import Service, environment_for
+from backstay.local.services import ESSENTIAL, Service, environment_for
 from tests.operations.tools import new_secret
 from tests.support.api import Api
 from tests.support.mesh import BACKSTAY, PROJECT, clean_environment
@@ -24,7 +24,7 @@ class Deployment:
                 f"127.0.0.1:{free_port()}"
                 for _ in range(2 if service in (*STORES, Service.AGENT_SERVER) else 1)
             ]
-            for service in Service
+            for service in ESSENTIAL
         }
         self.variables = {
             "BACKSTAY_ADMIN_TOKEN": new_secret(),

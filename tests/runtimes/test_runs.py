@@ -11,6 +11,7 @@ from backstay.local.child import free_port, spawn, stop
 from tests.gateway.rpcs import service_token
 from tests.support.api import answer, refusal, types
 from tests.support.mesh import clean_environment
+from tests.support.scripted_model import says
 from tests.support.waiting import eventually
 
 OCR = "document.ocr.fast"
@@ -120,7 +121,7 @@ def test_the_python_client_reaches_the_service(api, stand_in):
 
 
 @pytest.mark.slow
-def test_after_a_crash_it_goes_on_from_the_last_page(mesh, api, stand_in, tmp_path):
+def test_after_a_crash_it_goes_on_from_the_last_page(mesh, api, stand_in, model, tmp_path):
     (run, _), (unwanted, _) = (read(api, "one", tmp_path / "gate", "three") for _ in range(2))
     run.wait_for("run.progress")
     with stand_in.killed(mesh):
@@ -129,7 +130,7 @@ def test_after_a_crash_it_goes_on_from_the_last_page(mesh, api, stand_in, tmp_pa
         down = api.submit({"source": api.upload(b"one")}, OCR, runtime="document")
         assert "document service does not answer" in down.text
         assert health(mesh)["status"] == "ready"
-        assert api.start("Hi").result()["status"] == "completed"
+        assert api.start(model.script(says("Hi")).tag).result()["status"] == "completed"
         (tmp_path / "gate").touch()
     output = run.result()["output"]
     assert output["text"] == "ONE - THREE"

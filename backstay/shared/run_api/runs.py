@@ -37,6 +37,12 @@ def require_idempotency_key(key: str) -> None:
         raise BackstayError(Code.INVALID_INPUT, message)
 
 
+def require_runtime(operation: Operation, runtime: str) -> None:
+    if (own := operation.runtime) != runtime:
+        message = f"{operation.key} is the {own} service's. Start it there, or at /api/{own}/runs."
+        raise BackstayError(Code.OPERATION_NOT_FOUND, message)
+
+
 class RunServicer:
     def __init__(
         self,
@@ -149,11 +155,8 @@ class RunServicer:
         )
 
     def _require_own(self, operation: Operation, new_session: bool) -> None:
-        key, runtime = operation.key, operation.runtime
-        if runtime != self._runner.runtime:
-            where = f"Start it there, or at /api/{runtime}/runs."
-            message = f"{key} belongs to the {runtime} service. {where}"
-            raise BackstayError(Code.OPERATION_NOT_FOUND, message)
+        require_runtime(operation, self._runner.runtime)
+        key = operation.key
         if operation.attended:
             raise BackstayError(Code.INVALID_INPUT, f"{key} is started by opening its stream.")
         if not new_session:

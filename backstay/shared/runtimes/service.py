@@ -121,8 +121,7 @@ class Runtime:
     async def folder_of(self, model: LocalModel) -> Path:
         """It is fetched on first use, unless the site is offline."""
         if model not in self._folders:
-            fetching = asyncio.to_thread(folder_of, model, offline=self._settings.offline)
-            self._folders[model] = spawn(fetching)
+            self._folders[model] = spawn(asyncio.to_thread(folder_of, model))
         try:
             return await asyncio.shield(self._folders[model])
         except LocalError as problem:

@@ -2,10 +2,11 @@
 #   calls    the services that it is given an address for, and a network path to
 #   secrets  its keys of the Secret `secrets.backstay`
 #   egress   its lists in `networkPolicy.egress`, besides dns and tracing
+#   runtime  its word in `runtimes`, without which it is left out
 #   public   whether platform services may call it over gRPC
 
 gateway:
-  calls: [agent-server, memory-service, session-store]
+  calls: [agent-server, document-service, memory-service, session-store, speech-service]
   secrets: [BACKSTAY_SERVICE_TOKEN]
 
 agent-server:
@@ -35,6 +36,20 @@ session-store:
     - BACKSTAY_ARTIFACTS_ACCESS_KEY_ID
     - BACKSTAY_ARTIFACTS_SECRET_ACCESS_KEY
   egress: [artifacts, database, oidc]
+
+document-service:
+  calls: [session-store]
+  secrets: [BACKSTAY_SERVICE_TOKEN]
+  egress: [models]
+  runtime: documents
+  public: true
+
+speech-service:
+  calls: [agent-server, session-store]
+  secrets: [BACKSTAY_SERVICE_TOKEN]
+  egress: [models]
+  runtime: speech
+  public: true
 
 migrate:
   secrets: [DATABASE_URL, BACKSTAY_ENCRYPTION_KEY]

@@ -11,7 +11,7 @@ secrets:
   # BACKSTAY_EMBEDDING_API_KEY, BACKSTAY_TEMPORAL_API_KEY.
   # Each service is given only the keys that it uses.
   backstay: ""
-  providerKeys: "" # For the agent server alone.
+  providerKeys: "" # For the agent server, and any document or speech service.
   project: "" # What tools need, for the tool host alone.
 
 # Only the tool host has the project. Give `image`, `volume` or both.
@@ -19,6 +19,9 @@ project:
   image: "" # Built from deploy/project.Dockerfile.
   volume: {} # Any volume source, such as {persistentVolumeClaim: {claimName: shop}}.
   env: {} # The variables of backstay.yaml and of modules, such as MODEL_URL.
+
+# The optional services to run: documents and speech. The image needs their extras.
+runtimes: []
 
 tls:
   # Mutual TLS between services. Each mounts the Secret <its Service's name>-tls,
@@ -57,7 +60,7 @@ networkPolicy:
     database: # The session store, the memory service and the migration.
       - ports: [{port: 5432}]
     artifacts: [] # The session store: the server of its bucket, if it has one.
-    models: # The agent server.
+    models: # The agent server, and any document or speech service.
       - ports: [{port: 443}]
     temporal: [] # The agent server: Temporal's frontend, if it drives workflows.
     embeddings: [] # The memory service: its embeddings endpoint, if it has one.
@@ -109,3 +112,10 @@ services:
       limits: {memory: 2Gi}
   session-store:
     autoscaling: {maxReplicas: 4}
+  # Each of these two has a worker process for each core, unless it is told how many.
+  document-service: &runtime
+    env: {BACKSTAY_MODEL_WORKERS: "2"}
+    resources:
+      requests: {cpu: "2", memory: 2Gi}
+      limits: {memory: 6Gi}
+  speech-service: *runtime

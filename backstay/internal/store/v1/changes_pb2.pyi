@@ -428,16 +428,20 @@ class Expire(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     KEEPS_TIME_FIELD_NUMBER: _builtins.int
+    UNSERVED_FIELD_NUMBER: _builtins.int
     keeps_time: _builtins.bool
     """The sender will ask again when the next wait is due, so the store leaves that to it at first."""
+    unserved: _builtins.bool
+    """It is a child whose runtime has no worker, and so fails unless it has started meanwhile."""
     def __init__(
         self,
         *,
         keeps_time: _builtins.bool = ...,
+        unserved: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["keeps_time", b"keeps_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["keeps_time", b"keeps_time", "unserved", b"unserved"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

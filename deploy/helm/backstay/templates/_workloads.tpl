@@ -10,6 +10,15 @@ them. Every template starts from this.
 */}}
 {{- define "backstay.workloads" -}}
 {{- $workloads := .Files.Get "mesh.yaml" | fromYaml -}}
+{{- range $name := keys $workloads -}}
+  {{- $runtime := (get $workloads $name).runtime -}}
+  {{- if and $runtime (not (has $runtime $.Values.runtimes)) -}}
+    {{- $_ := unset $workloads $name -}}
+    {{- range $caller := $workloads -}}
+      {{- $_ := set $caller "calls" (without ($caller.calls | default list) $name) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
 {{- range $name, $workload := $workloads -}}
   {{- $own := get $.Values.services (ternary "session-store" $name (eq $name "migrate")) | default dict -}}
   {{- $selector := dict

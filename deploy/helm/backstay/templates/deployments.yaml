@@ -22,7 +22,7 @@
 {{- end }}
 
 {{- $graceSeconds := add $.Values.drainSeconds 15 }}
-{{- $ownSecret := ternary $.Values.secrets.providerKeys "" (eq $name "agent-server") }}
+{{- $ownSecret := ternary $.Values.secrets.providerKeys "" (has "models" (.egress | default list)) }}
 {{- if eq $name "tool-host" }}
   {{- $graceSeconds = int $.Values.commandGraceSeconds }}
   {{- $ownSecret = $.Values.secrets.project }}
