@@ -19,6 +19,8 @@ from agent_server.api.work_items import WorkItemServicer
 from agent_server.api.workflows import WorkflowServicer
 from agent_server.background.schedules import Schedules, Ticker
 from agent_server.background.webhooks import Webhooks
+from agent_server.clients.engine import ClientEngine
+from agent_server.clients.servicer import ClientSessionServicer
 from agent_server.context.conversations import Conversations
 from agent_server.context.gathering import Gatherer
 from agent_server.context.knowledge import KnowledgeGatherer
@@ -26,6 +28,7 @@ from agent_server.context.memories import Memories
 from agent_server.delegation import Children
 from agent_server.direct.loop import DirectEngine
 from agent_server.direct.tool_calls import ToolCaller
+from agent_server.proxy import ModelProxy
 from agent_server.readiness import Readiness
 from agent_server.vision.images import Images
 from agent_server.workflows.engine import WorkflowEngine
@@ -39,6 +42,7 @@ from backstay.admin.v1 import (
 )
 from backstay.agent.v1 import (
     artifacts_pb2,
+    client_sessions_pb2,
     contexts_pb2,
     delegation_pb2,
     imported_sessions_pb2,
@@ -109,11 +113,12 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
 
             driven = TemporalEngine(temporal, workflows, commits)
             workflow = await enter(driven.running(schedules, directory, ticker))
+        client = ClientEngine(store, ModelProxy(models, capacity))
         runner: Runner = Runner(
             store,
             commits,
             directory,
-            {"direct": direct, "workflow": workflow},
+            {"direct": direct, "workflow": workflow, "client": client},
             settings.max_active_runs,
         )
         runs = RunServicer(store, commits, feed, directory, runner, images.check, capacity.no_room)
@@ -125,6 +130,9 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
             operations_pb2.DESCRIPTOR: OperationServicer(directory),
             runs_pb2.DESCRIPTOR: runs,
             sessions_pb2.DESCRIPTOR: SessionServicer(store, commits, directory),
+            client_sessions_pb2.DESCRIPTOR: ClientSessionServicer(
+                store, commits, directory, runner, capacity, runs
+            ),
             imported_sessions_pb2.DESCRIPTOR: ImportedSessionServicer(store, tool_host, directory),
             usage_pb2.DESCRIPTOR: UsageServicer(store, directory),
             deployments_pb2.DESCRIPTOR: DeploymentServicer(directory, Readiness(models), capacity),

@@ -11,7 +11,6 @@ from starlette.types import Receive, Scope, Send
 from backstay.agent.v1.events_pb2 import RunEvent
 from backstay.errors import BackstayError, Code
 from backstay.shared import metrics
-from backstay.shared.credential import Credential
 from backstay.shared.http_answers import HEARTBEAT, STREAM_HEADERS, data_frame
 from backstay.shared.rpc.handlers import bearer_token
 from backstay.shared.store.feed import EventFeed
@@ -45,8 +44,9 @@ class EventStreams:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
-        credential = Credential.of(bearer_token(request.headers.get("authorization", "")))
-        pages = self._feed.pages(credential, request.path_params["run_id"], _cursor(request))
+        token = bearer_token(request.headers.get("authorization", ""))
+        run_id = request.path_params["run_id"]
+        pages = self._feed.pages(self._feed.watcher(token, run_id), run_id, _cursor(request))
         async with aclosing(pages):
             events, last = await anext(pages)
             await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})

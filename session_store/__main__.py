@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from backstay.internal.store.v1 import (
     artifacts_pb2,
     audit_pb2,
+    client_sessions_pb2,
     context_pb2,
     delegation_pb2,
     directory_pb2,
@@ -36,6 +37,7 @@ from session_store.grants import Grants
 from session_store.identities import set_admin_token
 from session_store.releases import ReleaseStoreServicer
 from session_store.run_events import RunLogServicer
+from session_store.sessions.clients import ClientSessionStoreServicer
 from session_store.store import StoreServicer
 from session_store.usage.service import MeteringServicer
 
@@ -71,6 +73,7 @@ async def serving(settings: SessionStoreSettings) -> AsyncIterator[None]:
                     workflows_pb2.DESCRIPTOR: RunLogServicer(database, keyring),
                     delegation_pb2.DESCRIPTOR: DelegationStoreServicer(database, keyring),
                     sessions_pb2.DESCRIPTOR: store.sessions,
+                    client_sessions_pb2.DESCRIPTOR: ClientSessionStoreServicer(database, audit_log),
                     schedules_pb2.DESCRIPTOR: store.schedules,
                     webhooks_pb2.DESCRIPTOR: store.webhooks,
                     releases_pb2.DESCRIPTOR: ReleaseStoreServicer(database, keyring, audit_log),

@@ -5,7 +5,7 @@ import msgspec
 from backstay.agent.v1 import operations_pb2
 from backstay.shared.directory import Directory
 from backstay.shared.guard import Actor, Guard
-from backstay.shared.inputs import DEFAULT_INPUT
+from backstay.shared.inputs import DEFAULT_INPUT, require_runnable
 from backstay.shared.paging import page_of
 from backstay.shared.release import AGENT, Operation, Release
 from backstay.shared.run_api.runs import require_runtime
@@ -27,7 +27,9 @@ class OperationServicer:
         guard = await self._directory.refresh()
         guard.confirm(caller)
         guard.require_release()
-        declared = guard.release.agent_operations
+        declared = {
+            k: each for k, each in guard.release.agent_operations.items() if not each.client
+        }
         allowed = sorted(key for key in declared if guard.allows_use(caller.id, declared[key]))
         keys, cursor = page_of(allowed, request)
         return operations_pb2.ListOperationsResponse(
@@ -41,6 +43,7 @@ class OperationServicer:
             guard.confirm(caller)
             operation = guard.operation(caller.id, request.operation_key)
             require_runtime(operation, AGENT)
+            require_runnable(operation)
             return _describe(operation, guard.release)
 
         return operations_pb2.GetOperationResponse(operation=await self._directory.judge(judge))

@@ -12,6 +12,7 @@ from backstay.client import (
     audit,
     background,
     calls,
+    client_sessions,
     contexts,
     delegation,
     identities,
@@ -140,6 +141,12 @@ class Client(BaseClient[grpc.Channel]):
     list_operations = _paged(operations.list_operations)
     get_operation = _unary(operations.get_operation)
     get_trajectory = _paged(audit.get_trajectory)
+    create_client_session = _unary(client_sessions.create_client_session)
+    get_client_session = _unary(client_sessions.get_client_session)
+    close_client_session = _unary(client_sessions.close_client_session)
+    create_client_completion = _unary(client_sessions.create_client_completion)
+    create_client_receipt = _unary(client_sessions.create_client_receipt)
+    list_client_receipts = _paged(client_sessions.list_client_receipts)
     list_contexts = _paged(contexts.list_contexts)
     get_context_messages = _unary(contexts.get_context_messages)
     list_audit_records = _paged(audit.list_audit_records)

@@ -179,6 +179,7 @@ class Module:
         subagents: Sequence[str] = (),
         delegated_tools: Sequence[Callable[..., Any] | str] | None = None,
         budget: Mapping[str, float] | None = None,
+        client: Mapping[str, Any] | None = None,
         input: type[BaseModel] | Mapping[str, Any] | None = None,  # noqa: A002
         send: Sequence[str] | None = None,
         output: type[BaseModel] | Mapping[str, Any] | None = None,
@@ -217,6 +218,8 @@ class Module:
             subagents: The keys of operations that the model may call like tools.
             delegated_tools: The only tools that its descendants may call.
             budget: The most that a run and its descendants may use, such as {"tokens": 50000}.
+            client: Makes it a client operation, whose loop runs in a web page: its `origins`, and
+                optionally `tools` and `session_seconds`. See `docs/client-agents.md`.
             input: A pydantic model or a JSON Schema. The default is `{"message": string}`.
             send: JSON pointers to the parts of a custom input that may leave for the provider,
                 such as "/question". The pointer "" is the whole input.
@@ -253,6 +256,7 @@ class Module:
             "subagents": subagents,
             "delegated_tools": delegated_tools,
             "budget": None if budget is None else dict(budget),
+            "client": None if client is None else dict(client),
             "route": route,
             "workflow": workflow,
             "tools": tools,

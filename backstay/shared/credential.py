@@ -20,7 +20,7 @@ class Bounds:
 
     def require_object(self, request: object) -> None:
         if any(getattr(request, name, None) != value for name, value in self.fields.items()):
-            raise BackstayError(Code.NOT_FOUND, "This token was made for another session.")
+            raise BackstayError(Code.NOT_FOUND, "This token was made for another session or run.")
 
 
 @dataclass(slots=True)

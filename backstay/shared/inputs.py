@@ -30,11 +30,22 @@ def read_input(input_json: bytes) -> Any:
     return parse_json(input_json, "The input")
 
 
-def first_event(operation: Operation, value: Any, input_json: bytes) -> RunStarted:
-    most = operation.max_input_bytes
-    if len(input_json) > most and len(msgspec.json.encode(value)) > most:
+def require_runnable(operation: Operation) -> None:
+    if operation.client:
+        message = f"{operation.key} is a client operation. Open a client session for it."
+        raise BackstayError(Code.INVALID_INPUT, message)
+
+
+def require_size(operation: Operation, size: int) -> None:
+    if size > (most := operation.max_input_bytes):
         message = f"The input is over the {most:,} bytes that {operation.key} allows."
         raise BackstayError(Code.PAYLOAD_TOO_LARGE, message)
+
+
+def first_event(operation: Operation, value: Any, input_json: bytes) -> RunStarted:
+    require_runnable(operation)
+    if len(input_json) > operation.max_input_bytes:
+        require_size(operation, len(msgspec.json.encode(value)))
     value, image_ids = split_images(operation, value)
     schema = DEFAULT_INPUT if operation.input is None else operation.input
     if mismatch := compiled(schema).mismatch(value):

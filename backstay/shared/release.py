@@ -24,6 +24,8 @@ AGENT, DOCUMENT, SPEECH = "agent", "document", "speech"
 SEARCH_KNOWLEDGE = "system.search_knowledge"
 # A feature, an entitlement or a scope. It has to fit in a URL's path.
 LABEL = r"[A-Za-z0-9][A-Za-z0-9_.:@+-]{0,127}"
+# A function that a page offers a model, or something that it does.
+CLIENT_NAME = r"[A-Za-z0-9_-]{1,64}"
 
 
 class Price(Struct, frozen=True, kw_only=True):
@@ -98,6 +100,14 @@ class Tool(Struct, frozen=True, kw_only=True):
     network: tuple[str, ...] = ()  # The names and CIDR blocks that its HTTP client may reach.
 
 
+class ClientTerms(Struct, frozen=True, kw_only=True):
+    """Which pages may run an operation's loop themselves, and with which of their functions."""
+
+    origins: tuple[str, ...]
+    tools: tuple[str, ...] = ()
+    session_seconds: int = 900
+
+
 class Operation(Struct, frozen=True, kw_only=True):
     key: str
     permission: str
@@ -111,6 +121,7 @@ class Operation(Struct, frozen=True, kw_only=True):
     attended: bool = False  # Its runs last as long as a stream, which alone can start one.
     workflow: Graph | None = None  # With it, `tools` has those of all nodes, and `route` may be "".
     is_direct_tool: bool = False  # Its workflow is one call of the tool that has its key.
+    client: ClientTerms | None = None  # With it, only a client session makes runs of it.
     output_may_leave: bool = True  # Not if a workflow puts input in it that `send` holds back.
     tools: tuple[str, ...] = ()
     description: str = ""  # For callers, and for the models that have it as a subagent.

@@ -10,7 +10,8 @@ from backstay.shared.release import Deployment, Operation, Webhook
 
 def needs_of(operation: Operation) -> set[str]:
     """The capabilities that it cannot do without."""
-    needs = {"tools"} if operation.tools or operation.subagents else set()
+    client_tools = operation.client and operation.client.tools
+    needs = {"tools"} if operation.tools or operation.subagents or client_tools else set()
     return needs | {"vision"} if operation.max_images else needs
 
 

@@ -20,11 +20,11 @@ def close_session(ledger: Ledger, change: Change) -> Outcome:
     if session.is_gone or (session.state == State.ARCHIVED and not request.delete):
         return Outcome()
     open_runs = ledger.open_runs(session.id)
-    if open_runs and not request.delete:
+    if open_runs and not (request.delete or request.cancels_runs):
         raise BackstayError(Code.RUN_CONFLICT, "The session has an active run.", retryable=True)
 
     for run in open_runs:
-        cancel_run(ledger, run, DELETION, request.actor_id)
+        cancel_run(ledger, run, DELETION if request.delete else "session closed", request.actor_id)
     ledger.changed_sessions.add(session.id)
     if session.state == State.DELEGATED and not request.delete:  # It stays out of every list.
         session = replace(session, state=State.ARCHIVED)

@@ -76,7 +76,7 @@ def _erase_some(conditions: dict[str, str]) -> str:
 
 _ERASE_ROWS = _erase_some(
     dict.fromkeys(("events", "uses", "withholdings"), "sequence > $2")
-    | dict.fromkeys(("checkpoints", "children"), "true")
+    | dict.fromkeys(("checkpoints", "children", "client_sessions", "client_receipts"), "true")
 )
 
 # The parent's version rises whatever its state, so that an eraser who has just counted its forks

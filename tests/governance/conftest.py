@@ -1,6 +1,7 @@
 import pytest
 
 from tests.artifacts.test_vision import OPERATIONS, project_in
+from tests.governance.doors import ORIGIN
 from tests.support.scripted_model import ScriptedModel
 
 _NODES = {
@@ -8,6 +9,7 @@ _NODES = {
     "done": {"type": "final", "output": {"text": "input.message"}},
 }
 LISTEN = {"workflow": {"start": "hear", "nodes": _NODES}}
+PILOT = {"route": "agent.fast", "client": {"origins": [ORIGIN], "tools": ["click"]}}
 
 
 @pytest.fixture(scope="module")
@@ -20,4 +22,6 @@ def own_model():
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     """The usual one, and `own.inspect`, whose input names artifacts, and a workflow."""
-    return project_in(tmp_path_factory.mktemp("project"), OPERATIONS | {"listen": LISTEN})
+    return project_in(
+        tmp_path_factory.mktemp("project"), OPERATIONS | {"listen": LISTEN, "pilot": PILOT}
+    )

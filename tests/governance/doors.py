@@ -13,6 +13,7 @@ from gateway.shapes import json_name
 from tests.gateway.operations import GUARDED, example
 from tests.gateway.rpcs import PUBLIC, RPCS, call, error_info
 
+ORIGIN = "https://app.example.com"
 _ID_LIKE = re.compile(r"ids?|.*Ids?|.*[tT]enants?|.*[dD]igest|key|name|roles?|target|owner|input")
 # What the least that fits a schema would not get past validation with, or would show too little.
 _PLAIN = {
@@ -33,6 +34,9 @@ _PLAIN = {
     "Source.kind": "own.note",
     "Uses.kind": "artifact",
     "scopes": ["a-scope"],
+    "Session.operationKey": "own.pilot",
+    "Session.origin": ORIGIN,
+    "Completion.request": {"messages": [{"role": "user", "content": "Hello."}]},
 }
 _OPERATIONS = {each.described["operationId"]: each for each in GUARDED}
 _KEY_HEADER = "Idempotency-Key"

@@ -9,8 +9,9 @@ from pathlib import Path
 from tests.artifacts.pictures import picture
 from tests.artifacts.support import stored, upload
 from tests.artifacts.test_vision import showing
+from tests.governance.doors import ORIGIN
 from tests.knowledge.support import Shelf
-from tests.support.api import answer
+from tests.support.api import Run, answer
 from tests.support.scripted_model import calls, says
 from tests.support.waiting import eventually
 
@@ -43,6 +44,7 @@ class Victim:
         self._be_administered(mesh.admin)
         self._use_sources(mesh, model)
         self._keep_knowledge()
+        self._lend_a_page_a_model(model)
 
     def close(self):
         self.admin.close()
@@ -109,6 +111,21 @@ class Victim:
         letters = answer(self.owner.get("/api/agent/imported-sessions"))["sessions"]
         self.ids["documentId"] = [document["documentId"]]
         self.ids["importedSessionId"] = [letters[0]["sessionId"]]
+
+    def _lend_a_page_a_model(self, model):
+        terms = {"operationKey": "own.pilot", "origin": ORIGIN}
+        opened = answer(self.owner.post("/api/agent/client-sessions", json=terms), 201)
+        script = model.script(calls(("click", {"on": self.secret}, "call-1")))
+        request = {
+            "messages": [{"role": "user", "content": f"{script.tag} {self.secret}"}],
+            "tools": [{"type": "function", "function": {"name": "click"}}],
+        }
+        path, key = f"{opened['basePath']}/runs", {"Idempotency-Key": self.mark}
+        admitted = answer(self.owner.post(path, json={"request": request}, headers=key), 202)
+        assert Run(self.owner, admitted["run"]).result()["status"] == "completed"
+        self.ids["clientSessionId"] = [opened["session"]["clientSessionId"]]
+        self.ids["completionId"] = [admitted["run"]["runId"]]
+        self.ids["Receipt.toolCallId"] = ["call-1"]
 
     def _harvest(self, response):
         for name, value in response.items():

@@ -42,6 +42,8 @@ def check_delegates(
     for key in dict.fromkeys(parent.delegates):
         if (child := operations.get(key)) is None:  # It has a mistake of its own.
             continue
+        if child.client:
+            place.report(f"`{key}` is a client operation, which only a page runs. Name another.")
         if key in parent.subagents and key in parent.tools:
             place.report(f"`{key}` is both a tool and a subagent here. Rename one of them.")
         if key in parent.subagents and child.input and child.input.get("type") != "object":

@@ -12,9 +12,11 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from backstay.agent.v1.events_pb2 import RunEvent
+from backstay.agent.v1.runs_pb2 import WatchRunRequest
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import store_pb2_grpc
 from backstay.internal.store.v1.store_pb2 import FollowRequest, Page, Read
+from backstay.shared.bound_tokens import BoundTokens
 from backstay.shared.credential import Credential
 from backstay.shared.ids import checked_id
 from backstay.shared.rpc.channel import CALL_SECONDS, Peer, converted_errors
@@ -33,6 +35,7 @@ class EventFeed:
     def __init__(self, store: Peer, heartbeat_seconds: float) -> None:
         self._store = store
         self._stub = store_pb2_grpc.StoreServiceStub(store.channel)
+        self._tokens = BoundTokens(store.settings.service_token.get_secret_value())
         self._heartbeat_seconds = heartbeat_seconds
         self._read_ids = itertools.count(1)
         self._wanted: dict[int, _Wanted] = {}
@@ -44,6 +47,14 @@ class EventFeed:
         tick = min(1, self._heartbeat_seconds / 4)
         async with repeating(self._follow), repeating(self._expire_reads, pause=tick):
             yield self
+
+    def watcher(self, token: str, run_id: str) -> Credential:
+        """For a subscriber who does not come through WatchRun, which checks these bounds itself."""
+        credential = self._tokens.credential_of(token)
+        if bounds := credential.bounds:
+            bounds.require_rpc("WatchRun")
+            bounds.require_object(WatchRunRequest(run_id=run_id))
+        return credential
 
     async def pages(
         self, credential: Credential, run_id: str, after: int, *, ending_only: bool = False

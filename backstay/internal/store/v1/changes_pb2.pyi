@@ -177,18 +177,22 @@ class CloseSession(_message.Message):
 
     DELETE_FIELD_NUMBER: _builtins.int
     ACTOR_ID_FIELD_NUMBER: _builtins.int
+    CANCELS_RUNS_FIELD_NUMBER: _builtins.int
     delete: _builtins.bool
     actor_id: _builtins.str
     """Who asks. Empty for Backstay itself."""
+    cancels_runs: _builtins.bool
+    """Archive it even if it has open runs."""
     def __init__(
         self,
         *,
         delete: _builtins.bool = ...,
         actor_id: _builtins.str = ...,
+        cancels_runs: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "delete", b"delete"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "cancels_runs", b"cancels_runs", "delete", b"delete"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
