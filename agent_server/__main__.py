@@ -12,6 +12,7 @@ from agent_server.api.imported_sessions import ImportedSessionServicer
 from agent_server.api.operations import OperationServicer
 from agent_server.api.releases import ReleaseServicer
 from agent_server.api.sessions import SessionServicer
+from agent_server.api.skills import SkillServicer
 from agent_server.api.sources import SourceServicer
 from agent_server.api.tenants import TenantServicer
 from agent_server.api.usage import UsageServicer
@@ -38,6 +39,7 @@ from backstay.admin.v1 import (
     background_pb2,
     deployments_pb2,
     releases_pb2,
+    skills_pb2,
     tenants_pb2,
 )
 from backstay.agent.v1 import (
@@ -145,6 +147,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
             delegation_pb2.DESCRIPTOR: DelegationServicer(store, runs),
             actors_pb2.DESCRIPTOR: ActorServicer(administration),
             sources_pb2.DESCRIPTOR: SourceServicer(store, directory, administration),
+            skills_pb2.DESCRIPTOR: SkillServicer(store, administration),
             tenants_pb2.DESCRIPTOR: TenantServicer(administration),
             background_pb2.DESCRIPTOR: BackgroundServicer(store, administration, schedules),
         }

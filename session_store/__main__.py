@@ -14,6 +14,7 @@ from backstay.internal.store.v1 import (
     releases_pb2,
     schedules_pb2,
     sessions_pb2,
+    skills_pb2,
     store_pb2,
     webhooks_pb2,
     workflows_pb2,
@@ -38,6 +39,7 @@ from session_store.identities import set_admin_token
 from session_store.releases import ReleaseStoreServicer
 from session_store.run_events import RunLogServicer
 from session_store.sessions.clients import ClientSessionStoreServicer
+from session_store.skills import SkillStoreServicer
 from session_store.store import StoreServicer
 from session_store.usage.service import MeteringServicer
 
@@ -75,6 +77,7 @@ async def serving(settings: SessionStoreSettings) -> AsyncIterator[None]:
                     sessions_pb2.DESCRIPTOR: store.sessions,
                     client_sessions_pb2.DESCRIPTOR: ClientSessionStoreServicer(database, audit_log),
                     schedules_pb2.DESCRIPTOR: store.schedules,
+                    skills_pb2.DESCRIPTOR: SkillStoreServicer(database, keyring, audit_log),
                     webhooks_pb2.DESCRIPTOR: store.webhooks,
                     releases_pb2.DESCRIPTOR: ReleaseStoreServicer(database, keyring, audit_log),
                     directory_pb2.DESCRIPTOR: actors_and_releases,

@@ -34,7 +34,7 @@ class MemoryPort:
         asker = Asker()
         asker.CopyFrom(self._link.asker)
         asker.case_id = checked_case_id(case_id)
-        return replace(self, _link=Link(self._link.memory, asker))
+        return replace(self, _link=replace(self._link, asker=asker))
 
     def save_preference(self, text: str, *, ttl_seconds: float | None = None) -> Any:
         return self._save(kinds.MEMORY_KIND_USER_PREFERENCE, text, (), ttl_seconds)

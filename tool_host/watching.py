@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from backstay.shared.mcp_client.servers import PINS_FILE
+from backstay.shared.project.skills import SKILLS_FOLDER
 
 _SUFFIXES = (".py", ".yaml", ".yml", ".md", ".jinja", ".j2", PINS_FILE)
 _NEVER_ENTERED = ("__pycache__", "node_modules")
@@ -20,7 +21,8 @@ def fingerprint(project: Path, unwatched: Path | None) -> Fingerprint:
     with suppress(OSError):
         if unwatched and not unwatched.samefile(project):
             entered.add(_identity(unwatched))
-    return frozenset(_files(str(project), entered))
+    skills = frozenset(_files(str(project / SKILLS_FOLDER), set(entered), ("",)))
+    return skills.union(_files(str(project), entered, _SUFFIXES))
 
 
 def _identity(folder: Path | str) -> tuple[int, int]:
@@ -28,7 +30,9 @@ def _identity(folder: Path | str) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def _files(folder: str, entered: set[tuple[int, int]]) -> Iterator[tuple[str, int, int, int]]:
+def _files(
+    folder: str, entered: set[tuple[int, int]], suffixes: tuple[str, ...]
+) -> Iterator[tuple[str, int, int, int]]:
     # What is removed during the look, or cannot be read, is simply not there.
     try:
         if (identity := _identity(folder)) in entered:
@@ -44,8 +48,8 @@ def _files(folder: str, entered: set[tuple[int, int]]) -> Iterator[tuple[str, in
             continue
         with suppress(OSError):
             if entry.is_dir():
-                yield from _files(entry.path, entered)
-            elif name.lower().endswith(_SUFFIXES):
+                yield from _files(entry.path, entered, suffixes)
+            elif name.lower().endswith(suffixes):
                 status = entry.stat()
                 # Unlike the time of modification, no copy can set the time of change back.
                 yield entry.path, status.st_ino, status.st_ctime_ns, status.st_size

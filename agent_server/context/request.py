@@ -1,6 +1,6 @@
 """A model request, and the record of it that commits before it is sent."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec.json import encode
@@ -13,7 +13,7 @@ from agent_server.context.turn import Turn
 from agent_server.context.versions import SHED, Named, list_changes, named
 from agent_server.delegation import offered as subagents
 from agent_server.vision.images import ShownImage, require_showable
-from backstay.internal.store.v1.log_pb2 import ContextVersion, Egress, ModelRequested
+from backstay.internal.store.v1.log_pb2 import Carried, ContextVersion, Egress, ModelRequested
 from backstay.shared.asking.attempts import TurnTooLong
 from backstay.shared.asking.tokens import (
     FEWEST_BYTES_PER_TOKEN,
@@ -25,9 +25,10 @@ from backstay.shared.asking.tokens import (
 from backstay.shared.delegation import leaves_tool
 from backstay.shared.guard import Guard
 from backstay.shared.models import REQUEST_TAIL, request_head
-from backstay.shared.release import Deployment
+from backstay.shared.release import Deployment, Tool
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.screening import Findings, Screen
+from backstay.shared.skills.shelf import Shelf
 
 
 class Tightened(Exception):
@@ -161,12 +162,17 @@ def _head(
             stricter = stricter.stricter(Screen.of(guard.release, guard.release.operations[key]))
         if stricter != screen:
             raise Tightened(stricter)
-    tools = [
-        screen.tool(run.release.tools[key], findings)
+    allowed: Iterable[Tool] = (
+        run.release.tools[key]
         for key in operation.tools
         if guard.allows_tool(run.lease.actor_id, current, key, run.release)
         and leaves_tool(delegation, key)
-    ]
+    )
+    if operation.has_skills:
+        carried = conversation.turn.carried or Carried()
+        shelf = Shelf(guard, run.release, operation.key, run.lease.actor_id, delegation, carried)
+        allowed = shelf.shown(allowed)
+    tools = [screen.tool(each, findings) for each in allowed]
     if operation.subagents:
         tools += (screen.tool(each, findings) for each in subagents(run, guard))
     instructions = conversation.turn.instructions(operation.instructions)

@@ -1,5 +1,6 @@
 """One run's part of a conversation. A live run and a reading of its log build the same one."""
 
+import asyncio
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -18,6 +19,7 @@ from agent_server.context.versions import (
 from backstay.agent.v1.runs_pb2 import Citation
 from backstay.errors import Code
 from backstay.internal.store.v1.log_pb2 import (
+    Carried,
     ContextVersion,
     Event,
     ModelRequested,
@@ -73,6 +75,7 @@ class Turn:
         self.uses: list[SourceUse] = []  # Until the holdings take them.
         self.withheld_in_a_row = 0
         self.image_ids: Sequence[str] = ()
+        self.carried: Carried | None = None
         self.provider_ids: set[str] = set()
         self.findings = Findings()
         self.context: ContextVersion | None = None  # That of its newest request.
@@ -132,6 +135,11 @@ class Turn:
             apply_changes(self._named, version.sources)
         self._unread_versions.clear()
         return self._named
+
+    @cached_property
+    def workspace_lock(self) -> asyncio.Lock:
+        """Calls that share the working directory go one at a time, in the order asked."""
+        return asyncio.Lock()
 
     @property
     def opening_bytes(self) -> int:
@@ -250,6 +258,11 @@ class Turn:
         self._origins[len(self._messages)] = (kind, id_, uses)
         self._messages.append(message)
 
+    def _carry(self, holder: RunPrepared | ToolResult) -> None:
+        if holder.HasField("carried"):
+            self.carried = self.carried or Carried()
+            self.carried.MergeFrom(holder.carried)
+
     def _add_request(self, request: ModelRequested) -> None:
         if request.egress.sensitive:  # A deploy may have made it so after the run had started.
             self._too_sensitive = not self._screen.sensitive
@@ -264,6 +277,7 @@ class Turn:
             return
         self._origins[0] = ("prompt", "", prepared.uses)
         self.prepared = prepared
+        self._carry(prepared)
         self.case = next((use.source.id for use in prepared.uses if use.source.kind == CASE), "")
         self.sources += prepared.sources
         if prepared.HasField("prompt") or self._messages[0] is _NO_MESSAGE:
@@ -304,6 +318,7 @@ class Turn:
     def _add_result(self, tool_call_id: str, result: ToolResult) -> None:
         """Results go to the model in the order asked, whatever order they came in."""
         self._results[tool_call_id] = result
+        self._carry(result)
         if len(self._results) < len(self._calls):
             return
         results = [self._results[call.tool_call_id] for call in self._calls]

@@ -17,6 +17,7 @@ from backstay.agent.v1.events_pb2 import ToolRequested
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import log_pb2
 from backstay.internal.store.v1.log_pb2 import (
+    Carried,
     Event,
     Passage,
     PrepareRequested,
@@ -29,7 +30,7 @@ from backstay.shared.asking.attempts import Answer
 from backstay.shared.grants import PREPARE, prepare_call_id
 from backstay.shared.limits import MAX_PARALLEL_TOOL_CALLS
 from backstay.shared.models import tool_alias
-from backstay.shared.release import Operation
+from backstay.shared.release import RUN_CODE, RUN_SKILL_SCRIPT, Operation
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.rpc.relay import Relay, ReplicaLost
 from backstay.shared.runner.engine import ActiveRun
@@ -150,8 +151,13 @@ class ToolCaller:
         result: ToolResult | None = _NOT_AN_OBJECT
         if whole and call.tool_key in run.operation.subagents:
             result = await self.children.call(run, call, run.step_id(turn.steps))
+        elif whole and call.tool_key in (RUN_CODE, RUN_SKILL_SCRIPT):
+            async with turn.workspace_lock:
+                if turn.carried:  # The store must know the sources of what this call finds there.
+                    await run.log.commit()
+                result = await self.call(run, call, renewing, turn.case_id, turn.carried)
         elif whole:
-            result = await self.call(run, call, renewing, turn.case_id)
+            result = await self.call(run, call, renewing, turn.case_id, turn.carried)
         if result is None:  # It waits for a person or a child, and stays open.
             return
         completed = log_pb2.ToolCompleted(
@@ -162,22 +168,29 @@ class ToolCaller:
         turn.apply(event)
 
     async def call(
-        self, run: ActiveRun, call: ToolCall, renewing: asyncio.Lock, case_id: str = ""
+        self,
+        run: ActiveRun,
+        call: ToolCall,
+        renewing: asyncio.Lock,
+        case_id: str = "",
+        carried: Carried | None = None,
     ) -> ToolResult | None:
         """A grant runs out during a long wait for a tool host. Sibling calls share the next."""
         for _ in range(_MOST_RENEWALS):
             grant = run.log.grant
             try:
-                return await self._call(call, grant, case_id)
+                return await self._call(call, grant, case_id, carried)
             except BackstayError as refusal:
                 if refusal.code != Code.GRANT_EXPIRED:
                     raise
             async with renewing:
                 if run.log.grant == grant:
                     await run.confirm_authority()
-        return await self._call(call, run.log.grant, case_id)
+        return await self._call(call, run.log.grant, case_id, carried)
 
-    async def _call(self, call: ToolCall, grant: bytes, case_id: str) -> ToolResult | None:
+    async def _call(
+        self, call: ToolCall, grant: bytes, case_id: str, carried: Carried | None
+    ) -> ToolResult | None:
         """Asking again is safe: the store gives a command leave to start only once."""
         request = Call(
             grant=grant,
@@ -185,6 +198,7 @@ class ToolCaller:
             tool_key=call.tool_key,
             arguments_json=call.arguments_json,
             case_id=case_id,
+            carried=carried,
         )
         response = await self._ask(
             _METHODS["CallTool"], CallToolRequest(call=request), call.tool_key

@@ -23,6 +23,7 @@ from backstay.client import (
     memories,
     operations,
     sessions,
+    skills,
     sources,
     usage,
     workflows,
@@ -234,6 +235,10 @@ class AsyncClient(BaseClient[grpc.aio.Channel]):
     list_memories = _paged(memories.list_memories)
     search_memories = _unary(memories.search_memories)
     delete_memory = _unary(memories.delete_memory)
+    prepare_skill_import = _unary(skills.prepare_skill_import)
+    confirm_skill_import = _unary(skills.confirm_skill_import)
+    list_skills = _paged(skills.list_skills)
+    delete_skill = _unary(skills.delete_skill)
     list_knowledge_bases = _paged(knowledge.list_knowledge_bases)
     add_document = _unary(knowledge.add_document)
     replace_document = _unary(knowledge.replace_document)

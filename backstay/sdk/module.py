@@ -196,6 +196,8 @@ class Module:
         knowledge: Sequence[str] = (),
         retrieve: bool = True,
         max_passages: int = 5,
+        skills: Sequence[str] = (),
+        uploaded_skills: Sequence[str] = (),
         max_input_bytes: int | None = None,
         max_output_bytes: int | None = None,
         context: Sequence[Callable[..., Any] | str] = (),
@@ -238,6 +240,8 @@ class Module:
             retrieve: Whether they are searched for the message before the first request. With
                 "system.search_knowledge" among the `tools`, the model can search them itself.
             max_passages: How many passages one search of them gives.
+            skills: What the model may activate: names such as "refunds" or "refunds@1.2.0".
+            uploaded_skills: The same, among those that the caller's tenant has uploaded, or "*".
             max_input_bytes: The most that the input's JSON may take, without its spacing.
             max_output_bytes: The most that one answer of the model may take.
             context: Its context sources: declared functions, or keys.
@@ -276,6 +280,8 @@ class Module:
             "knowledge": knowledge,
             "retrieve": retrieve,
             "max_passages": max_passages,
+            "skills": skills,
+            "uploaded_skills": uploaded_skills,
             "max_input_bytes": max_input_bytes,
             "max_output_bytes": max_output_bytes,
             "context": context,

@@ -22,6 +22,12 @@ SYSTEM_MODULE = "system"
 # The runtimes, each of which is a service that executes its own operations.
 AGENT, DOCUMENT, SPEECH = "agent", "document", "speech"
 SEARCH_KNOWLEDGE = "system.search_knowledge"
+RUN_CODE = "system.run_code"
+ACTIVATE_SKILL, READ_SKILL_FILE, RUN_SKILL_SCRIPT = SKILL_TOOLS = (
+    "system.activate_skill",
+    "system.read_skill_file",
+    "system.run_skill_script",
+)
 # A feature, an entitlement or a scope. It has to fit in a URL's path.
 LABEL = r"[A-Za-z0-9][A-Za-z0-9_.:@+-]{0,127}"
 # A function that a page offers a model, or something that it does.
@@ -108,6 +114,26 @@ class ClientTerms(Struct, frozen=True, kw_only=True):
     session_seconds: int = 900
 
 
+class Skill(Struct, frozen=True, kw_only=True):
+    name: str
+    version: str
+    description: str
+    tools: tuple[str, ...] = ()  # These two are what it requires.
+    skills: tuple[str, ...] = ()
+    instructions: str = ""
+    files: dict[str, bytes] = {}
+    skill_id: str = ""  # Only an uploaded one has it, and those are in no release.
+
+    @property
+    def key(self) -> str:
+        return f"{self.name}@{self.version}"
+
+    @property
+    def scripts(self) -> list[str]:
+        """The files that may be run."""
+        return [] if self.skill_id else [path for path in self.files if path.startswith("scripts/")]
+
+
 class Operation(Struct, frozen=True, kw_only=True):
     key: str
     permission: str
@@ -138,6 +164,8 @@ class Operation(Struct, frozen=True, kw_only=True):
     recall: bool = False  # Its runs are shown the actor's memories that fit their message.
     max_images: int = 0  # Above 0, the input may have `images`.
     knowledge: tuple[str, ...] = ()  # The keys of the bases that it may search.
+    skills: tuple[str, ...] = ()  # Their keys.
+    uploaded_skills: tuple[str, ...] = ()  # Names, keys or `*`, among the caller's tenant's.
     retrieve: bool = True  # They are searched for the message, before the first request.
     max_passages: int = 5  # From one search of them.
     max_input_bytes: int = MAX_REQUEST_BYTES
@@ -164,7 +192,12 @@ class Operation(Struct, frozen=True, kw_only=True):
 
     @property
     def needs_preparing(self) -> bool:
-        return bool(self.prepare) or self.prompt is not None or is_template(self.instructions)
+        asks = bool(self.prepare or self.uploaded_skills)
+        return asks or self.prompt is not None or is_template(self.instructions)
+
+    @property
+    def has_skills(self) -> bool:
+        return bool(self.skills or self.uploaded_skills)
 
 
 class KnowledgeBase(Struct, frozen=True, kw_only=True):
@@ -245,6 +278,7 @@ class Release(Struct, frozen=True, kw_only=True):
     operations: dict[str, Operation] = {}
     tools: dict[str, Tool] = {}
     knowledge_bases: dict[str, KnowledgeBase] = {}
+    skills: dict[str, Skill] = {}
     imported_sessions: dict[str, ImportedSessions] = {}
     context_sources: dict[str, Tool] = {}  # Guarded as queries are, but no model can call them.
     deployments: dict[str, Deployment] = {}

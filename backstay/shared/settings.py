@@ -18,7 +18,7 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from backstay.shared.limits import MIB
+from backstay.shared.limits import MAX_CODE_SECONDS, MIB
 
 PREFIX = "BACKSTAY_"
 
@@ -122,6 +122,13 @@ class SandboxSettings(BaseSettings):
     fetch_bubblewrap: bool = False
 
 
+class CodeSettings(SandboxSettings):
+    code_seconds: Annotated[float, Field(gt=0, le=MAX_CODE_SECONDS)] = 60
+    code_memory_bytes: Annotated[int, Field(ge=32 * MIB)] = 512 * MIB
+    code_workspace_bytes: Annotated[int, Field(ge=MIB)] = 64 * MIB
+    max_running_code: PositiveInt = 4
+
+
 class AgentServerSettings(StreamingSettings, TemporalSettings, SandboxSettings):
     tool_host_address: str
     memory_service_address: str
@@ -157,7 +164,7 @@ class SpeechServiceSettings(RuntimeSettings):
         return self.max_speech_runs
 
 
-class ToolHostSettings(StoreClientSettings, SandboxSettings):
+class ToolHostSettings(StoreClientSettings, CodeSettings):
     memory_service_address: str
     project: Path
     reload_seconds: Annotated[float, Field(ge=0, le=86_400)] = 1

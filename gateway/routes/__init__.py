@@ -1,6 +1,6 @@
 """Every REST route that is one call of a public RPC."""
 
-from gateway.routes import clients, directory, memory, operating, runs, runtimes, sessions
+from gateway.routes import clients, directory, memory, operating, runs, runtimes, sessions, skills
 from gateway.routes.route import UPDATE_MASK, Route
 from gateway.routes.runs import EVENTS_PATH
 
@@ -16,3 +16,4 @@ ROUTES = [
     *operating.ROUTES,
 ]
 ROUTES += runtimes.ROUTES
+ROUTES += skills.ROUTES

@@ -172,6 +172,7 @@ def erase_uses(event: Event, places: Collection[int]) -> set[str]:
         case "tool_completed":
             result = event.tool_completed.result
             result.text, result.is_json, result.listing_characters = ERASED_RESULT, False, 0
+            result.ClearField("carried")
             citations += result.sources
         case "history_summarized":
             event.history_summarized.ClearField("text")

@@ -14,6 +14,10 @@ BUILT_IN_TOOLS: dict[str, str] = {
     "system.search_knowledge": "backstay.shared.built_in.knowledge",
     "system.save_memory": "backstay.shared.built_in.memories",
     "system.search_memories": "backstay.shared.built_in.memories",
+    "system.run_code": "backstay.shared.built_in.code",
+    "system.activate_skill": "backstay.shared.built_in.skills",
+    "system.read_skill_file": "backstay.shared.built_in.skills",
+    "system.run_skill_script": "backstay.shared.built_in.skills",
 }
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
 from functools import partial
 from typing import BinaryIO
 
@@ -35,6 +36,17 @@ class ArtifactReader:
         request = OpenArtifactRequest(opening=opening, for_content=for_content)
         found = await self._store.call(self._stub.OpenArtifact, request, timeout=5, repeatable=True)
         return found.artifact
+
+    async def read(self, opening: Opening, most_bytes: int) -> bytes:
+        """For one that is small enough to hold in memory."""
+        parts = []
+        async with aclosing(self.download(opening)) as responses:
+            async for response in responses:
+                if response.artifact.size_bytes > most_bytes:
+                    message = f"The artifact is over the {most_bytes:,} bytes that fit here."
+                    raise BackstayError(Code.PAYLOAD_TOO_LARGE, message)
+                parts.append(response.data)
+        return b"".join(parts)
 
     async def download(self, opening: Opening) -> AsyncGenerator[DownloadArtifactResponse]:
         """The first response waits for the first part, so most failures come before it."""

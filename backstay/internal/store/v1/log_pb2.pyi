@@ -577,6 +577,7 @@ class RunPrepared(_message.Message):
     SOURCES_FIELD_NUMBER: _builtins.int
     USES_FIELD_NUMBER: _builtins.int
     KEEPS_MESSAGE_BACK_FIELD_NUMBER: _builtins.int
+    CARRIED_FIELD_NUMBER: _builtins.int
     instructions: _builtins.str
     """Absent when they are the release's own."""
     prompt: _builtins.str
@@ -587,6 +588,8 @@ class RunPrepared(_message.Message):
     def sources(self) -> _containers.RepeatedCompositeFieldContainer[_runs_pb2.Citation]: ...
     @_builtins.property
     def uses(self) -> _containers.RepeatedCompositeFieldContainer[Global___SourceUse]: ...
+    @_builtins.property
+    def carried(self) -> Global___Carried: ...
     def __init__(
         self,
         *,
@@ -595,10 +598,11 @@ class RunPrepared(_message.Message):
         sources: _abc.Iterable[_runs_pb2.Citation] | None = ...,
         uses: _abc.Iterable[Global___SourceUse] | None = ...,
         keeps_message_back: _builtins.bool = ...,
+        carried: Global___Carried | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_instructions", b"_instructions", "_prompt", b"_prompt", "instructions", b"instructions", "prompt", b"prompt"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_instructions", b"_instructions", "_prompt", b"_prompt", "carried", b"carried", "instructions", b"instructions", "prompt", b"prompt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_instructions", b"_instructions", "_prompt", b"_prompt", "instructions", b"instructions", "keeps_message_back", b"keeps_message_back", "prompt", b"prompt", "sources", b"sources", "uses", b"uses"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_instructions", b"_instructions", "_prompt", b"_prompt", "carried", b"carried", "instructions", b"instructions", "keeps_message_back", b"keeps_message_back", "prompt", b"prompt", "sources", b"sources", "uses", b"uses"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__instructions: _TypeAlias = _typing.Literal["instructions"]  # noqa: Y015
     _WhichOneofArgType__instructions: _TypeAlias = _typing.Literal["_instructions", b"_instructions"]  # noqa: Y015
@@ -1205,6 +1209,7 @@ class ToolResult(_message.Message):
     ERROR_CODE_FIELD_NUMBER: _builtins.int
     SOURCES_FIELD_NUMBER: _builtins.int
     USES_FIELD_NUMBER: _builtins.int
+    CARRIED_FIELD_NUMBER: _builtins.int
     is_json: _builtins.bool
     """For a tool node, which needs the value back: whether the text spells it as JSON, and how much
     of the text's end lists its sources.
@@ -1218,6 +1223,8 @@ class ToolResult(_message.Message):
     def sources(self) -> _containers.RepeatedCompositeFieldContainer[_runs_pb2.Citation]: ...
     @_builtins.property
     def uses(self) -> _containers.RepeatedCompositeFieldContainer[Global___SourceUse]: ...
+    @_builtins.property
+    def carried(self) -> Global___Carried: ...
     def __init__(
         self,
         *,
@@ -1227,16 +1234,113 @@ class ToolResult(_message.Message):
         error_code: _builtins.str | None = ...,
         sources: _abc.Iterable[_runs_pb2.Citation] | None = ...,
         uses: _abc.Iterable[Global___SourceUse] | None = ...,
+        carried: Global___Carried | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_error_code", b"_error_code", "error_code", b"error_code"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_error_code", b"_error_code", "carried", b"carried", "error_code", b"error_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_error_code", b"_error_code", "error_code", b"error_code", "is_json", b"is_json", "listing_characters", b"listing_characters", "sources", b"sources", "text", b"text", "uses", b"uses"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_error_code", b"_error_code", "carried", b"carried", "error_code", b"error_code", "is_json", b"is_json", "listing_characters", b"listing_characters", "sources", b"sources", "text", b"text", "uses", b"uses"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__error_code: _TypeAlias = _typing.Literal["error_code"]  # noqa: Y015
     _WhichOneofArgType__error_code: _TypeAlias = _typing.Literal["_error_code", b"_error_code"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__error_code) -> _WhichOneofReturnType__error_code | None: ...
 
 Global___ToolResult: _TypeAlias = ToolResult  # noqa: Y015
+
+@_typing.final
+class Carried(_message.Message):
+    """What a turn's later tool calls start from. Each event that has one is merged into those before."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class FilesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    UPLOADED_SKILLS_FIELD_NUMBER: _builtins.int
+    ACTIVE_SKILLS_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def uploaded_skills(self) -> _containers.RepeatedCompositeFieldContainer[Global___SkillCard]:
+        """The versions that the run pinned."""
+
+    @_builtins.property
+    def active_skills(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """By name."""
+
+    @_builtins.property
+    def files(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The working directory: each file's artifact id by its path. An empty id removes the file."""
+
+    def __init__(
+        self,
+        *,
+        uploaded_skills: _abc.Iterable[Global___SkillCard] | None = ...,
+        active_skills: _abc.Iterable[_builtins.str] | None = ...,
+        files: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_skills", b"active_skills", "files", b"files", "uploaded_skills", b"uploaded_skills"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Carried: _TypeAlias = Carried  # noqa: Y015
+
+@_typing.final
+class SkillCard(_message.Message):
+    """What a run knows of a skill that it has not activated."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SKILL_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    TOOLS_FIELD_NUMBER: _builtins.int
+    SKILLS_FIELD_NUMBER: _builtins.int
+    skill_id: _builtins.str
+    name: _builtins.str
+    version: _builtins.str
+    description: _builtins.str
+    @_builtins.property
+    def tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What it requires."""
+
+    @_builtins.property
+    def skills(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        skill_id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        version: _builtins.str = ...,
+        description: _builtins.str = ...,
+        tools: _abc.Iterable[_builtins.str] | None = ...,
+        skills: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "name", b"name", "skill_id", b"skill_id", "skills", b"skills", "tools", b"tools", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SkillCard: _TypeAlias = SkillCard  # noqa: Y015
 
 @_typing.final
 class CommandCall(_message.Message):

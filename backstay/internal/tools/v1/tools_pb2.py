@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from backstay.internal.store.v1 import log_pb2 as backstay_dot_internal_dot_store_dot_v1_dot_log__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&backstay/internal/tools/v1/tools.proto\x12\x1a\x62\x61\x63kstay.internal.tools.v1\x1a$backstay/internal/store/v1/log.proto\"A\n\x0f\x43\x61llToolRequest\x12.\n\x04\x63\x61ll\x18\x01 \x01(\x0b\x32 .backstay.internal.tools.v1.Call\"f\n\x04\x43\x61ll\x12\r\n\x05grant\x18\x01 \x01(\x0c\x12\x14\n\x0ctool_call_id\x18\x02 \x01(\t\x12\x10\n\x08tool_key\x18\x03 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x04 \x01(\x0c\x12\x0f\n\x07\x63\x61se_id\x18Z \x01(\t\"A\n\x0bSignedGrant\x12\x0e\n\x06\x63laims\x18\x01 \x01(\x0c\x12\x0f\n\x07\x64igests\x18\x02 \x01(\x0c\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"\xd9\x02\n\x05Grant\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x12\n\nsession_id\x18\x02 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x03 \x01(\t\x12\x15\n\roperation_key\x18\x04 \x01(\t\x12\x13\n\x0blease_epoch\x18\x05 \x01(\r\x12\x1a\n\x12\x64irectory_revision\x18\x06 \x01(\x04\x12\x16\n\x0erelease_digest\x18\x07 \x01(\t\x12;\n\x05\x63\x61lls\x18\x08 \x03(\x0b\x32,.backstay.internal.tools.v1.Grant.CallsEntry\x12\x12\n\nexpires_at\x18\t \x01(\x01\x12;\n\ndelegation\x18\xa0\x01 \x01(\x0b\x32&.backstay.internal.store.v1.Delegation\x1a,\n\nCallsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"J\n\x10\x43\x61llToolResponse\x12\x36\n\x06result\x18\x01 \x01(\x0b\x32&.backstay.internal.store.v1.ToolResult\"Q\n\x0ePrepareRequest\x12.\n\x04\x63\x61ll\x18\x01 \x01(\x0b\x32 .backstay.internal.tools.v1.Call\x12\x0f\n\x07message\x18\x02 \x01(\t\"L\n\x0fPrepareResponse\x12\x39\n\x08prepared\x18\x01 \x01(\x0b\x32\'.backstay.internal.store.v1.RunPrepared\"W\n\x14GatherContextRequest\x12.\n\x04\x63\x61ll\x18\x01 \x01(\x0b\x32 .backstay.internal.tools.v1.Call\x12\x0f\n\x07message\x18\x02 \x01(\t\"N\n\x15GatherContextResponse\x12\x35\n\x08passages\x18\x01 \x03(\x0b\x32#.backstay.internal.store.v1.Passage2\xce\x02\n\x0bToolService\x12\x65\n\x08\x43\x61llTool\x12+.backstay.internal.tools.v1.CallToolRequest\x1a,.backstay.internal.tools.v1.CallToolResponse\x12\x62\n\x07Prepare\x12*.backstay.internal.tools.v1.PrepareRequest\x1a+.backstay.internal.tools.v1.PrepareResponse\x12t\n\rGatherContext\x12\x30.backstay.internal.tools.v1.GatherContextRequest\x1a\x31.backstay.internal.tools.v1.GatherContextResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&backstay/internal/tools/v1/tools.proto\x12\x1a\x62\x61\x63kstay.internal.tools.v1\x1a$backstay/internal/store/v1/log.proto\"A\n\x0f\x43\x61llToolRequest\x12.\n\x04\x63\x61ll\x18\x01 \x01(\x0b\x32 .backstay.internal.tools.v1.Call\"\x9d\x01\n\x04\x43\x61ll\x12\r\n\x05grant\x18\x01 \x01(\x0c\x12\x14\n\x0ctool_call_id\x18\x02 \x01(\t\x12\x10\n\x08tool_key\x18\x03 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x04 \x01(\x0c\x12\x0f\n\x07\x63\x61se_id\x18Z \x01(\t\x12\x35\n\x07\x63\x61rried\x18\x98\x02 \x01(\x0b\x32#.backstay.internal.store.v1.Carried\"A\n\x0bSignedGrant\x12\x0e\n\x06\x63laims\x18\x01 \x01(\x0c\x12\x0f\n\x07\x64igests\x18\x02 \x01(\x0c\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"\xd9\x02\n\x05Grant\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x12\n\nsession_id\x18\x02 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x03 \x01(\t\x12\x15\n\roperation_key\x18\x04 \x01(\t\x12\x13\n\x0blease_epoch\x18\x05 \x01(\r\x12\x1a\n\x12\x64irectory_revision\x18\x06 \x01(\x04\x12\x16\n\x0erelease_digest\x18\x07 \x01(\t\x12;\n\x05\x63\x61lls\x18\x08 \x03(\x0b\x32,.backstay.internal.tools.v1.Grant.CallsEntry\x12\x12\n\nexpires_at\x18\t \x01(\x01\x12;\n\ndelegation\x18\xa0\x01 \x01(\x0b\x32&.backstay.internal.store.v1.Delegation\x1a,\n\nCallsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"J\n\x10\x43\x61llToolResponse\x12\x36\n\x06result\x18\x01 \x01(\x0b\x32&.backstay.internal.store.v1.ToolResult\"Q\n\x0ePrepareRequest\x12.\n\x04\x63\x61ll\x18\x01 \x01(\x0b\x32 .backstay.internal.tools.v1.Call\x12\x0f\n\x07message\x18\x02 \x01(\t\"L\n\x0fPrepareResponse\x12\x39\n\x08prepared\x18\x01 \x01(\x0b\x32\'.backstay.internal.store.v1.RunPrepared\"W\n\x14GatherContextRequest\x12.\n\x04\x63\x61ll\x18\x01 \x01(\x0b\x32 .backstay.internal.tools.v1.Call\x12\x0f\n\x07message\x18\x02 \x01(\t\"N\n\x15GatherContextResponse\x12\x35\n\x08passages\x18\x01 \x03(\x0b\x32#.backstay.internal.store.v1.Passage2\xce\x02\n\x0bToolService\x12\x65\n\x08\x43\x61llTool\x12+.backstay.internal.tools.v1.CallToolRequest\x1a,.backstay.internal.tools.v1.CallToolResponse\x12\x62\n\x07Prepare\x12*.backstay.internal.tools.v1.PrepareRequest\x1a+.backstay.internal.tools.v1.PrepareResponse\x12t\n\rGatherContext\x12\x30.backstay.internal.tools.v1.GatherContextRequest\x1a\x31.backstay.internal.tools.v1.GatherContextResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,24 +36,24 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GRANT_CALLSENTRY']._serialized_options = b'8\001'
   _globals['_CALLTOOLREQUEST']._serialized_start=108
   _globals['_CALLTOOLREQUEST']._serialized_end=173
-  _globals['_CALL']._serialized_start=175
-  _globals['_CALL']._serialized_end=277
-  _globals['_SIGNEDGRANT']._serialized_start=279
-  _globals['_SIGNEDGRANT']._serialized_end=344
-  _globals['_GRANT']._serialized_start=347
-  _globals['_GRANT']._serialized_end=692
-  _globals['_GRANT_CALLSENTRY']._serialized_start=648
-  _globals['_GRANT_CALLSENTRY']._serialized_end=692
-  _globals['_CALLTOOLRESPONSE']._serialized_start=694
-  _globals['_CALLTOOLRESPONSE']._serialized_end=768
-  _globals['_PREPAREREQUEST']._serialized_start=770
-  _globals['_PREPAREREQUEST']._serialized_end=851
-  _globals['_PREPARERESPONSE']._serialized_start=853
-  _globals['_PREPARERESPONSE']._serialized_end=929
-  _globals['_GATHERCONTEXTREQUEST']._serialized_start=931
-  _globals['_GATHERCONTEXTREQUEST']._serialized_end=1018
-  _globals['_GATHERCONTEXTRESPONSE']._serialized_start=1020
-  _globals['_GATHERCONTEXTRESPONSE']._serialized_end=1098
-  _globals['_TOOLSERVICE']._serialized_start=1101
-  _globals['_TOOLSERVICE']._serialized_end=1435
+  _globals['_CALL']._serialized_start=176
+  _globals['_CALL']._serialized_end=333
+  _globals['_SIGNEDGRANT']._serialized_start=335
+  _globals['_SIGNEDGRANT']._serialized_end=400
+  _globals['_GRANT']._serialized_start=403
+  _globals['_GRANT']._serialized_end=748
+  _globals['_GRANT_CALLSENTRY']._serialized_start=704
+  _globals['_GRANT_CALLSENTRY']._serialized_end=748
+  _globals['_CALLTOOLRESPONSE']._serialized_start=750
+  _globals['_CALLTOOLRESPONSE']._serialized_end=824
+  _globals['_PREPAREREQUEST']._serialized_start=826
+  _globals['_PREPAREREQUEST']._serialized_end=907
+  _globals['_PREPARERESPONSE']._serialized_start=909
+  _globals['_PREPARERESPONSE']._serialized_end=985
+  _globals['_GATHERCONTEXTREQUEST']._serialized_start=987
+  _globals['_GATHERCONTEXTREQUEST']._serialized_end=1074
+  _globals['_GATHERCONTEXTRESPONSE']._serialized_start=1076
+  _globals['_GATHERCONTEXTRESPONSE']._serialized_end=1154
+  _globals['_TOOLSERVICE']._serialized_start=1157
+  _globals['_TOOLSERVICE']._serialized_end=1491
 # @@protoc_insertion_point(module_scope)

@@ -48,6 +48,7 @@ class Call(_message.Message):
     TOOL_KEY_FIELD_NUMBER: _builtins.int
     ARGUMENTS_JSON_FIELD_NUMBER: _builtins.int
     CASE_ID_FIELD_NUMBER: _builtins.int
+    CARRIED_FIELD_NUMBER: _builtins.int
     grant: _builtins.bytes
     """From the store: a SignedGrant. One that has run out is GRANT_EXPIRED, and another commit gives
     a fresh one.
@@ -57,6 +58,10 @@ class Call(_message.Message):
     arguments_json: _builtins.bytes
     case_id: _builtins.str
     """What the run's `prepare` hook gave, if anything."""
+    @_builtins.property
+    def carried(self) -> _log_pb2.Carried:
+        """From the log of the turn so far."""
+
     def __init__(
         self,
         *,
@@ -65,10 +70,11 @@ class Call(_message.Message):
         tool_key: _builtins.str = ...,
         arguments_json: _builtins.bytes = ...,
         case_id: _builtins.str = ...,
+        carried: _log_pb2.Carried | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["carried", b"carried"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments_json", b"arguments_json", "case_id", b"case_id", "grant", b"grant", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments_json", b"arguments_json", "carried", b"carried", "case_id", b"case_id", "grant", b"grant", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

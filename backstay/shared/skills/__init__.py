@@ -1,0 +1,1 @@
+"""Skills: reading their packages, and what a run may do with them."""

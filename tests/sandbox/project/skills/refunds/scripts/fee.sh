@@ -1,0 +1,1 @@
+echo "fee $1" > fee.txt; cat "$(dirname "$0")/../refs/policy.md"
