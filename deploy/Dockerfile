@@ -20,7 +20,7 @@ RUN /opt/backstay/bin/backstay init /tmp/starter \
 FROM ${PYTHON_IMAGE}
 # As process 1, a service would ignore SIGTERM while it starts, and reap no orphan of a tool.
 RUN apt-get update \
- && apt-get install -y --no-install-recommends tini \
+ && apt-get install -y --no-install-recommends bubblewrap tini \
  && rm -rf /var/lib/apt/lists/* \
  && useradd --uid 10001 --user-group --no-create-home --home-dir /tmp backstay \
  && install -d -o backstay -g backstay -m 700 /artifacts

@@ -224,3 +224,12 @@ def test_a_mistake_in_the_values_is_named(mistake, complaint):
 
     assert finished.returncode != 0
     assert complaint in finished.stderr
+
+
+def test_only_a_service_that_asks_for_it_may_make_sandboxes():
+    release = Release(LEAST | {"services": {"tool-host": {"sandbox": True}}})
+    loosened = [each for each in release.manifests if "Unconfined" in str(each)]
+
+    assert list(map(component, loosened)) == ["tool-host"]
+    assert loosened[0]["spec"]["template"]["spec"]["hostUsers"] is False
+    assert kubernetes_validate.validate(loosened[0], "1.33", strict=True) == "1.33"

@@ -14,7 +14,9 @@ from tests.gateway.operations import GUARDED, example
 from tests.gateway.rpcs import PUBLIC, RPCS, call, error_info
 
 ORIGIN = "https://app.example.com"
-_ID_LIKE = re.compile(r"ids?|.*Ids?|.*[tT]enants?|.*[dD]igest|key|name|roles?|target|owner|input")
+_ID_LIKE = re.compile(
+    r"ids?|.*Ids?|.*[tT]enants?|.*[dD]igest|key|sha256|name|roles?|target|owner|input"
+)
 # What the least that fits a schema would not get past validation with, or would show too little.
 _PLAIN = {
     "operationKey": "own.inspect",

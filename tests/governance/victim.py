@@ -11,6 +11,7 @@ from tests.artifacts.support import stored, upload
 from tests.artifacts.test_vision import showing
 from tests.governance.doors import ORIGIN
 from tests.knowledge.support import Shelf
+from tests.sandbox.support import draft_of, publish, skill_md, zipped
 from tests.support.api import Run, answer
 from tests.support.scripted_model import calls, says
 from tests.support.waiting import eventually
@@ -45,6 +46,7 @@ class Victim:
         self._use_sources(mesh, model)
         self._keep_knowledge()
         self._lend_a_page_a_model(model)
+        self._upload_skills()
 
     def close(self):
         self.admin.close()
@@ -126,6 +128,14 @@ class Victim:
         self.ids["clientSessionId"] = [opened["session"]["clientSessionId"]]
         self.ids["completionId"] = [admitted["run"]["runId"]]
         self.ids["Receipt.toolCallId"] = ["call-1"]
+
+    def _upload_skills(self):
+        texts = (skill_md(f"{name}-{self.mark}", body=self.secret) for name in "ab")
+        draft, skill = draft_of(self.admin, next(texts)), publish(self.admin, next(texts))
+        archive = zipped(("SKILL.md", skill_md(self.mark)))
+        self.ids["skillId"] = [draft["skillId"], skill["skillId"]]
+        self.ids["sha256"] = [draft["sha256"], skill["sha256"]]
+        self.ids["Import.artifactId"] = [stored(self.admin, archive)]
 
     def _harvest(self, response):
         for name, value in response.items():

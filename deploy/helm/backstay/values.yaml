@@ -92,6 +92,7 @@ common:
   podSecurityContext:
     runAsNonRoot: true
     seccompProfile: {type: RuntimeDefault}
+  sandbox: false # Lets the pod make namespaces. See docs/sandbox.md.
   priorityClassName: ""
   nodeSelector: {}
   tolerations: []

@@ -15,6 +15,9 @@ automountServiceAccountToken: false
 {{- /* A Service named backstay-gateway would add variables that start with BACKSTAY_. */}}
 enableServiceLinks: false
 securityContext: {{- toYaml $workload.podSecurityContext | nindent 2 }}
+{{- if $workload.sandbox }}
+hostUsers: false
+{{- end }}
 {{- with $values.imagePullSecrets }}
 imagePullSecrets:
   {{- range . }}
@@ -45,6 +48,11 @@ securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
+  {{- if $workload.sandbox }}
+  procMount: Unmasked
+  seccompProfile: {type: Unconfined}
+  appArmorProfile: {type: Unconfined}
+  {{- end }}
 resources: {{- toYaml $workload.resources | nindent 2 }}
 volumeMounts:
   - {name: tmp, mountPath: /tmp}
