@@ -1,1 +1,3 @@
 """The document service: OCR and parsing."""
+
+import backstay.shared.forking  # noqa: F401

@@ -1,1 +1,3 @@
 """The speech runtime: transcription, synthesis, dictation and live conversation."""
+
+import backstay.shared.forking  # noqa: F401
