@@ -88,9 +88,7 @@ class Driver:
                 elif self._to_execute and len(self._working) < MAX_WORKING_NODES:
                     await self._launch(self._to_execute.popleft())
                 elif log.news > log.heard_through:
-                    log.heard_through = await self._events.read(
-                        run.lease.run_id, NEWS, self._hear, log.heard_through
-                    )
+                    await self._read_news()
                 elif self._working:
                     await self._await_work()
                 else:
@@ -101,6 +99,10 @@ class Driver:
                 for task in tasks:
                     task.cancel()
                 await asyncio.wait(tasks)
+
+    async def _read_news(self) -> None:
+        run_id, log = self._run.lease.run_id, self._run.log
+        log.heard_through = await self._events.read(run_id, NEWS, self._hear, log.heard_through)
 
     async def _await_work(self) -> None:
         self._attention.clear()
@@ -138,7 +140,10 @@ class Driver:
             )
             self._record(Event(node_started=started))
         # The node that failed may have been safe to repeat, and the body around it not.
-        if address.attempt > 1 and address.phase in ("backoff", "enter"):  # noqa: SIM102
+        if address.attempt > 1 and address.phase in ("backoff", "enter"):
+            if progress.has_children(address):  # Only their endings say what they have done.
+                await self._run.log.commit()
+                await self._read_news()
             if not await self._may_repeat(address):
                 await self._fail(request, from_message(progress.last_error))
                 return False

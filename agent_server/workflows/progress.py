@@ -132,6 +132,9 @@ class Progress:
             # A key goes by an item's place, and a retry further out may list the items anew.
             key_may_change |= isinstance(around, Each)
 
+    def has_children(self, address: Address) -> bool:
+        return bool(self._children.get(address.slot))
+
     def may_repeat(self, address: Address, releases: Sequence[Release]) -> bool:
         """A tool node gives an idempotent command the same key again. A model would not."""
         if address.slot in self._acted:

@@ -154,9 +154,10 @@ def compare(engines, shape, size, runs, samples):
 def measure(engines, size, runs, samples):
     for shape in ("chain", "fan"):
         for engine in engines:  # It opens connections, and prepares statements.
-            engine.seconds_for(shape, size, runs)
+            engine.seconds_for(shape, size, runs[0])
         small = compare(engines, shape, size, 1, 3 * samples)
-        compare(engines, shape, size, runs, samples)
+        for many in runs:
+            compare(engines, shape, size, many, samples)
         large = compare(engines, shape, 10 * size, 1, samples)
         for engine, few, many in zip(engines, small, large, strict=True):
             clock, cpu = (10 * more / less for less, more in zip(few, many, strict=True))
@@ -170,7 +171,7 @@ def measure(engines, size, runs, samples):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=100, help="and ten times as many")
-    parser.add_argument("--runs", type=int, default=16, help="at once, beside a run alone")
+    parser.add_argument("--runs", type=int, nargs="+", default=[16, 128], help="at once")
     parser.add_argument("--samples", type=int, default=3, help="thrice that of a small run alone")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:

@@ -206,6 +206,11 @@ def test_the_generated_stubs_alone_do_the_whole_job(mesh, model):
         result = runs.GetRunResult(runs_pb2.GetRunResultRequest(run_id=first), **mine)
         assert json.loads(result.output_json) == {"text": "It is a."}
 
+        ending = runs.WatchRun(runs_pb2.WatchRunRequest(run_id=first, ending_only=True), **mine)
+        assert [event.WhichOneof("kind") for page in ending for event in page.events] == [
+            "run_completed"
+        ]
+
         second = start("second")
         watching = kinds(second)
         assert [next(watching), next(watching)] == ["run_started", "output_delta"]

@@ -92,6 +92,19 @@ MODULE = {
         "retry_submitter": operation(
             chain(one=child("bench.submitter", {"message": "input.a"}, on_failure=AT_ONCE))
         ),
+        "retry_around_submitter": operation(
+            chain(
+                part=within(
+                    "subgraph",
+                    together(
+                        one=child("bench.lingerer", {"message": "input.key"}),
+                        two=signal() | {"next": "three"},
+                        three=tool("bench.flaky", key="input.key", failures=1),
+                    ),
+                    on_failure=AT_ONCE,
+                )
+            )
+        ),
         "two_at_once": for_each(child("teams.idle", {}), budget={"parallel": 2}),
         "three_attempts": for_each(child("teams.hand_over", {"a": "item"}), budget={"attempts": 3}),
         "shares": for_each(helper("item", budget={"attempts": 2}), budget={"attempts": 3}),

@@ -171,10 +171,21 @@ def test_a_failed_child_is_tried_again_only_if_no_command_ran(owner, new_probe):
     assert letter.notes() == ["started"]
 
 
+JOBS = "SELECT FROM session_store.runs WHERE (actor_id, operation_key) = ($1, 'bench.later')"
+
+
 def test_nor_if_it_has_submitted_a_job(backend, owner):
     assert failure(team(owner, "retry_submitter", a="Hi")) == "CHILD_FAILED"
-    jobs = "SELECT FROM session_store.runs WHERE (actor_id, operation_key) = ($1, 'bench.later')"
-    assert len(backend.sql(jobs, owner.actor_id)) == 1
+    assert len(backend.sql(JOBS, owner.actor_id)) == 1
+
+
+def test_nor_is_a_body_whose_cancelled_child_had_submitted_one(backend, owner, new_probe):
+    run = team(owner, "retry_around_submitter", key=new_probe().key)
+    eventually(lambda: backend.sql(JOBS, owner.actor_id))
+    send(run, "go")
+    eventually(lambda: run.state()["status"] == "failed" or len(children(run)) > 1)
+    assert (len(children(run)), len(backend.sql(JOBS, owner.actor_id))) == (1, 1)
+    assert failure(run) == "TOOL_FAILED"
 
 
 def test_children_take_turns_within_the_parallelism(owner):

@@ -46,9 +46,8 @@ class RecordedStep(Attempts):
     def _prepare(
         self, chosen: Deployment, guard: Guard
     ) -> tuple[Sequence[Event], tuple[Deployment, bytes]]:
-        run, release = self._run, guard.release
-        for key in (run.operation.key, *run.lease.delegation.ancestors):
-            self._screen = self._screen.stricter(Screen.of(release, release.operations[key]))
+        run = self._run
+        self._screen = self._screen.stricter(run.screen_under(guard))
         self._sensitive |= self._screen.sensitive
         deployment = self._confirmed(chosen, guard)
         body, findings, quoted = self._encode(deployment)

@@ -13,6 +13,7 @@ from backstay.shared.directory import Directory
 from backstay.shared.guard import Guard
 from backstay.shared.release import Operation, Release
 from backstay.shared.runner.run_log import RunLog
+from backstay.shared.screening import Screen
 from backstay.shared.store.forgetting import Forgetting
 from backstay.shared.tasks import patiently
 
@@ -47,6 +48,14 @@ class ActiveRun:
 
     def call_id(self, step: int, number: int) -> str:
         return f"{self.lease.run_id}.{step}.{number}"
+
+    def screen_under(self, guard: Guard) -> Screen:
+        """The strictest of its own policy and what it and its ancestors now have."""
+        screen, current = Screen.of(self.release, self.operation), guard.release
+        for key in (self.operation.key, *self.lease.delegation.ancestors):
+            if operation := current.operations.get(key):  # If not, the guard refuses the run.
+                screen = screen.stricter(Screen.of(current, operation))
+        return screen
 
     async def commit_authorized(self, prepare: Callable[[Guard], tuple[Sequence[Event], T]]) -> T:
         """Commit the events that `prepare` gives, if the actor may run the operation right now.

@@ -1,5 +1,6 @@
 """Tools for workflows, beside those of `probe`."""
 
+import asyncio
 import os
 from pathlib import Path
 
@@ -34,8 +35,14 @@ def submit_and_fail(given, context: ToolContext):
     raise ToolError("Not now.")
 
 
+async def submit_and_linger(given, context: ToolContext):
+    await context.jobs.submit("later", given, delay_seconds=600)
+    await asyncio.Event().wait()
+
+
 bench.operation("later", route="agent.fast")
 bench.operation("submitter", route="agent.fast", prepare=submit_and_fail)
+bench.operation("lingerer", route="agent.fast", prepare=submit_and_linger)
 
 
 @bench.query
