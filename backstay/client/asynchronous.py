@@ -94,10 +94,9 @@ def _paged(
 class AsyncRun(BaseRun):
     """`Run` for asyncio."""
 
-    def events(self, after: int = 0) -> AsyncGenerator[Event, None]:
-        return self._watch(after, ending_only=False)
-
-    async def _watch(self, after: int, *, ending_only: bool) -> AsyncGenerator[Event, None]:
+    async def events(
+        self, after: int = 0, *, ending_only: bool = False
+    ) -> AsyncGenerator[Event, None]:
         watch = Watch(self._connection, self.run_id, after, ending_only)
         while True:
             stream = watch.open()
@@ -131,7 +130,7 @@ class AsyncRun(BaseRun):
         except BackstayError as error:
             if not calls.is_too_early(error):
                 raise
-        async for _ in self._watch(0, ending_only=True):
+        async for _ in self.events(ending_only=True):
             pass
         return await _perform(self._connection, call)
 

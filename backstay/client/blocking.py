@@ -73,14 +73,11 @@ def _paged(describe: Callable[P, Call[Page[T]]]) -> Callable[Concatenate["Client
 class Run(BaseRun):
     """A handle on one run. The run goes on without it."""
 
-    def events(self, after: int = 0) -> Generator[Event, None, None]:
+    def events(self, after: int = 0, *, ending_only: bool = False) -> Generator[Event, None, None]:
         """Each event after a sequence, once and in order, until the run ends.
 
         A broken or silent stream is resumed. Leaving early ends the stream, not the run.
         """
-        return self._watch(after, ending_only=False)
-
-    def _watch(self, after: int, *, ending_only: bool) -> Generator[Event, None, None]:
         watch = Watch(self._connection, self.run_id, after, ending_only)
         while True:
             stream = watch.open()
@@ -114,7 +111,7 @@ class Run(BaseRun):
         except BackstayError as error:
             if not calls.is_too_early(error):
                 raise
-        for _ in self._watch(0, ending_only=True):
+        for _ in self.events(ending_only=True):
             pass
         return _perform(self._connection, call)
 

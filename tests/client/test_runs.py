@@ -141,16 +141,15 @@ def test_the_result_of_an_ended_run_takes_one_call(client, wire):
     assert result.result(PATIENCE) == {"count": 12345678901234567890123}
 
 
-def test_result_waits_from_the_last_event_read_and_gives_a_model(client, wire):
+def test_result_waits_for_the_ending_alone_and_gives_a_model(client, wire):
     class Answer(BaseModel):
         text: str
 
     run = client.run(RUN_ID)
-    read_one(wire, run.events(), delta(5))
 
     result = in_thread(run.result, Answer)
     wire.answer("GetRunResult", NOT_ENDED)
-    assert finish(wire, completed(6)).after == 5
+    assert finish(wire, completed(6)).ending_only
     wire.answer("GetRunResult", output(b'{"text": "Hello"}'))
 
     assert result.result(PATIENCE) == Answer(text="Hello")
