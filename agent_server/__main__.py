@@ -31,6 +31,7 @@ from agent_server.direct.loop import DirectEngine
 from agent_server.direct.tool_calls import ToolCaller
 from agent_server.proxy import ModelProxy
 from agent_server.readiness import Readiness
+from agent_server.remote_agents.engine import RemoteEngine
 from agent_server.vision.images import Images
 from agent_server.workflows.engine import WorkflowEngine
 from backstay.admin.v1 import (
@@ -64,6 +65,7 @@ from backstay.shared.jobs import Jobs
 from backstay.shared.models import ModelClient
 from backstay.shared.process import run_service
 from backstay.shared.refusals import Refusals
+from backstay.shared.release import REMOTE_ENGINE
 from backstay.shared.rpc.channel import connect
 from backstay.shared.rpc.server import serve_grpc
 from backstay.shared.run_api.artifacts import ArtifactServicer
@@ -116,11 +118,12 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
             driven = TemporalEngine(temporal, workflows, commits)
             workflow = await enter(driven.running(schedules, directory, ticker))
         client = ClientEngine(store, ModelProxy(models, capacity))
+        remote = await enter(RemoteEngine(store, direct.conversations).running())
         runner: Runner = Runner(
             store,
             commits,
             directory,
-            {"direct": direct, "workflow": workflow, "client": client},
+            {"direct": direct, "workflow": workflow, "client": client, REMOTE_ENGINE: remote},
             settings.max_active_runs,
         )
         runs = RunServicer(store, commits, feed, directory, runner, images.check, capacity.no_room)

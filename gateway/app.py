@@ -14,7 +14,7 @@ from backstay.shared import metrics, tracing
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.rpc.relay import Relay
 from backstay.shared.store.artifacts import CONTENT_PATH
-from gateway import health, openapi
+from gateway import fronts, health, openapi
 from gateway.responses import error_response, json_response
 from gateway.routes import EVENTS_PATH, ROUTES, UPLOAD_PATH
 from gateway.routes.runtimes import EVENTS_PATHS, SOCKETS
@@ -45,6 +45,8 @@ def build_app(services: Mapping[str, Peer], streams: EventStreams) -> Starlette:
             service = any_runtime
         measured = _measured(f"{route.verb} {route.path}", endpoint(route, service))
         routes.append(Route(route.path, measured, methods=[route.verb]))
+    for verb, path, answer in fronts.endpoints(agents, streams):
+        routes.append(Route(path, _measured(f"{verb} {path}", answer), methods=[verb]))
     transfers = Transfers(any_runtime, services["session-store"])
     routes += [
         Route(UPLOAD_PATH, _measured(f"POST {UPLOAD_PATH}", transfers.upload), methods=["POST"]),

@@ -7,6 +7,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from backstay.shared.client_sessions import is_for_origin
+from gateway.fronts import BROWSER_HEADERS
 from gateway.routes import ROUTES
 from gateway.routes.clients import CLIENT_SESSIONS
 
@@ -40,6 +41,6 @@ def _for_listed(origins: str | None, app: ASGIApp) -> ASGIApp:
         app,
         allow_origins=[origin.strip() for origin in origins.split(",")],
         allow_methods=sorted({route.verb for route in ROUTES}),
-        allow_headers=["Authorization", "Last-Event-ID", "traceparent", *named],
-        expose_headers=["Content-Disposition", "Retry-After"],
+        allow_headers=["Authorization", "Last-Event-ID", "traceparent", *named, *BROWSER_HEADERS],
+        expose_headers=["Content-Disposition", "Retry-After", "X-Should-Retry"],
     )

@@ -31,22 +31,22 @@ class EventStreams:
     """The ASGI application behind the events route."""
 
     def __init__(self, feed: EventFeed) -> None:
-        self._feed = feed
-        self._open: set[asyncio.Timeout] = set()
+        self.feed = feed
+        self.open: set[asyncio.Timeout] = set()
         self._closing = False
-        metrics.OPEN_STREAMS.labels("sse").set_function(lambda: len(self._open))
+        metrics.OPEN_STREAMS.labels("sse").set_function(lambda: len(self.open))
 
     def close_all(self) -> None:
         """Clients resume by their cursor, on another replica or after the restart."""
         self._closing = True  # For those that still wait for their first page.
-        for stream in self._open:
+        for stream in self.open:
             _close(stream)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
         token = bearer_token(request.headers.get("authorization", ""))
         run_id = request.path_params["run_id"]
-        pages = self._feed.pages(self._feed.watcher(token, run_id), run_id, _cursor(request))
+        pages = self.feed.pages(self.feed.watcher(token, run_id), run_id, _cursor(request))
         async with aclosing(pages):
             events, last = await anext(pages)
             await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
@@ -66,7 +66,7 @@ class EventStreams:
 
         with suppress(TimeoutError, BackstayError):
             async with asyncio.timeout(None) as stream:
-                self._open.add(stream)
+                self.open.add(stream)
                 watcher = asyncio.create_task(close_on_disconnect())
                 try:
                     async for events, last in pages:
@@ -74,7 +74,7 @@ class EventStreams:
                     return True
                 finally:
                     watcher.cancel()
-                    self._open.remove(stream)
+                    self.open.remove(stream)
         return False
 
 

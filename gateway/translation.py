@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
+from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 from starlette.requests import Request
@@ -49,7 +50,9 @@ def endpoint(route: Route, service: Relay | AnyOf) -> Callable[[Request], Awaita
                 raise BackstayError(Code.INVALID_INPUT, f"The {header} header is required.")
             fields[name] = request.headers.get(header)
 
-        answer = await _call(service, route, request_class(**fields), bearer(token))
+        answer = await call(
+            service, rpc, request_class(**fields), bearer(token), repeatable=route.repeatable
+        )
         body = to_json(getattr(answer, route.body_field) if route.body_field else answer)
         for name, link in route.links.items():
             body[name] = link(body)
@@ -58,17 +61,22 @@ def endpoint(route: Route, service: Relay | AnyOf) -> Callable[[Request], Awaita
     return translate
 
 
-async def _call(
-    service: Relay | AnyOf, route: Route, request: Message, credential: Metadata
+async def call(
+    service: Relay | AnyOf,
+    rpc: MethodDescriptor,
+    request: Message,
+    credential: Metadata,
+    *,
+    repeatable: bool = True,
 ) -> Any:
     """Within a deadline, waiting out a restart."""
     with suppress(TimeoutError):
         async with asyncio.timeout(CALL_SECONDS):
             while True:
                 try:
-                    return await service.call(route.rpc, request, credential)
+                    return await service.call(rpc, request, credential)
                 except ReplicaLost:
-                    if not route.repeatable:
+                    if not repeatable:
                         raise
                 await asyncio.sleep(0.02)
     raise ReplicaLost

@@ -81,8 +81,9 @@ class ReleaseServicer:
 def _missing_keys(release: Release) -> list[str]:
     """An edit can name a variable, but only a restart can give it."""
     needed = {
-        f"deployment {name}": variable
-        for name, each in release.deployments.items()
+        f"{kind} {name}": variable
+        for kind, servers in (("deployment", release.deployments), ("agent", release.remote_agents))
+        for name, each in servers.items()
         if (variable := each.api_key_variable) and each.endpoint and each.api_key_required
     } | {f"webhook {name}": each.secret_variable for name, each in release.webhooks.items()}
     return [

@@ -48,6 +48,11 @@ class WorkItemServicer:
     ) -> messages.ListWorkItemsResponse:
         # An empty list is no refusal, so nothing else would make a new role count at once.
         guard = await self._directory.refresh()
+        if request.HasField("work_item_id"):
+            named = await self._undecided(request.work_item_id)
+            return messages.ListWorkItemsResponse(
+                work_items=[item for item in named if guard.may_decide(caller, item)]
+            )
         roles = guard.actor(caller.id).roles
         wanted = store_pb2.FindWorkItemsRequest(
             tenant=caller.tenant,
@@ -95,6 +100,15 @@ class WorkItemServicer:
 
         outcome = await self._directory.judge_and_commit(decision, self._commits.commit)
         return messages.DecideWorkItemResponse(work_item=outcome.work_item)
+
+    async def _undecided(self, work_item_id: str) -> list[messages.WorkItem]:
+        try:
+            item = (await self._read(work_item_id)).work_item
+        except BackstayError as error:
+            if error.code != Code.NOT_FOUND:
+                raise
+            return []
+        return [] if item.HasField("outcome") else [item]
 
     async def _read(self, work_item_id: str) -> store_pb2.ReadWorkItemResponse:
         wanted = store_pb2.ReadWorkItemRequest(work_item_id=checked_id(work_item_id, "work item"))

@@ -21,6 +21,7 @@ ADMIN_ROLE = "admin"
 SYSTEM_MODULE = "system"
 # The runtimes, each of which is a service that executes its own operations.
 AGENT, DOCUMENT, SPEECH = "agent", "document", "speech"
+REMOTE_ENGINE = "a2a"
 SEARCH_KNOWLEDGE = "system.search_knowledge"
 RUN_CODE = "system.run_code"
 ACTIVATE_SKILL, READ_SKILL_FILE, RUN_SKILL_SCRIPT = SKILL_TOOLS = (
@@ -282,6 +283,7 @@ class Release(Struct, frozen=True, kw_only=True):
     imported_sessions: dict[str, ImportedSessions] = {}
     context_sources: dict[str, Tool] = {}  # Guarded as queries are, but no model can call them.
     deployments: dict[str, Deployment] = {}
+    remote_agents: dict[str, Deployment] = {}  # By operation key. They name no model.
     routes: dict[str, tuple[str, ...]] = {}  # Deployment names, in order of preference.
     roles: dict[str, tuple[str, ...]] = {}  # Permission patterns, in which `*` matches anything.
     schedules: dict[str, Schedule] = {}

@@ -40,6 +40,12 @@ def audit_event(ledger: Ledger, run: Run, event: Event, kind: str | None) -> Non
             # An address is judged as it is connected to, which is after the request's record.
             run.open_work.refused, deployment = code, event.model_failed.deployment
             ledger.audit.append(run_action(run, "model.request", deployment, code=code))
+        case "remote_requested":
+            egress = event.remote_requested.egress
+            sent = run_action(run, "agent.request", egress.deployment, host=_host(egress.endpoint))
+            sent.digest = ledger.digest(event.remote_requested.digest)
+            sent.redactions = egress.redactions
+            ledger.audit.append(sent)
         case "tool_requested":
             key, call_id = event.tool_requested.tool_key, event.tool_requested.tool_call_id
             ledger.audit.append(run_action(run, "tool.request", key, toolCallId=call_id))

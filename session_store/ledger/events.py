@@ -60,6 +60,8 @@ def record(ledger: Ledger, run: Run, event: Event) -> None:
         case "model_responded":
             work.shown.discard(event.model_responded.step_id)
             run.answer_sequence, run.crashes = event.sequence, 0
+        case "remote_requested":
+            work.has_commands = True
         case "steer_delivered":
             work.steers_delivered += 1
         case "reasoning_kept":

@@ -26,32 +26,32 @@ def test_any_history_fits_its_room_in_an_order_that_servers_take(messages, room)
     assert [each["role"] for each in sent[:-1]] == ["user", "assistant"] * len(shown)
 
 
-def test_history_is_shown_in_its_run_alone_and_can_be_rebuilt(member, model):
+def test_history_is_shown_in_its_run_alone_and_can_be_rebuilt(user, model):
     script = model.script(says("Blue."), says("Fine."))
     history = [{"role": "user", "text": "I like blue."}, {"role": "assistant", "text": "Good."}]
-    run = member.start(f"What do I like? {script.tag}", key="k", history=history)
+    run = user.start(f"What do I like? {script.tag}", key="k", history=history)
     run.result()
-    member.start(f"And now? {script.tag}", sessionId=run.session_id).result()
+    user.start(f"And now? {script.tag}", sessionId=run.session_id).result()
 
     first, second = (request["messages"][1:] for request in script.requests)
     assert [each["content"] for each in first[:2]] == ["I like blue.", "Good."]
     assert second[0] == first[2]
-    (context,) = answer(member.get(f"{run.path}/contexts"))["contexts"]
+    (context,) = answer(user.get(f"{run.path}/contexts"))["contexts"]
     assert "caller-history" in [source["kind"] for source in context["sources"]]
-    rebuilt = answer(member.get(f"{run.path}/contexts/{context['contextId']}/messages"))
+    rebuilt = answer(user.get(f"{run.path}/contexts/{context['contextId']}/messages"))
     assert rebuilt == {"messages": first, "exact": True}
-    other = member.submit(f"What do I like? {script.tag}", key="k", history=history[:1])
+    other = user.submit(f"What do I like? {script.tag}", key="k", history=history[:1])
     assert refusal(other) == (409, "RUN_CONFLICT")
 
 
-def test_a_key_names_one_session_of_one_actor_until_it_is_deleted(mesh, member):
+def test_a_key_names_one_session_of_one_actor_until_it_is_deleted(site, user):
     def session(api):
         return answer(api.post("/api/agent/sessions", json={"key": "thread"}), 201)["sessionId"]
 
     with ThreadPoolExecutor(4) as pool:
-        (first,) = set(pool.map(session, [member] * 4))
-    with mesh.admin.new_actor("member") as other:
+        (first,) = set(pool.map(session, [user] * 4))
+    with site.admin.new_actor("member") as other:
         assert session(other) != first
-    answer(member.delete(f"/api/agent/sessions/{first}"))
-    assert session(member) != first
-    assert refusal(member.post("/api/agent/sessions", json={"key": ""})) == (400, "INVALID_INPUT")
+    answer(user.delete(f"/api/agent/sessions/{first}"))
+    assert session(user) != first
+    assert refusal(user.post("/api/agent/sessions", json={"key": ""})) == (400, "INVALID_INPUT")

@@ -162,28 +162,36 @@ class ListWorkItemsRequest(_message.Message):
 
     LIMIT_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
+    WORK_ITEM_ID_FIELD_NUMBER: _builtins.int
     limit: _builtins.int
     """From 1 to 100. The default is 50. A page with large arguments holds fewer."""
     cursor: _builtins.str
     """The next_cursor of the page before."""
+    work_item_id: _builtins.str
+    """List at most this one. It says whether the caller may decide it, and refuses nothing."""
     def __init__(
         self,
         *,
         limit: _builtins.int | None = ...,
         cursor: _builtins.str | None = ...,
+        work_item_id: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_cursor", b"_cursor", "_limit", b"_limit", "cursor", b"cursor", "limit", b"limit"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cursor", b"_cursor", "_limit", b"_limit", "_work_item_id", b"_work_item_id", "cursor", b"cursor", "limit", b"limit", "work_item_id", b"work_item_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cursor", b"_cursor", "_limit", b"_limit", "cursor", b"cursor", "limit", b"limit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cursor", b"_cursor", "_limit", b"_limit", "_work_item_id", b"_work_item_id", "cursor", b"cursor", "limit", b"limit", "work_item_id", b"work_item_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cursor: _TypeAlias = _typing.Literal["cursor"]  # noqa: Y015
     _WhichOneofArgType__cursor: _TypeAlias = _typing.Literal["_cursor", b"_cursor"]  # noqa: Y015
     _WhichOneofReturnType__limit: _TypeAlias = _typing.Literal["limit"]  # noqa: Y015
     _WhichOneofArgType__limit: _TypeAlias = _typing.Literal["_limit", b"_limit"]  # noqa: Y015
+    _WhichOneofReturnType__work_item_id: _TypeAlias = _typing.Literal["work_item_id"]  # noqa: Y015
+    _WhichOneofArgType__work_item_id: _TypeAlias = _typing.Literal["_work_item_id", b"_work_item_id"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__cursor) -> _WhichOneofReturnType__cursor | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__limit) -> _WhichOneofReturnType__limit | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__work_item_id) -> _WhichOneofReturnType__work_item_id | None: ...
 
 Global___ListWorkItemsRequest: _TypeAlias = ListWorkItemsRequest  # noqa: Y015
 

@@ -53,6 +53,8 @@ class Screen(msgspec.Struct, frozen=True, cache_hash=True):
     @classmethod
     def of(cls, release: Release, operation: Operation) -> Self:
         variables = frozenset(each.api_key_variable for each in release.deployments.values())
+        if release.remote_agents:
+            variables |= {each.api_key_variable for each in release.remote_agents.values()}
         if release.webhooks:
             variables |= {each.secret_variable for each in release.webhooks.values()}
         return cls(operation.data_policy, operation.classification == "sensitive", variables)

@@ -57,14 +57,19 @@ class EventFeed:
         return credential
 
     async def pages(
-        self, credential: Credential, run_id: str, after: int, *, ending_only: bool = False
+        self,
+        credential: Credential,
+        run_id: str,
+        after: int,
+        *,
+        ending_only: bool = False,
+        wait: bool = False,
     ) -> AsyncGenerator[tuple[Sequence[RunEvent], bool]]:
         """Pages of events, each with whether it is the last. An empty one is a heartbeat.
 
-        The first comes at once, so that a refusal can be told before a response begins.
+        Without `wait` the first comes at once, so that a refusal can precede a response.
         """
         checked_id(run_id, "run")
-        wait = False
         while True:
             page = await self._ask(
                 Read(

@@ -58,6 +58,8 @@ class Event(_message.Message):
     WITHIN_NODE_FIELD_NUMBER: _builtins.int
     MODEL_REQUESTED_FIELD_NUMBER: _builtins.int
     MODEL_RESPONDED_FIELD_NUMBER: _builtins.int
+    REMOTE_REQUESTED_FIELD_NUMBER: _builtins.int
+    REMOTE_ACCEPTED_FIELD_NUMBER: _builtins.int
     REASONING_KEPT_FIELD_NUMBER: _builtins.int
     ANSWER_REJECTED_FIELD_NUMBER: _builtins.int
     RUN_PREPARED_FIELD_NUMBER: _builtins.int
@@ -139,6 +141,10 @@ class Event(_message.Message):
     @_builtins.property
     def model_responded(self) -> Global___ModelResponded: ...
     @_builtins.property
+    def remote_requested(self) -> Global___RemoteRequested: ...
+    @_builtins.property
+    def remote_accepted(self) -> Global___RemoteAccepted: ...
+    @_builtins.property
     def reasoning_kept(self) -> Global___ReasoningKept: ...
     @_builtins.property
     def answer_rejected(self) -> Global___AnswerRejected: ...
@@ -191,6 +197,8 @@ class Event(_message.Message):
         within_node: Global___Event | None = ...,
         model_requested: Global___ModelRequested | None = ...,
         model_responded: Global___ModelResponded | None = ...,
+        remote_requested: Global___RemoteRequested | None = ...,
+        remote_accepted: Global___RemoteAccepted | None = ...,
         reasoning_kept: Global___ReasoningKept | None = ...,
         answer_rejected: Global___AnswerRejected | None = ...,
         run_prepared: Global___RunPrepared | None = ...,
@@ -201,11 +209,11 @@ class Event(_message.Message):
         sources_withheld: Global___SourcesWithheld | None = ...,
         part_saved: Global___PartSaved | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "child_ended", b"child_ended", "child_started", b"child_started", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "part_saved", b"part_saved", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_prepared", b"run_prepared", "run_progress", b"run_progress", "run_resumed", b"run_resumed", "run_started", b"run_started", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "child_ended", b"child_ended", "child_started", b"child_started", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "part_saved", b"part_saved", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "remote_accepted", b"remote_accepted", "remote_requested", b"remote_requested", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_prepared", b"run_prepared", "run_progress", b"run_progress", "run_resumed", b"run_resumed", "run_started", b"run_started", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "child_ended", b"child_ended", "child_started", b"child_started", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "part_saved", b"part_saved", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_prepared", b"run_prepared", "run_progress", b"run_progress", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "child_ended", b"child_ended", "child_started", b"child_started", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "part_saved", b"part_saved", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "remote_accepted", b"remote_accepted", "remote_requested", b"remote_requested", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_prepared", b"run_prepared", "run_progress", b"run_progress", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "node_started", "node_waiting", "node_ended", "question_asked", "signal_received", "child_started", "child_ended", "steer_received", "steer_delivered", "run_progress", "wait_started", "wait_ended", "node_advanced", "within_node", "model_requested", "model_responded", "reasoning_kept", "answer_rejected", "run_prepared", "prepare_requested", "model_failed", "context_gathered", "history_summarized", "sources_withheld", "part_saved"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "node_started", "node_waiting", "node_ended", "question_asked", "signal_received", "child_started", "child_ended", "steer_received", "steer_delivered", "run_progress", "wait_started", "wait_ended", "node_advanced", "within_node", "model_requested", "model_responded", "remote_requested", "remote_accepted", "reasoning_kept", "answer_rejected", "run_prepared", "prepare_requested", "model_failed", "context_gathered", "history_summarized", "sources_withheld", "part_saved"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -1028,6 +1036,53 @@ class Egress(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Egress: _TypeAlias = Egress  # noqa: Y015
+
+@_typing.final
+class RemoteRequested(_message.Message):
+    """Commits before a remote agent sees a byte of the run's message. It counts as a command."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EGRESS_FIELD_NUMBER: _builtins.int
+    DIGEST_FIELD_NUMBER: _builtins.int
+    digest: _builtins.bytes
+    """SHA-256 over the text sent."""
+    @_builtins.property
+    def egress(self) -> Global___Egress: ...
+    def __init__(
+        self,
+        *,
+        egress: Global___Egress | None = ...,
+        digest: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["egress", b"egress"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "egress", b"egress"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RemoteRequested: _TypeAlias = RemoteRequested  # noqa: Y015
+
+@_typing.final
+class RemoteAccepted(_message.Message):
+    """The remote agent made a task of the message."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_ID_FIELD_NUMBER: _builtins.int
+    task_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        task_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["task_id", b"task_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RemoteAccepted: _TypeAlias = RemoteAccepted  # noqa: Y015
 
 @_typing.final
 class ModelFailed(_message.Message):

@@ -1,0 +1,39 @@
+"""The manual's examples, with this project's operation and address."""
+
+import ast
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.project.conftest import CONFIG, Folder
+from tests.support.scripted_model import says
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("code", examples("protocols.md", "python"), ids=["openai", "a2a"])
+async def test_a_client_gets_its_answer(site, user, model, capsys, monkeypatch, code):
+    monkeypatch.setenv("no_proxy", "*")
+    code = re.sub(r"http://[\d.:]+", site.url, code).replace("shop.chat", "desk.talk")
+    code = code.replace("A-1001", model.script(says("On its way.")).tag)
+    compiled = compile(code, "example", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    if inspect.iscoroutine(running := eval(compiled, {"token": user.token})):
+        await running
+
+    assert "On its way." in capsys.readouterr().out
+
+
+def test_a_remote_agent_is_declared(tmp_path):
+    (config,), (code,) = (examples("remote-agents.md", each) for each in ("yaml", "python"))
+    routes = CONFIG.partition("roles:")[0].replace("fast", "agent.fast")
+    release = Folder(tmp_path).config(routes + config).shop(code).release({"TRANSLATOR_KEY": "k"})
+
+    assert release.operations["shop.write"].subagents == ("remote.translator",)
+    assert release.remote_agents["remote.translator"].api_key_variable == "TRANSLATOR_KEY"
