@@ -43,7 +43,7 @@ def document() -> Json:
     operations = [(route.path, route.verb, _operation(route, schemas)) for route in ROUTES]
     operations.append((EVENTS_PATH, "GET", _events_operation(schemas)))
     operations += [
-        (path, "GET", _events_operation(schemas) | {"operationId": f"WatchRun{runtime.title()}"})
+        (path, "GET", _events_operation(schemas) | {"operationId": f"{runtime.title()}WatchRun"})
         for runtime, path in EVENTS_PATHS.items()
     ]
     operations += _transfer_operations(schemas)
@@ -76,7 +76,7 @@ def document() -> Json:
 def _operation(route: Route, schemas: _Schemas) -> Json:
     answer = schemas.of_message(route.answer, dict.fromkeys(route.links, _TEXT))
     operation: Json = {
-        "operationId": route.rpc.name + route.qualifier,
+        "operationId": route.qualifier + route.rpc.name,
         "summary": route.summary,
         "parameters": [
             _parameter(header, "header", _TEXT, route.requires(name))

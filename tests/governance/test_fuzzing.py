@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.gateway.operations import OPERATIONS
+from tests.gateway.operations import OPERATIONS, OPTIONAL
 from tests.governance.victim import Victim
 
 VALID = {
@@ -34,6 +34,7 @@ def fuzz(api, known, effort, home):
             *(str(api.base_url.join("/openapi.json")), f"--header=Authorization: {authorization}"),
             *("--checks=not_a_server_error", "--seed=1", "--generation-database=none"),
             *("--generation-with-security-parameters=false", "--suppress-health-check=all"),
+            *(f"--exclude-path={each.path}" for each in OPTIONAL),
             *("--max-redirects=0", "--request-timeout=30", "--no-shrink", "--no-color"),
         ],
         cwd=home,

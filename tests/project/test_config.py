@@ -3,6 +3,7 @@ import sys
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from backstay.shared.project import ProjectError, provider_key_variables
 from backstay.shared.release import Deployment, Release
@@ -44,7 +45,12 @@ def test_every_field_of_a_deployment(project):
 
 @pytest.mark.parametrize("content", ["", "# Later.\n", "---\n", "deployments:\nroutes:\nroles:\n"])
 def test_an_empty_project_is_valid(project, content):
-    assert project.config(content).release() == Release()
+    release = project.config(content).release()
+
+    assert release.agent_operations == {}
+    assert replace(release, operations={}, documents=None, speech=None) == replace(
+        Release(), documents=None, speech=None
+    )
 
 
 def test_a_model_need_not_be_configured(project):

@@ -43,7 +43,7 @@ def test_files_import_each_other_and_run_once(project, monkeypatch, on_path):
 def test_a_file_shadows_no_package(project, name):
     project.write(f"{name}.py", "raise SystemExit")
     project.write(f"modules/{name}.py", f"import {name}\n{HEADER}shop.operation('a', route='fast')")
-    assert list(project.release().operations) == ["shop.a"]
+    assert list(project.release().agent_operations) == ["shop.a"]
     assert not sys.modules[name].__file__.startswith(str(project.path))
 
 
@@ -52,7 +52,7 @@ def test_only_visible_python_and_yaml_files_are_scanned(project):
         project.write(f"modules/{name}", "[ not valid")
     project.write("modules/empty.yaml", "# module: later").write("modules/helper.py", "x = 1")
     project.write("modules/my-shop.py", f"{HEADER}shop.operation('a', route='fast')")
-    assert list(project.release().operations) == ["shop.a"]
+    assert list(project.release().agent_operations) == ["shop.a"]
 
 
 def test_each_composition_sees_its_own_files_and_writes_none(tmp_path, monkeypatch):
@@ -62,7 +62,7 @@ def test_each_composition_sees_its_own_files_and_writes_none(tmp_path, monkeypat
         folder.write("names.py", f"NAME = {name!r}")
         folder.shop("from names import NAME; shop.operation(NAME, route='fast')")
         before = sorted(tmp_path.rglob("*"))
-        assert list(folder.release().operations) == [f"shop.{name}"]
+        assert list(folder.release().agent_operations) == [f"shop.{name}"]
         assert sorted(tmp_path.rglob("*")) == before
     assert str(first.path) not in sys.path
 
@@ -75,7 +75,7 @@ def test_a_module_from_an_installed_package_counts_when_imported_by_name(
     )
     monkeypatch.syspath_prepend(tmp_path)
     project.write("modules/shop.py", "from installed_shop import shop")
-    assert [list(project.release().operations) for _ in range(2)] == [["shop.a"], ["shop.a"]]
+    assert [list(project.release().agent_operations) for _ in range(2)] == [["shop.a"], ["shop.a"]]
 
 
 @pytest.mark.parametrize(

@@ -39,5 +39,5 @@ def test_the_examples_in_the_manual_compose(project):
     manual = (Path(__file__).parents[2] / "docs" / "projects.md").read_text(encoding="utf-8")
     for code, name in re.findall(r"```\w+\n(# (\S+)\n.*?)```", manual, re.DOTALL):
         project.write(name, code)
-    operations = project.release({"HOSTED_API_KEY": "key"}).operations
+    operations = project.release({"HOSTED_API_KEY": "key"}).agent_operations
     assert list(operations) == ["desk.ask", "shop.chat", "triage.classify"]

@@ -9,7 +9,7 @@ import pytest
 from backstay.client import Client
 from backstay.local.child import free_port, spawn, stop
 from tests.gateway.rpcs import service_token
-from tests.support.api import answer, refusal, types
+from tests.support.api import Api, answer, refusal, types
 from tests.support.mesh import clean_environment
 from tests.support.scripted_model import says
 from tests.support.waiting import eventually
@@ -99,6 +99,8 @@ def test_a_run_has_progress_usage_and_results_which_go_with_its_source(mesh, api
 
 def test_each_refusal_names_its_cause(api, member):
     given = {"source": api.upload(b"one")}
+    stranger = Api(api.base_url, "no-token", "nobody")
+    assert refusal(stranger.submit(given, OCR, runtime="document")) == (401, "UNAUTHENTICATED")
     assert refusal(member.submit(given, OCR, runtime="document")) == (403, "FORBIDDEN")
     assert "/api/document/runs" in api.submit(given, OCR).json()["error"]["message"]
     assert "/api/agent/runs" in api.submit("Hi", runtime="document").json()["error"]["message"]
