@@ -25,6 +25,7 @@ from session_store.notices import Notice, Notices
 from session_store.recent import Recent
 from session_store.retention import Retention
 from session_store.rows import Rows
+from session_store.run_lists import find_runs
 from session_store.runs import read_result, read_run
 from session_store.sessions.closer import Closer
 from session_store.sessions.servicer import SessionStoreServicer
@@ -105,6 +106,10 @@ class StoreServicer:
             if request.with_result and run.ended_at
             else None,
         )
+
+    async def find_runs(self, request: messages.FindRunsRequest) -> messages.FindRunsResponse:
+        page = await find_runs(self._database, self._codec, request.tenant, request.wanted)
+        return messages.FindRunsResponse(page=page)
 
     async def read_session(
         self, request: messages.ReadSessionRequest

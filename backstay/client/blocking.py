@@ -179,6 +179,7 @@ class Client(BaseClient[grpc.Channel]):
     signal_run = _unary(workflows.signal_run)
     list_run_children = _paged(delegation.list_run_children)
     get_run_usage = _unary(delegation.get_run_usage)
+    list_runs = _paged(calls.list_runs)
     list_work_items = _paged(calls.list_work_items)
     get_work_item = _unary(calls.get_work_item)
     decide_work_item = _unary(calls.decide_work_item)

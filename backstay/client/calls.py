@@ -28,6 +28,7 @@ from backstay.client.records import (
     ProjectStatus,
     Release,
     RunInfo,
+    RunStatus,
     Steering,
     WorkItem,
 )
@@ -98,6 +99,18 @@ def create_run(
 
 def get_run(run_id: str) -> Call[RunInfo]:
     return Call(build(runs_pb2.GetRunRequest, run_id=run_id), _field("run"))
+
+
+def list_runs(
+    *,
+    status: RunStatus | None = None,
+    operation_key: str | None = None,
+    actor_id: str | None = None,
+    page_size: int | None = None,
+) -> Call[Page[RunInfo]]:
+    """Iterates over the runs that the caller may read, newest first."""
+    filters = {"status": status, "operation_key": operation_key, "actor_id": actor_id}
+    return _listing(runs_pb2.ListRunsRequest, "runs", limit=page_size, **filters)
 
 
 def cancel_run(run_id: str, reason: str | None) -> Call[RunInfo]:

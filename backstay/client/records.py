@@ -47,6 +47,7 @@ class RunInfo:
     engine: str | None
     release_digest: str
     parent_run_id: str | None = None
+    actor_id: str = ""
 
 
 @mirrors(runs_pb2.SteerRunResponse)

@@ -46,6 +46,7 @@ ROUTES = [
         body_field="run",
         links={"eventsUrl": lambda run: EVENTS_PATH.format(run_id=run["runId"])},
     ),
+    Route("GET", "/api/agent/runs", _RUNS["ListRuns"], "List the runs that you may read."),
     Route("GET", "/api/agent/runs/{run_id}", _RUNS["GetRun"], "Read a run.", body_field="run"),
     Route(
         "GET",

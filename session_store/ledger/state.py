@@ -170,6 +170,7 @@ class Run(Struct):
             status=runs_pb2.RunStatus.Value(f"RUN_STATUS_{status.upper()}"),
             session_id=self.session_id,
             operation_key=self.operation_key,
+            actor_id=self.actor_id,
             blocked_by=self.blocked_by,
             deployment=self.open_work.deployment,
             engine=self.open_work.engine,

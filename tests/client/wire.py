@@ -68,12 +68,12 @@ class Wire:
     def watch(self):
         metadata, request, rpc = self._channel.take_unary_stream(METHODS["WatchRun"])
         self.metadata.append(dict(metadata))
-        return Stream(request.after, rpc)
+        return Stream(request, rpc)
 
 
 class Stream:
-    def __init__(self, after, rpc):
-        self.after = after
+    def __init__(self, request, rpc):
+        self.after, self.ending_only = request.after, request.ending_only
         self.send = rpc.send_response
         self.wait_until_cancelled = rpc.cancelled
         self._rpc = rpc

@@ -63,6 +63,7 @@ def test_state_and_result_before_and_after_the_end(member, model):
         "runId": run.id,
         "sessionId": run.session_id,
         "operationKey": "probe.chat",
+        "actorId": member.actor_id,
         "createdAt": run.created["createdAt"],
         "releaseDigest": run.created["releaseDigest"],
     }

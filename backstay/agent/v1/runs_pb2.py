@@ -26,51 +26,55 @@ from backstay.agent.v1 import events_pb2 as backstay_dot_agent_dot_v1_dot_events
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x62\x61\x63kstay/agent/v1/runs.proto\x12\x11\x62\x61\x63kstay.agent.v1\x1a\x1e\x62\x61\x63kstay/agent/v1/events.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x83\x03\n\x03Run\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12,\n\x06status\x18\x02 \x01(\x0e\x32\x1c.backstay.agent.v1.RunStatus\x12\x12\n\nsession_id\x18\x03 \x01(\t\x12\x15\n\roperation_key\x18\x04 \x01(\t\x12\x17\n\nblocked_by\x18\x05 \x01(\tH\x00\x88\x01\x01\x12.\n\ncreated_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nded_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0erelease_digest\x18\x08 \x01(\t\x12\x17\n\ndeployment\x18\x0e \x01(\tH\x01\x88\x01\x01\x12\x13\n\x06\x65ngine\x18\x0f \x01(\tH\x02\x88\x01\x01\x12\x1b\n\rparent_run_id\x18\xa0\x01 \x01(\tH\x03\x88\x01\x01\x42\r\n\x0b_blocked_byB\r\n\x0b_deploymentB\t\n\x07_engineB\x10\n\x0e_parent_run_id\"\xdf\x01\n\x10\x43reateRunRequest\x12\x15\n\roperation_key\x18\x01 \x01(\t\x12\x12\n\ninput_json\x18\x02 \x01(\x0c\x12\x17\n\x0fidempotency_key\x18\x03 \x01(\t\x12\x17\n\nsession_id\x18\x04 \x01(\tH\x00\x88\x01\x01\x12*\n\x07if_busy\x18\x05 \x01(\x0e\x32\x19.backstay.agent.v1.IfBusy\x12\x33\n\x07history\x18\x84\x02 \x03(\x0b\x32!.backstay.agent.v1.HistoryMessageB\r\n\x0b_session_id\"L\n\x0eHistoryMessage\x12,\n\x04role\x18\x01 \x01(\x0e\x32\x1e.backstay.agent.v1.HistoryRole\x12\x0c\n\x04text\x18\x02 \x01(\t\"8\n\x11\x43reateRunResponse\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.backstay.agent.v1.Run\"\x1f\n\rGetRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"5\n\x0eGetRunResponse\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.backstay.agent.v1.Run\"E\n\x0fWatchRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x04\x12\x13\n\x0b\x65nding_only\x18\x03 \x01(\x08\"?\n\x10WatchRunResponse\x12+\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x1b.backstay.agent.v1.RunEvent\"%\n\x13GetRunResultRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"\xd7\x01\n\x14GetRunResultResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12,\n\x06status\x18\x02 \x01(\x0e\x32\x1c.backstay.agent.v1.RunStatus\x12\x18\n\x0boutput_json\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x12\'\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x18.backstay.agent.v1.Error\x12.\n\tcitations\x18\x05 \x03(\x0b\x32\x1b.backstay.agent.v1.CitationB\x0e\n\x0c_output_json\"p\n\x08\x43itation\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x10\n\x03url\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x14\n\x07locator\x18\x04 \x01(\tH\x01\x88\x01\x01\x12\r\n\x05\x63ited\x18\x05 \x01(\x08\x42\x06\n\x04_urlB\n\n\x08_locator\"B\n\x10\x43\x61ncelRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x13\n\x06reason\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_reason\"8\n\x11\x43\x61ncelRunResponse\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.backstay.agent.v1.Run\"K\n\x0fSteerRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x03 \x01(\t\"T\n\x10SteerRunResponse\x12\x30\n\x07outcome\x18\x01 \x01(\x0e\x32\x1f.backstay.agent.v1.SteerOutcome\x12\x0e\n\x06run_id\x18\x02 \x01(\t*\xdd\x01\n\tRunStatus\x12\x1a\n\x16RUN_STATUS_UNSPECIFIED\x10\x00\x12\x17\n\x13RUN_STATUS_ACCEPTED\x10\x01\x12\x16\n\x12RUN_STATUS_RUNNING\x10\x02\x12 \n\x1cRUN_STATUS_AWAITING_APPROVAL\x10\x03\x12\x16\n\x12RUN_STATUS_WAITING\x10\x04\x12\x18\n\x14RUN_STATUS_COMPLETED\x10\x05\x12\x15\n\x11RUN_STATUS_FAILED\x10\x06\x12\x18\n\x14RUN_STATUS_CANCELLED\x10\x07*_\n\x06IfBusy\x12\x17\n\x13IF_BUSY_UNSPECIFIED\x10\x00\x12\x11\n\rIF_BUSY_QUEUE\x10\x01\x12\x12\n\x0eIF_BUSY_REJECT\x10\x02\x12\x15\n\x11IF_BUSY_INTERRUPT\x10\x03*w\n\x0bHistoryRole\x12\x1c\n\x18HISTORY_ROLE_UNSPECIFIED\x10\x00\x12\x15\n\x11HISTORY_ROLE_USER\x10\x01\x12\x1a\n\x16HISTORY_ROLE_ASSISTANT\x10\x02\x12\x17\n\x13HISTORY_ROLE_SYSTEM\x10\x03*e\n\x0cSteerOutcome\x12\x1d\n\x19STEER_OUTCOME_UNSPECIFIED\x10\x00\x12\x1a\n\x16STEER_OUTCOME_INJECTED\x10\x01\x12\x1a\n\x16STEER_OUTCOME_DEFERRED\x10\x02\x32\x98\x04\n\nRunService\x12V\n\tCreateRun\x12#.backstay.agent.v1.CreateRunRequest\x1a$.backstay.agent.v1.CreateRunResponse\x12M\n\x06GetRun\x12 .backstay.agent.v1.GetRunRequest\x1a!.backstay.agent.v1.GetRunResponse\x12U\n\x08WatchRun\x12\".backstay.agent.v1.WatchRunRequest\x1a#.backstay.agent.v1.WatchRunResponse0\x01\x12_\n\x0cGetRunResult\x12&.backstay.agent.v1.GetRunResultRequest\x1a\'.backstay.agent.v1.GetRunResultResponse\x12V\n\tCancelRun\x12#.backstay.agent.v1.CancelRunRequest\x1a$.backstay.agent.v1.CancelRunResponse\x12S\n\x08SteerRun\x12\".backstay.agent.v1.SteerRunRequest\x1a#.backstay.agent.v1.SteerRunResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x62\x61\x63kstay/agent/v1/runs.proto\x12\x11\x62\x61\x63kstay.agent.v1\x1a\x1e\x62\x61\x63kstay/agent/v1/events.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x95\x03\n\x03Run\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12,\n\x06status\x18\x02 \x01(\x0e\x32\x1c.backstay.agent.v1.RunStatus\x12\x12\n\nsession_id\x18\x03 \x01(\t\x12\x15\n\roperation_key\x18\x04 \x01(\t\x12\x17\n\nblocked_by\x18\x05 \x01(\tH\x00\x88\x01\x01\x12.\n\ncreated_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nded_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x16\n\x0erelease_digest\x18\x08 \x01(\t\x12\x17\n\ndeployment\x18\x0e \x01(\tH\x01\x88\x01\x01\x12\x13\n\x06\x65ngine\x18\x0f \x01(\tH\x02\x88\x01\x01\x12\x1b\n\rparent_run_id\x18\xa0\x01 \x01(\tH\x03\x88\x01\x01\x12\x10\n\x08\x61\x63tor_id\x18\t \x01(\tB\r\n\x0b_blocked_byB\r\n\x0b_deploymentB\t\n\x07_engineB\x10\n\x0e_parent_run_id\"\xdf\x01\n\x10\x43reateRunRequest\x12\x15\n\roperation_key\x18\x01 \x01(\t\x12\x12\n\ninput_json\x18\x02 \x01(\x0c\x12\x17\n\x0fidempotency_key\x18\x03 \x01(\t\x12\x17\n\nsession_id\x18\x04 \x01(\tH\x00\x88\x01\x01\x12*\n\x07if_busy\x18\x05 \x01(\x0e\x32\x19.backstay.agent.v1.IfBusy\x12\x33\n\x07history\x18\x84\x02 \x03(\x0b\x32!.backstay.agent.v1.HistoryMessageB\r\n\x0b_session_id\"L\n\x0eHistoryMessage\x12,\n\x04role\x18\x01 \x01(\x0e\x32\x1e.backstay.agent.v1.HistoryRole\x12\x0c\n\x04text\x18\x02 \x01(\t\"8\n\x11\x43reateRunResponse\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.backstay.agent.v1.Run\"\x1f\n\rGetRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"5\n\x0eGetRunResponse\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.backstay.agent.v1.Run\"\xcf\x01\n\x0fListRunsRequest\x12\x12\n\x05limit\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x13\n\x06\x63ursor\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x15\n\x08\x61\x63tor_id\x18\x03 \x01(\tH\x02\x88\x01\x01\x12\x1a\n\roperation_key\x18\x04 \x01(\tH\x03\x88\x01\x01\x12,\n\x06status\x18\x05 \x01(\x0e\x32\x1c.backstay.agent.v1.RunStatusB\x08\n\x06_limitB\t\n\x07_cursorB\x0b\n\t_actor_idB\x10\n\x0e_operation_key\"b\n\x10ListRunsResponse\x12$\n\x04runs\x18\x01 \x03(\x0b\x32\x16.backstay.agent.v1.Run\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"E\n\x0fWatchRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x04\x12\x13\n\x0b\x65nding_only\x18\x03 \x01(\x08\"?\n\x10WatchRunResponse\x12+\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x1b.backstay.agent.v1.RunEvent\"%\n\x13GetRunResultRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"\xd7\x01\n\x14GetRunResultResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12,\n\x06status\x18\x02 \x01(\x0e\x32\x1c.backstay.agent.v1.RunStatus\x12\x18\n\x0boutput_json\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x12\'\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x18.backstay.agent.v1.Error\x12.\n\tcitations\x18\x05 \x03(\x0b\x32\x1b.backstay.agent.v1.CitationB\x0e\n\x0c_output_json\"p\n\x08\x43itation\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x10\n\x03url\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x14\n\x07locator\x18\x04 \x01(\tH\x01\x88\x01\x01\x12\r\n\x05\x63ited\x18\x05 \x01(\x08\x42\x06\n\x04_urlB\n\n\x08_locator\"B\n\x10\x43\x61ncelRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x13\n\x06reason\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_reason\"8\n\x11\x43\x61ncelRunResponse\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.backstay.agent.v1.Run\"K\n\x0fSteerRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x03 \x01(\t\"T\n\x10SteerRunResponse\x12\x30\n\x07outcome\x18\x01 \x01(\x0e\x32\x1f.backstay.agent.v1.SteerOutcome\x12\x0e\n\x06run_id\x18\x02 \x01(\t*\xdd\x01\n\tRunStatus\x12\x1a\n\x16RUN_STATUS_UNSPECIFIED\x10\x00\x12\x17\n\x13RUN_STATUS_ACCEPTED\x10\x01\x12\x16\n\x12RUN_STATUS_RUNNING\x10\x02\x12 \n\x1cRUN_STATUS_AWAITING_APPROVAL\x10\x03\x12\x16\n\x12RUN_STATUS_WAITING\x10\x04\x12\x18\n\x14RUN_STATUS_COMPLETED\x10\x05\x12\x15\n\x11RUN_STATUS_FAILED\x10\x06\x12\x18\n\x14RUN_STATUS_CANCELLED\x10\x07*_\n\x06IfBusy\x12\x17\n\x13IF_BUSY_UNSPECIFIED\x10\x00\x12\x11\n\rIF_BUSY_QUEUE\x10\x01\x12\x12\n\x0eIF_BUSY_REJECT\x10\x02\x12\x15\n\x11IF_BUSY_INTERRUPT\x10\x03*w\n\x0bHistoryRole\x12\x1c\n\x18HISTORY_ROLE_UNSPECIFIED\x10\x00\x12\x15\n\x11HISTORY_ROLE_USER\x10\x01\x12\x1a\n\x16HISTORY_ROLE_ASSISTANT\x10\x02\x12\x17\n\x13HISTORY_ROLE_SYSTEM\x10\x03*e\n\x0cSteerOutcome\x12\x1d\n\x19STEER_OUTCOME_UNSPECIFIED\x10\x00\x12\x1a\n\x16STEER_OUTCOME_INJECTED\x10\x01\x12\x1a\n\x16STEER_OUTCOME_DEFERRED\x10\x02\x32\xed\x04\n\nRunService\x12V\n\tCreateRun\x12#.backstay.agent.v1.CreateRunRequest\x1a$.backstay.agent.v1.CreateRunResponse\x12M\n\x06GetRun\x12 .backstay.agent.v1.GetRunRequest\x1a!.backstay.agent.v1.GetRunResponse\x12S\n\x08ListRuns\x12\".backstay.agent.v1.ListRunsRequest\x1a#.backstay.agent.v1.ListRunsResponse\x12U\n\x08WatchRun\x12\".backstay.agent.v1.WatchRunRequest\x1a#.backstay.agent.v1.WatchRunResponse0\x01\x12_\n\x0cGetRunResult\x12&.backstay.agent.v1.GetRunResultRequest\x1a\'.backstay.agent.v1.GetRunResultResponse\x12V\n\tCancelRun\x12#.backstay.agent.v1.CancelRunRequest\x1a$.backstay.agent.v1.CancelRunResponse\x12S\n\x08SteerRun\x12\".backstay.agent.v1.SteerRunRequest\x1a#.backstay.agent.v1.SteerRunResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.agent.v1.runs_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_RUNSTATUS']._serialized_start=1753
-  _globals['_RUNSTATUS']._serialized_end=1974
-  _globals['_IFBUSY']._serialized_start=1976
-  _globals['_IFBUSY']._serialized_end=2071
-  _globals['_HISTORYROLE']._serialized_start=2073
-  _globals['_HISTORYROLE']._serialized_end=2192
-  _globals['_STEEROUTCOME']._serialized_start=2194
-  _globals['_STEEROUTCOME']._serialized_end=2295
+  _globals['_RUNSTATUS']._serialized_start=2081
+  _globals['_RUNSTATUS']._serialized_end=2302
+  _globals['_IFBUSY']._serialized_start=2304
+  _globals['_IFBUSY']._serialized_end=2399
+  _globals['_HISTORYROLE']._serialized_start=2401
+  _globals['_HISTORYROLE']._serialized_end=2520
+  _globals['_STEEROUTCOME']._serialized_start=2522
+  _globals['_STEEROUTCOME']._serialized_end=2623
   _globals['_RUN']._serialized_start=117
-  _globals['_RUN']._serialized_end=504
-  _globals['_CREATERUNREQUEST']._serialized_start=507
-  _globals['_CREATERUNREQUEST']._serialized_end=730
-  _globals['_HISTORYMESSAGE']._serialized_start=732
-  _globals['_HISTORYMESSAGE']._serialized_end=808
-  _globals['_CREATERUNRESPONSE']._serialized_start=810
-  _globals['_CREATERUNRESPONSE']._serialized_end=866
-  _globals['_GETRUNREQUEST']._serialized_start=868
-  _globals['_GETRUNREQUEST']._serialized_end=899
-  _globals['_GETRUNRESPONSE']._serialized_start=901
-  _globals['_GETRUNRESPONSE']._serialized_end=954
-  _globals['_WATCHRUNREQUEST']._serialized_start=956
-  _globals['_WATCHRUNREQUEST']._serialized_end=1025
-  _globals['_WATCHRUNRESPONSE']._serialized_start=1027
-  _globals['_WATCHRUNRESPONSE']._serialized_end=1090
-  _globals['_GETRUNRESULTREQUEST']._serialized_start=1092
-  _globals['_GETRUNRESULTREQUEST']._serialized_end=1129
-  _globals['_GETRUNRESULTRESPONSE']._serialized_start=1132
-  _globals['_GETRUNRESULTRESPONSE']._serialized_end=1347
-  _globals['_CITATION']._serialized_start=1349
-  _globals['_CITATION']._serialized_end=1461
-  _globals['_CANCELRUNREQUEST']._serialized_start=1463
-  _globals['_CANCELRUNREQUEST']._serialized_end=1529
-  _globals['_CANCELRUNRESPONSE']._serialized_start=1531
-  _globals['_CANCELRUNRESPONSE']._serialized_end=1587
-  _globals['_STEERRUNREQUEST']._serialized_start=1589
-  _globals['_STEERRUNREQUEST']._serialized_end=1664
-  _globals['_STEERRUNRESPONSE']._serialized_start=1666
-  _globals['_STEERRUNRESPONSE']._serialized_end=1750
-  _globals['_RUNSERVICE']._serialized_start=2298
-  _globals['_RUNSERVICE']._serialized_end=2834
+  _globals['_RUN']._serialized_end=522
+  _globals['_CREATERUNREQUEST']._serialized_start=525
+  _globals['_CREATERUNREQUEST']._serialized_end=748
+  _globals['_HISTORYMESSAGE']._serialized_start=750
+  _globals['_HISTORYMESSAGE']._serialized_end=826
+  _globals['_CREATERUNRESPONSE']._serialized_start=828
+  _globals['_CREATERUNRESPONSE']._serialized_end=884
+  _globals['_GETRUNREQUEST']._serialized_start=886
+  _globals['_GETRUNREQUEST']._serialized_end=917
+  _globals['_GETRUNRESPONSE']._serialized_start=919
+  _globals['_GETRUNRESPONSE']._serialized_end=972
+  _globals['_LISTRUNSREQUEST']._serialized_start=975
+  _globals['_LISTRUNSREQUEST']._serialized_end=1182
+  _globals['_LISTRUNSRESPONSE']._serialized_start=1184
+  _globals['_LISTRUNSRESPONSE']._serialized_end=1282
+  _globals['_WATCHRUNREQUEST']._serialized_start=1284
+  _globals['_WATCHRUNREQUEST']._serialized_end=1353
+  _globals['_WATCHRUNRESPONSE']._serialized_start=1355
+  _globals['_WATCHRUNRESPONSE']._serialized_end=1418
+  _globals['_GETRUNRESULTREQUEST']._serialized_start=1420
+  _globals['_GETRUNRESULTREQUEST']._serialized_end=1457
+  _globals['_GETRUNRESULTRESPONSE']._serialized_start=1460
+  _globals['_GETRUNRESULTRESPONSE']._serialized_end=1675
+  _globals['_CITATION']._serialized_start=1677
+  _globals['_CITATION']._serialized_end=1789
+  _globals['_CANCELRUNREQUEST']._serialized_start=1791
+  _globals['_CANCELRUNREQUEST']._serialized_end=1857
+  _globals['_CANCELRUNRESPONSE']._serialized_start=1859
+  _globals['_CANCELRUNRESPONSE']._serialized_end=1915
+  _globals['_STEERRUNREQUEST']._serialized_start=1917
+  _globals['_STEERRUNREQUEST']._serialized_end=1992
+  _globals['_STEERRUNRESPONSE']._serialized_start=1994
+  _globals['_STEERRUNRESPONSE']._serialized_end=2078
+  _globals['_RUNSERVICE']._serialized_start=2626
+  _globals['_RUNSERVICE']._serialized_end=3247
 # @@protoc_insertion_point(module_scope)

@@ -138,6 +138,7 @@ class Run(_message.Message):
     DEPLOYMENT_FIELD_NUMBER: _builtins.int
     ENGINE_FIELD_NUMBER: _builtins.int
     PARENT_RUN_ID_FIELD_NUMBER: _builtins.int
+    ACTOR_ID_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     status: Global___RunStatus.ValueType
     session_id: _builtins.str
@@ -153,6 +154,8 @@ class Run(_message.Message):
     engine: _builtins.str
     parent_run_id: _builtins.str
     """The run that delegated to this one, or submitted it as a job."""
+    actor_id: _builtins.str
+    """Whose authority it runs under."""
     @_builtins.property
     def created_at(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -171,10 +174,11 @@ class Run(_message.Message):
         deployment: _builtins.str | None = ...,
         engine: _builtins.str | None = ...,
         parent_run_id: _builtins.str | None = ...,
+        actor_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_blocked_by", b"_blocked_by", "_deployment", b"_deployment", "_engine", b"_engine", "_parent_run_id", b"_parent_run_id", "blocked_by", b"blocked_by", "created_at", b"created_at", "deployment", b"deployment", "ended_at", b"ended_at", "engine", b"engine", "parent_run_id", b"parent_run_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_blocked_by", b"_blocked_by", "_deployment", b"_deployment", "_engine", b"_engine", "_parent_run_id", b"_parent_run_id", "blocked_by", b"blocked_by", "created_at", b"created_at", "deployment", b"deployment", "ended_at", b"ended_at", "engine", b"engine", "operation_key", b"operation_key", "parent_run_id", b"parent_run_id", "release_digest", b"release_digest", "run_id", b"run_id", "session_id", b"session_id", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_blocked_by", b"_blocked_by", "_deployment", b"_deployment", "_engine", b"_engine", "_parent_run_id", b"_parent_run_id", "actor_id", b"actor_id", "blocked_by", b"blocked_by", "created_at", b"created_at", "deployment", b"deployment", "ended_at", b"ended_at", "engine", b"engine", "operation_key", b"operation_key", "parent_run_id", b"parent_run_id", "release_digest", b"release_digest", "run_id", b"run_id", "session_id", b"session_id", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__blocked_by: _TypeAlias = _typing.Literal["blocked_by"]  # noqa: Y015
     _WhichOneofArgType__blocked_by: _TypeAlias = _typing.Literal["_blocked_by", b"_blocked_by"]  # noqa: Y015
@@ -320,6 +324,84 @@ class GetRunResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetRunResponse: _TypeAlias = GetRunResponse  # noqa: Y015
+
+@_typing.final
+class ListRunsRequest(_message.Message):
+    """Without `system.runs.read`, only the caller's own are listed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LIMIT_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    ACTOR_ID_FIELD_NUMBER: _builtins.int
+    OPERATION_KEY_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    limit: _builtins.int
+    """From 1 to 100. The default is 50."""
+    cursor: _builtins.str
+    """The next_cursor of the page before."""
+    actor_id: _builtins.str
+    operation_key: _builtins.str
+    status: Global___RunStatus.ValueType
+    def __init__(
+        self,
+        *,
+        limit: _builtins.int | None = ...,
+        cursor: _builtins.str | None = ...,
+        actor_id: _builtins.str | None = ...,
+        operation_key: _builtins.str | None = ...,
+        status: Global___RunStatus.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_actor_id", b"_actor_id", "_cursor", b"_cursor", "_limit", b"_limit", "_operation_key", b"_operation_key", "actor_id", b"actor_id", "cursor", b"cursor", "limit", b"limit", "operation_key", b"operation_key"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_actor_id", b"_actor_id", "_cursor", b"_cursor", "_limit", b"_limit", "_operation_key", b"_operation_key", "actor_id", b"actor_id", "cursor", b"cursor", "limit", b"limit", "operation_key", b"operation_key", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__actor_id: _TypeAlias = _typing.Literal["actor_id"]  # noqa: Y015
+    _WhichOneofArgType__actor_id: _TypeAlias = _typing.Literal["_actor_id", b"_actor_id"]  # noqa: Y015
+    _WhichOneofReturnType__cursor: _TypeAlias = _typing.Literal["cursor"]  # noqa: Y015
+    _WhichOneofArgType__cursor: _TypeAlias = _typing.Literal["_cursor", b"_cursor"]  # noqa: Y015
+    _WhichOneofReturnType__limit: _TypeAlias = _typing.Literal["limit"]  # noqa: Y015
+    _WhichOneofArgType__limit: _TypeAlias = _typing.Literal["_limit", b"_limit"]  # noqa: Y015
+    _WhichOneofReturnType__operation_key: _TypeAlias = _typing.Literal["operation_key"]  # noqa: Y015
+    _WhichOneofArgType__operation_key: _TypeAlias = _typing.Literal["_operation_key", b"_operation_key"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__actor_id) -> _WhichOneofReturnType__actor_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cursor) -> _WhichOneofReturnType__cursor | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__limit) -> _WhichOneofReturnType__limit | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__operation_key) -> _WhichOneofReturnType__operation_key | None: ...
+
+Global___ListRunsRequest: _TypeAlias = ListRunsRequest  # noqa: Y015
+
+@_typing.final
+class ListRunsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUNS_FIELD_NUMBER: _builtins.int
+    NEXT_CURSOR_FIELD_NUMBER: _builtins.int
+    next_cursor: _builtins.str
+    """Absent on the last page."""
+    @_builtins.property
+    def runs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Run]:
+        """A page looks at no more than 10,000 runs, so with a filter it may be short, or empty."""
+
+    def __init__(
+        self,
+        *,
+        runs: _abc.Iterable[Global___Run] | None = ...,
+        next_cursor: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_next_cursor", b"_next_cursor", "next_cursor", b"next_cursor"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_next_cursor", b"_next_cursor", "next_cursor", b"next_cursor", "runs", b"runs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__next_cursor: _TypeAlias = _typing.Literal["next_cursor"]  # noqa: Y015
+    _WhichOneofArgType__next_cursor: _TypeAlias = _typing.Literal["_next_cursor", b"_next_cursor"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__next_cursor) -> _WhichOneofReturnType__next_cursor | None: ...
+
+Global___ListRunsResponse: _TypeAlias = ListRunsResponse  # noqa: Y015
 
 @_typing.final
 class WatchRunRequest(_message.Message):

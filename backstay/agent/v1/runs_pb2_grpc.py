@@ -49,6 +49,11 @@ class RunServiceStub:
                 request_serializer=backstay_dot_agent_dot_v1_dot_runs__pb2.GetRunRequest.SerializeToString,
                 response_deserializer=backstay_dot_agent_dot_v1_dot_runs__pb2.GetRunResponse.FromString,
                 _registered_method=True)
+        self.ListRuns = channel.unary_unary(
+                '/backstay.agent.v1.RunService/ListRuns',
+                request_serializer=backstay_dot_agent_dot_v1_dot_runs__pb2.ListRunsRequest.SerializeToString,
+                response_deserializer=backstay_dot_agent_dot_v1_dot_runs__pb2.ListRunsResponse.FromString,
+                _registered_method=True)
         self.WatchRun = channel.unary_stream(
                 '/backstay.agent.v1.RunService/WatchRun',
                 request_serializer=backstay_dot_agent_dot_v1_dot_runs__pb2.WatchRunRequest.SerializeToString,
@@ -89,6 +94,13 @@ class RunServiceServicer:
 
     def GetRun(self, request, context):
         """Reads a run's current state.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListRuns(self, request, context):
+        """Lists the runs that the caller may read, newest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -137,6 +149,11 @@ def add_RunServiceServicer_to_server(servicer, server):
                     servicer.GetRun,
                     request_deserializer=backstay_dot_agent_dot_v1_dot_runs__pb2.GetRunRequest.FromString,
                     response_serializer=backstay_dot_agent_dot_v1_dot_runs__pb2.GetRunResponse.SerializeToString,
+            ),
+            'ListRuns': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListRuns,
+                    request_deserializer=backstay_dot_agent_dot_v1_dot_runs__pb2.ListRunsRequest.FromString,
+                    response_serializer=backstay_dot_agent_dot_v1_dot_runs__pb2.ListRunsResponse.SerializeToString,
             ),
             'WatchRun': grpc.unary_stream_rpc_method_handler(
                     servicer.WatchRun,
@@ -218,6 +235,33 @@ class RunService:
             '/backstay.agent.v1.RunService/GetRun',
             backstay_dot_agent_dot_v1_dot_runs__pb2.GetRunRequest.SerializeToString,
             backstay_dot_agent_dot_v1_dot_runs__pb2.GetRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListRuns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.agent.v1.RunService/ListRuns',
+            backstay_dot_agent_dot_v1_dot_runs__pb2.ListRunsRequest.SerializeToString,
+            backstay_dot_agent_dot_v1_dot_runs__pb2.ListRunsResponse.FromString,
             options,
             channel_credentials,
             insecure,

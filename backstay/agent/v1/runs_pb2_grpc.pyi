@@ -44,6 +44,8 @@ class RunServiceStub:
     """
     GetRun: _grpc.UnaryUnaryMultiCallable[_runs_pb2.GetRunRequest, _runs_pb2.GetRunResponse]
     """Reads a run's current state."""
+    ListRuns: _grpc.UnaryUnaryMultiCallable[_runs_pb2.ListRunsRequest, _runs_pb2.ListRunsResponse]
+    """Lists the runs that the caller may read, newest first."""
     WatchRun: _grpc.UnaryStreamMultiCallable[_runs_pb2.WatchRunRequest, _runs_pb2.WatchRunResponse]
     """Streams the events after a cursor, and ends after the terminal one. Leaving does not cancel
     the run. After a break, call again with the last sequence seen, on any replica.
@@ -75,6 +77,8 @@ class RunServiceAsyncStub(RunServiceStub):
     """
     GetRun: _aio.UnaryUnaryMultiCallable[_runs_pb2.GetRunRequest, _runs_pb2.GetRunResponse]  # type: ignore[assignment]
     """Reads a run's current state."""
+    ListRuns: _aio.UnaryUnaryMultiCallable[_runs_pb2.ListRunsRequest, _runs_pb2.ListRunsResponse]  # type: ignore[assignment]
+    """Lists the runs that the caller may read, newest first."""
     WatchRun: _aio.UnaryStreamMultiCallable[_runs_pb2.WatchRunRequest, _runs_pb2.WatchRunResponse]  # type: ignore[assignment]
     """Streams the events after a cursor, and ends after the terminal one. Leaving does not cancel
     the run. After a break, call again with the last sequence seen, on any replica.
@@ -115,6 +119,14 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_runs_pb2.GetRunResponse, _abc.Awaitable[_runs_pb2.GetRunResponse]]:
         """Reads a run's current state."""
+
+    @_abc_1.abstractmethod
+    def ListRuns(
+        self,
+        request: _runs_pb2.ListRunsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runs_pb2.ListRunsResponse, _abc.Awaitable[_runs_pb2.ListRunsResponse]]:
+        """Lists the runs that the caller may read, newest first."""
 
     @_abc_1.abstractmethod
     def WatchRun(

@@ -12,7 +12,7 @@ from backstay.agent.v1 import runs_pb2
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import store_pb2_grpc
 from backstay.internal.store.v1.changes_pb2 import Admit, Cancel, Change
-from backstay.internal.store.v1.store_pb2 import ReadRunRequest, ReadRunResponse
+from backstay.internal.store.v1.store_pb2 import FindRunsRequest, ReadRunRequest, ReadRunResponse
 from backstay.shared import metrics
 from backstay.shared.caller_history import checked_history
 from backstay.shared.directory import Directory
@@ -20,6 +20,7 @@ from backstay.shared.guard import CANCEL_RUNS, READ_RUNS, Actor, Guard
 from backstay.shared.ids import checked_id, new_id
 from backstay.shared.inputs import first_event, read_input
 from backstay.shared.limits import MAX_REASON_CHARACTERS
+from backstay.shared.paging import checked_cursor, checked_limit
 from backstay.shared.release import AGENT, Operation, Release
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.run_api.pins import Pin, Pins
@@ -173,6 +174,21 @@ class RunServicer:
     ) -> runs_pb2.GetRunResponse:
         found = await self.read(request.run_id, caller, READ_RUNS)
         return runs_pb2.GetRunResponse(run=found.run)
+
+    async def list_runs(
+        self, request: runs_pb2.ListRunsRequest, caller: Actor
+    ) -> runs_pb2.ListRunsResponse:
+        request.limit, request.cursor = checked_limit(request, default=50), checked_cursor(request)
+        # A short list is no refusal, so nothing else would make a new role count at once.
+        reads_all = (await self._directory.refresh()).allows(caller.id, READ_RUNS)
+        names = request.actor_id + request.operation_key
+        if not names.isprintable() or not (reads_all or request.actor_id in ("", caller.id)):
+            return runs_pb2.ListRunsResponse()
+        if not reads_all:
+            request.actor_id = caller.id
+        wanted = FindRunsRequest(tenant=caller.tenant, wanted=request)
+        found = await self._store.call(self._stub.FindRuns, wanted, timeout=5, repeatable=True)
+        return found.page
 
     async def watch_run(
         self, request: runs_pb2.WatchRunRequest, caller: Actor

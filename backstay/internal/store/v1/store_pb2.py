@@ -29,15 +29,15 @@ from backstay.internal.store.v1 import changes_pb2 as backstay_dot_internal_dot_
 from backstay.internal.store.v1 import log_pb2 as backstay_dot_internal_dot_store_dot_v1_dot_log__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&backstay/internal/store/v1/store.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a\x1e\x62\x61\x63kstay/agent/v1/events.proto\x1a\x1c\x62\x61\x63kstay/agent/v1/runs.proto\x1a\"backstay/agent/v1/work_items.proto\x1a(backstay/internal/store/v1/changes.proto\x1a$backstay/internal/store/v1/log.proto\"D\n\rCommitRequest\x12\x33\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\".backstay.internal.store.v1.Change\"G\n\x0e\x43ommitResponse\x12\x35\n\x08outcomes\x18\x01 \x03(\x0b\x32#.backstay.internal.store.v1.Outcome\"Z\n\rFollowRequest\x12/\n\x05reads\x18\x01 \x03(\x0b\x32 .backstay.internal.store.v1.Read\x12\x18\n\x10\x64ropped_read_ids\x18\x02 \x03(\x04\"\xa8\x01\n\x04Read\x12\x0f\n\x07read_id\x18\x01 \x01(\x04\x12\x12\n\ntoken_hash\x18\x02 \x01(\x0c\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x04 \x01(\x04\x12\x0c\n\x04wait\x18\x05 \x01(\x08\x12\x12\n\noidc_token\x18\x06 \x01(\t\x12\x10\n\x07subject\x18\x8e\x02 \x01(\t\x12\x13\n\nexpires_at\x18\x8f\x02 \x01(\x01\x12\x13\n\x0b\x65nding_only\x18\x07 \x01(\x08\"A\n\x0e\x46ollowResponse\x12/\n\x05pages\x18\x01 \x03(\x0b\x32 .backstay.internal.store.v1.Page\"{\n\x04Page\x12\x0f\n\x07read_id\x18\x01 \x01(\x04\x12+\n\x06\x65vents\x18\x02 \x03(\x0b\x32\x1b.backstay.agent.v1.RunEvent\x12\x0c\n\x04last\x18\x03 \x01(\x08\x12\'\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x18.backstay.agent.v1.Error\"5\n\x0eReadRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x13\n\x0bwith_result\x18\x02 \x01(\x08\"\x91\x01\n\x0fReadRunResponse\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.backstay.agent.v1.Run\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x03 \x01(\t\x12\x37\n\x06result\x18\x04 \x01(\x0b\x32\'.backstay.agent.v1.GetRunResultResponse\"7\n\x12ReadSessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x04\"V\n\x13ReadSessionResponse\x12\x31\n\x06\x65vents\x18\x01 \x03(\x0b\x32!.backstay.internal.store.v1.Event\x12\x0c\n\x04last\x18\x02 \x01(\x08\"+\n\x13ReadWorkItemRequest\x12\x14\n\x0cwork_item_id\x18\x01 \x01(\t\"Z\n\x14ReadWorkItemResponse\x12.\n\twork_item\x18\x01 \x01(\x0b\x32\x1b.backstay.agent.v1.WorkItem\x12\x12\n\nsession_id\x18\x02 \x01(\t\"\x94\x01\n\x14\x46indWorkItemsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x02 \x01(\t\x12\r\n\x05roles\x18\x03 \x03(\t\x12\x18\n\x10holds_every_role\x18\x04 \x01(\x08\x12\x0f\n\x07settles\x18\x05 \x01(\x08\x12\x11\n\tbefore_id\x18\x06 \x01(\t\x12\r\n\x05limit\x18\x07 \x01(\r\"V\n\x15\x46indWorkItemsResponse\x12/\n\nwork_items\x18\x01 \x03(\x0b\x32\x1b.backstay.agent.v1.WorkItem\x12\x0c\n\x04last\x18\x02 \x01(\x08\"}\n\x10HeartbeatRequest\x12\x11\n\tworker_id\x18\x01 \x01(\t\x12\x36\n\x05state\x18\x02 \x01(\x0e\x32\'.backstay.internal.store.v1.WorkerState\x12\x0c\n\x04room\x18\x03 \x01(\r\x12\x10\n\x07runtime\x18\xac\x02 \x01(\t\"\x8d\x01\n\x11HeartbeatResponse\x12\x31\n\x04held\x18\x01 \x03(\x0b\x32#.backstay.internal.store.v1.OpenRun\x12\x36\n\tclaimable\x18\x02 \x03(\x0b\x32#.backstay.internal.store.v1.OpenRun\x12\r\n\x05peers\x18\x03 \x01(\r\";\n\x07OpenRun\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0c\n\x04news\x18x \x01(\x04\"\x14\n\x12WatchNudgesRequest\"\x15\n\x13WatchNudgesResponse*}\n\x0bWorkerState\x12\x1c\n\x18WORKER_STATE_UNSPECIFIED\x10\x00\x12\x1c\n\x18WORKER_STATE_TAKING_RUNS\x10\x01\x12\x18\n\x14WORKER_STATE_HOLDING\x10\x02\x12\x18\n\x14WORKER_STATE_LEAVING\x10\x03\x32\xf1\x06\n\x0cStoreService\x12\x63\n\x06\x43ommit\x12).backstay.internal.store.v1.CommitRequest\x1a*.backstay.internal.store.v1.CommitResponse(\x01\x30\x01\x12\x63\n\x06\x46ollow\x12).backstay.internal.store.v1.FollowRequest\x1a*.backstay.internal.store.v1.FollowResponse(\x01\x30\x01\x12\x62\n\x07ReadRun\x12*.backstay.internal.store.v1.ReadRunRequest\x1a+.backstay.internal.store.v1.ReadRunResponse\x12n\n\x0bReadSession\x12..backstay.internal.store.v1.ReadSessionRequest\x1a/.backstay.internal.store.v1.ReadSessionResponse\x12q\n\x0cReadWorkItem\x12/.backstay.internal.store.v1.ReadWorkItemRequest\x1a\x30.backstay.internal.store.v1.ReadWorkItemResponse\x12t\n\rFindWorkItems\x12\x30.backstay.internal.store.v1.FindWorkItemsRequest\x1a\x31.backstay.internal.store.v1.FindWorkItemsResponse\x12h\n\tHeartbeat\x12,.backstay.internal.store.v1.HeartbeatRequest\x1a-.backstay.internal.store.v1.HeartbeatResponse\x12p\n\x0bWatchNudges\x12..backstay.internal.store.v1.WatchNudgesRequest\x1a/.backstay.internal.store.v1.WatchNudgesResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&backstay/internal/store/v1/store.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a\x1e\x62\x61\x63kstay/agent/v1/events.proto\x1a\x1c\x62\x61\x63kstay/agent/v1/runs.proto\x1a\"backstay/agent/v1/work_items.proto\x1a(backstay/internal/store/v1/changes.proto\x1a$backstay/internal/store/v1/log.proto\"D\n\rCommitRequest\x12\x33\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\".backstay.internal.store.v1.Change\"G\n\x0e\x43ommitResponse\x12\x35\n\x08outcomes\x18\x01 \x03(\x0b\x32#.backstay.internal.store.v1.Outcome\"Z\n\rFollowRequest\x12/\n\x05reads\x18\x01 \x03(\x0b\x32 .backstay.internal.store.v1.Read\x12\x18\n\x10\x64ropped_read_ids\x18\x02 \x03(\x04\"\xa8\x01\n\x04Read\x12\x0f\n\x07read_id\x18\x01 \x01(\x04\x12\x12\n\ntoken_hash\x18\x02 \x01(\x0c\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x04 \x01(\x04\x12\x0c\n\x04wait\x18\x05 \x01(\x08\x12\x12\n\noidc_token\x18\x06 \x01(\t\x12\x10\n\x07subject\x18\x8e\x02 \x01(\t\x12\x13\n\nexpires_at\x18\x8f\x02 \x01(\x01\x12\x13\n\x0b\x65nding_only\x18\x07 \x01(\x08\"A\n\x0e\x46ollowResponse\x12/\n\x05pages\x18\x01 \x03(\x0b\x32 .backstay.internal.store.v1.Page\"{\n\x04Page\x12\x0f\n\x07read_id\x18\x01 \x01(\x04\x12+\n\x06\x65vents\x18\x02 \x03(\x0b\x32\x1b.backstay.agent.v1.RunEvent\x12\x0c\n\x04last\x18\x03 \x01(\x08\x12\'\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x18.backstay.agent.v1.Error\"5\n\x0eReadRunRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x13\n\x0bwith_result\x18\x02 \x01(\x08\"\x91\x01\n\x0fReadRunResponse\x12#\n\x03run\x18\x01 \x01(\x0b\x32\x16.backstay.agent.v1.Run\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x03 \x01(\t\x12\x37\n\x06result\x18\x04 \x01(\x0b\x32\'.backstay.agent.v1.GetRunResultResponse\"U\n\x0f\x46indRunsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x32\n\x06wanted\x18\x02 \x01(\x0b\x32\".backstay.agent.v1.ListRunsRequest\"E\n\x10\x46indRunsResponse\x12\x31\n\x04page\x18\x01 \x01(\x0b\x32#.backstay.agent.v1.ListRunsResponse\"7\n\x12ReadSessionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x04\"V\n\x13ReadSessionResponse\x12\x31\n\x06\x65vents\x18\x01 \x03(\x0b\x32!.backstay.internal.store.v1.Event\x12\x0c\n\x04last\x18\x02 \x01(\x08\"+\n\x13ReadWorkItemRequest\x12\x14\n\x0cwork_item_id\x18\x01 \x01(\t\"Z\n\x14ReadWorkItemResponse\x12.\n\twork_item\x18\x01 \x01(\x0b\x32\x1b.backstay.agent.v1.WorkItem\x12\x12\n\nsession_id\x18\x02 \x01(\t\"\x94\x01\n\x14\x46indWorkItemsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x02 \x01(\t\x12\r\n\x05roles\x18\x03 \x03(\t\x12\x18\n\x10holds_every_role\x18\x04 \x01(\x08\x12\x0f\n\x07settles\x18\x05 \x01(\x08\x12\x11\n\tbefore_id\x18\x06 \x01(\t\x12\r\n\x05limit\x18\x07 \x01(\r\"V\n\x15\x46indWorkItemsResponse\x12/\n\nwork_items\x18\x01 \x03(\x0b\x32\x1b.backstay.agent.v1.WorkItem\x12\x0c\n\x04last\x18\x02 \x01(\x08\"}\n\x10HeartbeatRequest\x12\x11\n\tworker_id\x18\x01 \x01(\t\x12\x36\n\x05state\x18\x02 \x01(\x0e\x32\'.backstay.internal.store.v1.WorkerState\x12\x0c\n\x04room\x18\x03 \x01(\r\x12\x10\n\x07runtime\x18\xac\x02 \x01(\t\"\x8d\x01\n\x11HeartbeatResponse\x12\x31\n\x04held\x18\x01 \x03(\x0b\x32#.backstay.internal.store.v1.OpenRun\x12\x36\n\tclaimable\x18\x02 \x03(\x0b\x32#.backstay.internal.store.v1.OpenRun\x12\r\n\x05peers\x18\x03 \x01(\r\";\n\x07OpenRun\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x0c\n\x04news\x18x \x01(\x04\"\x14\n\x12WatchNudgesRequest\"\x15\n\x13WatchNudgesResponse*}\n\x0bWorkerState\x12\x1c\n\x18WORKER_STATE_UNSPECIFIED\x10\x00\x12\x1c\n\x18WORKER_STATE_TAKING_RUNS\x10\x01\x12\x18\n\x14WORKER_STATE_HOLDING\x10\x02\x12\x18\n\x14WORKER_STATE_LEAVING\x10\x03\x32\xd8\x07\n\x0cStoreService\x12\x63\n\x06\x43ommit\x12).backstay.internal.store.v1.CommitRequest\x1a*.backstay.internal.store.v1.CommitResponse(\x01\x30\x01\x12\x63\n\x06\x46ollow\x12).backstay.internal.store.v1.FollowRequest\x1a*.backstay.internal.store.v1.FollowResponse(\x01\x30\x01\x12\x62\n\x07ReadRun\x12*.backstay.internal.store.v1.ReadRunRequest\x1a+.backstay.internal.store.v1.ReadRunResponse\x12\x65\n\x08\x46indRuns\x12+.backstay.internal.store.v1.FindRunsRequest\x1a,.backstay.internal.store.v1.FindRunsResponse\x12n\n\x0bReadSession\x12..backstay.internal.store.v1.ReadSessionRequest\x1a/.backstay.internal.store.v1.ReadSessionResponse\x12q\n\x0cReadWorkItem\x12/.backstay.internal.store.v1.ReadWorkItemRequest\x1a\x30.backstay.internal.store.v1.ReadWorkItemResponse\x12t\n\rFindWorkItems\x12\x30.backstay.internal.store.v1.FindWorkItemsRequest\x1a\x31.backstay.internal.store.v1.FindWorkItemsResponse\x12h\n\tHeartbeat\x12,.backstay.internal.store.v1.HeartbeatRequest\x1a-.backstay.internal.store.v1.HeartbeatResponse\x12p\n\x0bWatchNudges\x12..backstay.internal.store.v1.WatchNudgesRequest\x1a/.backstay.internal.store.v1.WatchNudgesResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.internal.store.v1.store_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_WORKERSTATE']._serialized_start=1947
-  _globals['_WORKERSTATE']._serialized_end=2072
+  _globals['_WORKERSTATE']._serialized_start=2105
+  _globals['_WORKERSTATE']._serialized_end=2230
   _globals['_COMMITREQUEST']._serialized_start=248
   _globals['_COMMITREQUEST']._serialized_end=316
   _globals['_COMMITRESPONSE']._serialized_start=318
@@ -54,28 +54,32 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_READRUNREQUEST']._serialized_end=899
   _globals['_READRUNRESPONSE']._serialized_start=902
   _globals['_READRUNRESPONSE']._serialized_end=1047
-  _globals['_READSESSIONREQUEST']._serialized_start=1049
-  _globals['_READSESSIONREQUEST']._serialized_end=1104
-  _globals['_READSESSIONRESPONSE']._serialized_start=1106
-  _globals['_READSESSIONRESPONSE']._serialized_end=1192
-  _globals['_READWORKITEMREQUEST']._serialized_start=1194
-  _globals['_READWORKITEMREQUEST']._serialized_end=1237
-  _globals['_READWORKITEMRESPONSE']._serialized_start=1239
-  _globals['_READWORKITEMRESPONSE']._serialized_end=1329
-  _globals['_FINDWORKITEMSREQUEST']._serialized_start=1332
-  _globals['_FINDWORKITEMSREQUEST']._serialized_end=1480
-  _globals['_FINDWORKITEMSRESPONSE']._serialized_start=1482
-  _globals['_FINDWORKITEMSRESPONSE']._serialized_end=1568
-  _globals['_HEARTBEATREQUEST']._serialized_start=1570
-  _globals['_HEARTBEATREQUEST']._serialized_end=1695
-  _globals['_HEARTBEATRESPONSE']._serialized_start=1698
-  _globals['_HEARTBEATRESPONSE']._serialized_end=1839
-  _globals['_OPENRUN']._serialized_start=1841
-  _globals['_OPENRUN']._serialized_end=1900
-  _globals['_WATCHNUDGESREQUEST']._serialized_start=1902
-  _globals['_WATCHNUDGESREQUEST']._serialized_end=1922
-  _globals['_WATCHNUDGESRESPONSE']._serialized_start=1924
-  _globals['_WATCHNUDGESRESPONSE']._serialized_end=1945
-  _globals['_STORESERVICE']._serialized_start=2075
-  _globals['_STORESERVICE']._serialized_end=2956
+  _globals['_FINDRUNSREQUEST']._serialized_start=1049
+  _globals['_FINDRUNSREQUEST']._serialized_end=1134
+  _globals['_FINDRUNSRESPONSE']._serialized_start=1136
+  _globals['_FINDRUNSRESPONSE']._serialized_end=1205
+  _globals['_READSESSIONREQUEST']._serialized_start=1207
+  _globals['_READSESSIONREQUEST']._serialized_end=1262
+  _globals['_READSESSIONRESPONSE']._serialized_start=1264
+  _globals['_READSESSIONRESPONSE']._serialized_end=1350
+  _globals['_READWORKITEMREQUEST']._serialized_start=1352
+  _globals['_READWORKITEMREQUEST']._serialized_end=1395
+  _globals['_READWORKITEMRESPONSE']._serialized_start=1397
+  _globals['_READWORKITEMRESPONSE']._serialized_end=1487
+  _globals['_FINDWORKITEMSREQUEST']._serialized_start=1490
+  _globals['_FINDWORKITEMSREQUEST']._serialized_end=1638
+  _globals['_FINDWORKITEMSRESPONSE']._serialized_start=1640
+  _globals['_FINDWORKITEMSRESPONSE']._serialized_end=1726
+  _globals['_HEARTBEATREQUEST']._serialized_start=1728
+  _globals['_HEARTBEATREQUEST']._serialized_end=1853
+  _globals['_HEARTBEATRESPONSE']._serialized_start=1856
+  _globals['_HEARTBEATRESPONSE']._serialized_end=1997
+  _globals['_OPENRUN']._serialized_start=1999
+  _globals['_OPENRUN']._serialized_end=2058
+  _globals['_WATCHNUDGESREQUEST']._serialized_start=2060
+  _globals['_WATCHNUDGESREQUEST']._serialized_end=2080
+  _globals['_WATCHNUDGESRESPONSE']._serialized_start=2082
+  _globals['_WATCHNUDGESRESPONSE']._serialized_end=2103
+  _globals['_STORESERVICE']._serialized_start=2233
+  _globals['_STORESERVICE']._serialized_end=3217
 # @@protoc_insertion_point(module_scope)

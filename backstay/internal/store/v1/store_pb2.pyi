@@ -271,6 +271,51 @@ class ReadRunResponse(_message.Message):
 Global___ReadRunResponse: _TypeAlias = ReadRunResponse  # noqa: Y015
 
 @_typing.final
+class FindRunsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    WANTED_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    @_builtins.property
+    def wanted(self) -> _runs_pb2.ListRunsRequest:
+        """With its limit and cursor checked and filled in."""
+
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        wanted: _runs_pb2.ListRunsRequest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["wanted", b"wanted"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["tenant", b"tenant", "wanted", b"wanted"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindRunsRequest: _TypeAlias = FindRunsRequest  # noqa: Y015
+
+@_typing.final
+class FindRunsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAGE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def page(self) -> _runs_pb2.ListRunsResponse: ...
+    def __init__(
+        self,
+        *,
+        page: _runs_pb2.ListRunsResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["page", b"page"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page", b"page"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindRunsResponse: _TypeAlias = FindRunsResponse  # noqa: Y015
+
+@_typing.final
 class ReadSessionRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -50,6 +50,11 @@ class StoreServiceStub:
                 request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.ReadRunRequest.SerializeToString,
                 response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.ReadRunResponse.FromString,
                 _registered_method=True)
+        self.FindRuns = channel.unary_unary(
+                '/backstay.internal.store.v1.StoreService/FindRuns',
+                request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.FindRunsRequest.SerializeToString,
+                response_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.FindRunsResponse.FromString,
+                _registered_method=True)
         self.ReadSession = channel.unary_unary(
                 '/backstay.internal.store.v1.StoreService/ReadSession',
                 request_serializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.ReadSessionRequest.SerializeToString,
@@ -99,6 +104,13 @@ class StoreServiceServicer:
 
     def ReadRun(self, request, context):
         """Reads a run's state, its owner and, once it has ended, its result.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FindRuns(self, request, context):
+        """Reads a page of a tenant's runs.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -156,6 +168,11 @@ def add_StoreServiceServicer_to_server(servicer, server):
                     servicer.ReadRun,
                     request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.ReadRunRequest.FromString,
                     response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.ReadRunResponse.SerializeToString,
+            ),
+            'FindRuns': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindRuns,
+                    request_deserializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.FindRunsRequest.FromString,
+                    response_serializer=backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.FindRunsResponse.SerializeToString,
             ),
             'ReadSession': grpc.unary_unary_rpc_method_handler(
                     servicer.ReadSession,
@@ -265,6 +282,33 @@ class StoreService:
             '/backstay.internal.store.v1.StoreService/ReadRun',
             backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.ReadRunRequest.SerializeToString,
             backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.ReadRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindRuns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/backstay.internal.store.v1.StoreService/FindRuns',
+            backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.FindRunsRequest.SerializeToString,
+            backstay_dot_internal_dot_store_dot_v1_dot_store__pb2.FindRunsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -43,6 +43,8 @@ class StoreServiceStub:
     """
     ReadRun: _grpc.UnaryUnaryMultiCallable[_store_pb2.ReadRunRequest, _store_pb2.ReadRunResponse]
     """Reads a run's state, its owner and, once it has ended, its result."""
+    FindRuns: _grpc.UnaryUnaryMultiCallable[_store_pb2.FindRunsRequest, _store_pb2.FindRunsResponse]
+    """Reads a page of a tenant's runs."""
     ReadSession: _grpc.UnaryUnaryMultiCallable[_store_pb2.ReadSessionRequest, _store_pb2.ReadSessionResponse]
     """Reads a page of what history is made of: a session's events, less the deltas."""
     ReadWorkItem: _grpc.UnaryUnaryMultiCallable[_store_pb2.ReadWorkItemRequest, _store_pb2.ReadWorkItemResponse]
@@ -69,6 +71,8 @@ class StoreServiceAsyncStub(StoreServiceStub):
     """
     ReadRun: _aio.UnaryUnaryMultiCallable[_store_pb2.ReadRunRequest, _store_pb2.ReadRunResponse]  # type: ignore[assignment]
     """Reads a run's state, its owner and, once it has ended, its result."""
+    FindRuns: _aio.UnaryUnaryMultiCallable[_store_pb2.FindRunsRequest, _store_pb2.FindRunsResponse]  # type: ignore[assignment]
+    """Reads a page of a tenant's runs."""
     ReadSession: _aio.UnaryUnaryMultiCallable[_store_pb2.ReadSessionRequest, _store_pb2.ReadSessionResponse]  # type: ignore[assignment]
     """Reads a page of what history is made of: a session's events, less the deltas."""
     ReadWorkItem: _aio.UnaryUnaryMultiCallable[_store_pb2.ReadWorkItemRequest, _store_pb2.ReadWorkItemResponse]  # type: ignore[assignment]
@@ -110,6 +114,14 @@ class StoreServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_store_pb2.ReadRunResponse, _abc.Awaitable[_store_pb2.ReadRunResponse]]:
         """Reads a run's state, its owner and, once it has ended, its result."""
+
+    @_abc_1.abstractmethod
+    def FindRuns(
+        self,
+        request: _store_pb2.FindRunsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_store_pb2.FindRunsResponse, _abc.Awaitable[_store_pb2.FindRunsResponse]]:
+        """Reads a page of a tenant's runs."""
 
     @_abc_1.abstractmethod
     def ReadSession(
