@@ -8,6 +8,7 @@ from agent_server.api.audit import AuditServicer
 from agent_server.api.background import BackgroundServicer
 from agent_server.api.contexts import ContextServicer
 from agent_server.api.deployments import DeploymentServicer
+from agent_server.api.engines import EngineServicer
 from agent_server.api.imported_sessions import ImportedSessionServicer
 from agent_server.api.operations import OperationServicer
 from agent_server.api.releases import ReleaseServicer
@@ -29,6 +30,7 @@ from agent_server.context.memories import Memories
 from agent_server.delegation import Children
 from agent_server.direct.loop import DirectEngine
 from agent_server.direct.tool_calls import ToolCaller
+from agent_server.engines.engine import ExternalEngine
 from agent_server.proxy import ModelProxy
 from agent_server.readiness import Readiness
 from agent_server.remote_agents.engine import RemoteEngine
@@ -48,6 +50,7 @@ from backstay.agent.v1 import (
     client_sessions_pb2,
     contexts_pb2,
     delegation_pb2,
+    engines_pb2,
     imported_sessions_pb2,
     operations_pb2,
     runs_pb2,
@@ -60,6 +63,7 @@ from backstay.agent.v1 import (
 )
 from backstay.shared.capacity import Capacity
 from backstay.shared.directory import Directory, RemoteDirectory
+from backstay.shared.engines import ENGINES
 from backstay.shared.guard import Guard
 from backstay.shared.jobs import Jobs
 from backstay.shared.models import ModelClient
@@ -101,6 +105,8 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
         direct = DirectEngine(
             models, tools, Conversations(store), capacity, images, gatherers, memories
         )
+        proxy = ModelProxy(models, capacity)
+        external = await enter(ExternalEngine(settings, direct, tools, commits, proxy).running())
         workflows = WorkflowEngine(
             store,
             direct,
@@ -117,16 +123,31 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
 
             driven = TemporalEngine(temporal, workflows, commits)
             workflow = await enter(driven.running(schedules, directory, ticker))
-        client = ClientEngine(store, ModelProxy(models, capacity))
         remote = await enter(RemoteEngine(store, direct.conversations).running())
+        client = ClientEngine(store, proxy)
         runner: Runner = Runner(
             store,
             commits,
             directory,
-            {"direct": direct, "workflow": workflow, "client": client, REMOTE_ENGINE: remote},
+            {
+                "direct": direct,
+                "workflow": workflow,
+                "client": client,
+                REMOTE_ENGINE: remote,
+                **dict.fromkeys(ENGINES, external),
+            },
             settings.max_active_runs,
         )
-        runs = RunServicer(store, commits, feed, directory, runner, images.check, capacity.no_room)
+        runs = RunServicer(
+            store,
+            commits,
+            feed,
+            directory,
+            runner,
+            images.check,
+            capacity.no_room,
+            external.installed.require,
+        )
         administration = Administration(store, directory)
         servicers = {
             audit_pb2.DESCRIPTOR: AuditServicer(store, directory),
@@ -141,6 +162,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
             imported_sessions_pb2.DESCRIPTOR: ImportedSessionServicer(store, tool_host, directory),
             usage_pb2.DESCRIPTOR: UsageServicer(store, directory),
             deployments_pb2.DESCRIPTOR: DeploymentServicer(directory, Readiness(models), capacity),
+            engines_pb2.DESCRIPTOR: EngineServicer(directory, external.installed),
             releases_pb2.DESCRIPTOR: ReleaseServicer(store, directory),
             artifacts_pb2.DESCRIPTOR: ArtifactServicer(
                 store, directory, settings.max_artifact_bytes

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from backstay.internal.store.v1.log_pb2 import ApprovalTerms
+from backstay.shared.approvals import strictest_terms
 from backstay.shared.conditions import is_surely_false
 from backstay.shared.release import Release
 
@@ -20,12 +21,4 @@ def approval_terms(
             waived = rule.when and is_surely_false(rule.when, tool.parameters, arguments_json)
             if not waived:
                 rules.append(rule)
-    if not rules:
-        return None
-    return ApprovalTerms(
-        # When the releases agree on no role, only an admin can approve.
-        roles=[role for role in rules[0].roles if all(role in rule.roles for rule in rules)],
-        timeout_seconds=min(rule.timeout_seconds for rule in rules),
-        allow_self=all(rule.allow_self for rule in rules),
-        continue_if_rejected=continues,
-    )
+    return strictest_terms(rules, continues)

@@ -71,6 +71,11 @@ class Holdings:
     def size(self) -> int:
         return len(self.live) * _BYTES_PER_SOURCE
 
+    @property
+    def bounds(self) -> tuple[int, ...]:
+        """They differ once more has been withheld."""
+        return tuple(self._bounds)
+
     def take(self, turn: Turn) -> None:
         """The uses that have entered the turn since the last call."""
         self._add(turn.uses, turn.first_sequence)

@@ -49,5 +49,8 @@ def fitting(passages: Sequence[Quoted], room: int) -> list[int]:
 
 
 def with_passages(message: bytes, passages: Sequence[Quoted]) -> bytes:
-    lines = b"\n".join(each.line for each in passages).decode()
-    return user_message(_OPENING + lines + _CLOSING + decode(message)["content"])
+    return user_message(introduced(decode(message)["content"], passages))
+
+
+def introduced(text: str, passages: Sequence[Quoted]) -> str:
+    return _OPENING + b"\n".join(each.line for each in passages).decode() + _CLOSING + text

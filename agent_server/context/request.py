@@ -155,26 +155,8 @@ def _head(
 ) -> bytes:
     """Adds what it is made of to the last three."""
     operation, screen = run.operation, conversation.screen
-    current, delegation = guard.release.operations[operation.key], run.lease.delegation
-    if guard.release_digest != run.lease.release_digest:
-        stricter = screen
-        for key in (operation.key, *delegation.ancestors):
-            stricter = stricter.stricter(Screen.of(guard.release, guard.release.operations[key]))
-        if stricter != screen:
-            raise Tightened(stricter)
-    allowed: Iterable[Tool] = (
-        run.release.tools[key]
-        for key in operation.tools
-        if guard.allows_tool(run.lease.actor_id, current, key, run.release)
-        and leaves_tool(delegation, key)
-    )
-    if operation.has_skills:
-        carried = conversation.turn.carried or Carried()
-        shelf = Shelf(guard, run.release, operation.key, run.lease.actor_id, delegation, carried)
-        allowed = shelf.shown(allowed)
-    tools = [screen.tool(each, findings) for each in allowed]
-    if operation.subagents:
-        tools += (screen.tool(each, findings) for each in subagents(run, guard))
+    require_screen(run, screen, guard)
+    tools = offered_tools(run, conversation, guard, findings)
     instructions = conversation.turn.instructions(operation.instructions)
     instructions = screen.repeated("instructions", instructions, findings)
     output = operation.output and screen.schema("instructions", operation.output, findings)
@@ -189,6 +171,34 @@ def _head(
         if offered not in conversation.turn.named:
             context.tool_keys.extend(tool.key for tool in tools)
     return request_head(deployment, instructions, tools, output)
+
+
+def require_screen(run: ActiveRun, screen: Screen, guard: Guard) -> None:
+    if guard.release_digest != run.lease.release_digest:
+        stricter = screen.stricter(run.screen_under(guard))
+        if stricter != screen:
+            raise Tightened(stricter)
+
+
+def offered_tools(
+    run: ActiveRun, conversation: Conversation, guard: Guard, findings: Findings
+) -> list[Tool]:
+    operation, screen = run.operation, conversation.screen
+    current, delegation = guard.release.operations[operation.key], run.lease.delegation
+    allowed: Iterable[Tool] = (
+        run.release.tools[key]
+        for key in operation.tools
+        if guard.allows_tool(run.lease.actor_id, current, key, run.release)
+        and leaves_tool(delegation, key)
+    )
+    if operation.has_skills:
+        carried = conversation.turn.carried or Carried()
+        shelf = Shelf(guard, run.release, operation.key, run.lease.actor_id, delegation, carried)
+        allowed = shelf.shown(allowed)
+    tools = [screen.tool(each, findings) for each in allowed]
+    if operation.subagents:
+        tools += (screen.tool(each, findings) for each in subagents(run, guard))
+    return tools
 
 
 def _fit_turn(turn: Turn, deployment: str, room: int, context: ContextVersion) -> None:

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from msgspec.json import decode
+
 from agent_server.context.caller_history import CallerHistory
 from agent_server.context.passages import Quoted, quoted, with_passages
 from agent_server.context.shedding import Shedding
@@ -67,6 +69,8 @@ class Turn:
         self.tool_rounds = 0
         self.invalid_rounds_in_a_row = 0
         self.rejected_answers = 0
+        self.correction = ""  # Of the last of those.
+        self.is_engaged = False  # An external engine has been given it.
         self.waiting_steers: list[str] = []
         self.prepared: RunPrepared | None = None
         self.case = ""  # The id of the source that stands for its case.
@@ -98,6 +102,16 @@ class Turn:
     @property
     def open_calls(self) -> list[ToolCall]:
         return [call for call in self._calls if call.tool_call_id not in self._results]
+
+    @property
+    def results(self) -> list[ToolResult]:
+        """Of its last step's calls, once none is open."""
+        return [self._results[call.tool_call_id] for call in self._calls]
+
+    @property
+    def shown_prompt(self) -> str:
+        content: str = decode(self._messages[0])["content"]
+        return content
 
     @property
     def started(self) -> RunStarted:
@@ -175,8 +189,10 @@ class Turn:
                 case "answer_rejected":
                     correction = self._shown("earlier_output", event.answer_rejected.correction)
                     self._add(user_message(correction), "correction", f"step-{self.steps}")
-                    self._answered = False
+                    self._answered, self.correction = False, correction
                     self.rejected_answers += 1
+                case "engine_engaged":
+                    self.is_engaged = True
             self.uses += uses_in(event)
             self._events.append(event)
 
@@ -321,7 +337,7 @@ class Turn:
         self._carry(result)
         if len(self._results) < len(self._calls):
             return
-        results = [self._results[call.tool_call_id] for call in self._calls]
+        results = self.results
         for call, each in zip(self._calls, results, strict=True):
             self.sources += each.sources
             text = self._shown("tool_results", each.text)

@@ -1,6 +1,6 @@
 """The loop: ask the model, run the tools that it asks for, and ask again until it answers."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from agent_server.context.cases import withhold_other_cases, withhold_the_refused
@@ -30,6 +30,8 @@ from backstay.shared.sources import require_input
 # How often the model is told of one kind of mistake before the run fails.
 _MOST_CORRECTIONS = 2
 
+Converse = Callable[[ActiveRun, Conversation], Awaitable[None]]
+
 
 class DirectEngine:
     def __init__(
@@ -49,11 +51,13 @@ class DirectEngine:
         self._gatherers = gatherers
         self._memories = memories
 
-    async def execute(self, run: ActiveRun) -> None:
+    async def execute(self, run: ActiveRun, converse: Converse | None = None) -> None:
+        """An external engine brings a loop of its own, for a run that is prepared like any."""
         screen = Screen.of(run.release, run.operation)
         while True:
             try:
-                return await self._carry_on(run, await self.conversations.of(run, screen))
+                conversation = await self.conversations.of(run, screen)
+                return await self._carry_on(run, conversation, converse or self.converse)
             except Tightened as tightened:  # The log has the originals, so it is read again.
                 await run.log.commit()
                 run.started, screen = None, tightened.screen
@@ -65,7 +69,9 @@ class DirectEngine:
                 await run.log.commit()
                 run.started = None
 
-    async def _carry_on(self, run: ActiveRun, conversation: Conversation) -> None:
+    async def _carry_on(
+        self, run: ActiveRun, conversation: Conversation, converse: Converse
+    ) -> None:
         turn = conversation.turn
         require_input(turn.started)
         if turn.open_calls:  # A resumed run, whose authority was last confirmed some time ago.
@@ -79,7 +85,7 @@ class DirectEngine:
         await withhold_the_refused(run, conversation, self._memories)
         await gather(self._gatherers, run, turn)
 
-        await self.converse(run, conversation)
+        await converse(run, conversation)
         if not turn.open_calls:
             self.conversations.remember(run, conversation)
 
@@ -110,7 +116,7 @@ class DirectEngine:
             if answer.reply.calls:
                 await _request_tools(run, conversation, answer)
             else:
-                await _conclude(run, conversation, answer)
+                await conclude(run, conversation, answer)
 
 
 async def _request_tools(run: ActiveRun, conversation: Conversation, answer: Answer) -> None:
@@ -125,7 +131,7 @@ async def _request_tools(run: ActiveRun, conversation: Conversation, answer: Ans
     conversation.turn.apply(*events)
 
 
-async def _conclude(run: ActiveRun, conversation: Conversation, answer: Answer) -> None:
+async def conclude(run: ActiveRun, conversation: Conversation, answer: Answer) -> None:
     """Complete the run with the answer, or tell the model what is wrong with it."""
     turn, text, schema = conversation.turn, answer.reply.text, run.operation.output
     responded = Event(model_responded=ModelResponded(step_id=answer.step_id, text=text))

@@ -50,9 +50,12 @@ _NOT_AN_OBJECT = ToolResult(
 )
 
 
-def request_events(run: ActiveRun, conversation: Conversation, answer: Answer) -> list[Event]:
+def request_events(
+    run: ActiveRun, conversation: Conversation, answer: Answer, other_keys: Sequence[str] = ()
+) -> list[Event]:
     keys_by_alias = {
-        tool_alias(key): key for key in (*run.operation.tools, *run.operation.subagents)
+        tool_alias(key): key
+        for key in (*run.operation.tools, *run.operation.subagents, *other_keys)
     }
     earlier = (conversation.history.provider_ids, conversation.turn.provider_ids, ids := set[str]())
     calls = []

@@ -15,6 +15,7 @@ from backstay.client import (
     client_sessions,
     contexts,
     delegation,
+    engines,
     identities,
     imported_sessions,
     knowledge,
@@ -210,6 +211,7 @@ class Client(BaseClient[grpc.Channel]):
     set_entitlement = _unary(identities.set_entitlement)
     list_entitlements = _paged(identities.list_entitlements)
     delete_entitlement = _unary(identities.delete_entitlement)
+    list_engines = _paged(engines.list_engines)
     list_deployments = _paged(calls.list_deployments)
     list_schedules = _paged(background.list_schedules)
     list_webhooks = _paged(background.list_webhooks)

@@ -174,6 +174,9 @@ class Module:
         instructions: str = "",
         route: str | None = None,
         workflow: Mapping[str, Any] | None = None,
+        engine: str | None = None,
+        native_tools: Literal["ask", "allow", "deny"] = "ask",
+        native_approval: Approval | None = None,
         tools: Sequence[Callable[..., Any] | str] = (),
         description: str = "",
         subagents: Sequence[str] = (),
@@ -215,6 +218,9 @@ class Module:
             instructions: The system prompt, which may be a Jinja2 template.
             route: One of the `routes` in `backstay.yaml`. A workflow's nodes may name their own.
             workflow: A graph or a pattern, as YAML would give it. See `docs/workflows.md`.
+            engine: An agent whose loop takes the place of Backstay's. See `docs/engines.md`.
+            native_tools: What it is told when it wants to write a file or run a command itself.
+            native_approval: Who is asked then. The default is any admin.
             tools: What the model may call: declared functions, or keys such as "shop.refund".
             description: What it does, for the models of operations that delegate to it.
             subagents: The keys of operations that the model may call like tools.
@@ -263,6 +269,9 @@ class Module:
             "client": None if client is None else dict(client),
             "route": route,
             "workflow": workflow,
+            "engine": engine,
+            "native_tools": native_tools,
+            "native_approval": native_approval,
             "tools": tools,
             "input": input,
             "send": send,

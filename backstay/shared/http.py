@@ -34,6 +34,17 @@ async def serve_http(
         listener = socket.create_server((host.strip("[]"), int(port)), family=family)
     except (OSError, ValueError, OverflowError) as error:
         raise CannotStart(f"Cannot listen on {listen}: {error}") from None
+    async with serve_socket(app, listener, grace_seconds, protocol):
+        yield listener.getsockname()[1]
+
+
+@asynccontextmanager
+async def serve_socket(
+    app: ASGIApp,
+    listener: socket.socket,
+    grace_seconds: float,
+    protocol: type[asyncio.Protocol] | Literal["httptools"] = "httptools",
+) -> AsyncIterator[None]:
     config = uvicorn.Config(
         app,
         http=protocol,
@@ -52,7 +63,7 @@ async def serve_http(
     server = _Server(config)
     serving = asyncio.create_task(server.serve([listener]))
     try:
-        yield listener.getsockname()[1]
+        yield
     finally:
         server.should_exit = True
         await serving

@@ -22,6 +22,10 @@ MODEL_ERRORS = Counter("backstay_model_errors", "Failed model attempts.", ["depl
 EMBEDDING_ERRORS = Counter("backstay_embedding_errors", "Requests for vectors that failed.")
 TOOL_SECONDS = Histogram("backstay_tool_seconds", "Tools' handlers.", ["tool"], buckets=_SECONDS)
 TOOL_ERRORS = Counter("backstay_tool_errors", "Handlers that gave no result.", ["tool", "code"])
+ENGINE_STARTS = Counter("backstay_engine_starts", "Engines' processes started.", ["engine"])
+ENGINE_UNKNOWN_FRAMES = Counter(
+    "backstay_engine_unknown_frames", "What engines said that was skipped.", ["engine"]
+)
 
 COMMIT_SECONDS = Histogram("backstay_commit_seconds", "Group commits.", buckets=_SECONDS)
 CHANGES = Counter("backstay_changes", "Changes that group commits carried.")

@@ -146,6 +146,9 @@ class Operation(Struct, frozen=True, kw_only=True):
     engine: str = "direct"
     runtime: str = AGENT  # The operations of the others are built in, and have no instructions.
     attended: bool = False  # Its runs last as long as a stream, which alone can start one.
+    # When an external engine wants to write a file or run a command with a tool of its own.
+    native_tools: Literal["ask", "allow", "deny"] = "ask"
+    native_approval: ApprovalRule | None = None  # None is any admin, within an hour.
     workflow: Graph | None = None  # With it, `tools` has those of all nodes, and `route` may be "".
     is_direct_tool: bool = False  # Its workflow is one call of the tool that has its key.
     client: ClientTerms | None = None  # With it, only a client session makes runs of it.

@@ -3,6 +3,7 @@
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+from backstay.shared.engines import ENGINES
 from backstay.shared.mcp_client.servers import McpServer
 from backstay.shared.network.policy import Policy, Refused, foresee
 from backstay.shared.release import Deployment, Operation, Webhook
@@ -10,6 +11,8 @@ from backstay.shared.release import Deployment, Operation, Webhook
 
 def needs_of(operation: Operation) -> set[str]:
     """The capabilities that it cannot do without."""
+    if engine := ENGINES.get(operation.engine):
+        return engine.needs
     client_tools = operation.client and operation.client.tools
     needs = {"tools"} if operation.tools or operation.subagents or client_tools else set()
     return needs | {"vision"} if operation.max_images else needs

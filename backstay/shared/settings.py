@@ -134,6 +134,10 @@ class AgentServerSettings(StreamingSettings, TemporalSettings, SandboxSettings):
     memory_service_address: str
     max_active_runs: PositiveInt = 1000
     tick_schedules: bool = True
+    engine_path: str | None = None
+    max_engine_processes: PositiveInt = 16
+    engine_idle_seconds: PositiveFloat = 300
+    engine_stall_seconds: PositiveFloat = 300
     max_artifact_bytes: PositiveInt = 256 * MIB
 
 

@@ -7,6 +7,7 @@ from backstay.admin.v1 import (
     releases_pb2,
 )
 from backstay.agent.v1 import (
+    engines_pb2,
     usage_pb2,
 )
 from gateway.routes.route import Route, rpcs_of
@@ -15,6 +16,7 @@ _AUDIT = rpcs_of(audit_pb2)
 _USAGE = rpcs_of(usage_pb2)
 _RELEASES = rpcs_of(releases_pb2)
 _DEPLOYMENTS = rpcs_of(deployments_pb2)
+_ENGINES = rpcs_of(engines_pb2)
 _BACKGROUND = rpcs_of(background_pb2)
 
 ROUTES = [
@@ -66,6 +68,12 @@ ROUTES = [
         "/api/admin/deployments",
         _DEPLOYMENTS["ListDeployments"],
         "List the model servers, with their readiness and load.",
+    ),
+    Route(
+        "GET",
+        "/api/agent/engines",
+        _ENGINES["ListEngines"],
+        "List the engines, with what each can do and whether it is installed.",
     ),
     Route(
         "GET",

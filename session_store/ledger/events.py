@@ -62,6 +62,10 @@ def record(ledger: Ledger, run: Run, event: Event) -> None:
             run.answer_sequence, run.crashes = event.sequence, 0
         case "remote_requested":
             work.has_commands = True
+        case "engine_engaged":
+            work.stays_held, work.engine = True, event.engine_engaged.engine
+        case "steer_received" if work.stays_held:
+            work.news, ledger.has_news_for_workers = event.sequence, True
         case "steer_delivered":
             work.steers_delivered += 1
         case "reasoning_kept":
@@ -140,6 +144,8 @@ def close_work_item(
     run = ledger.runs[item.run_id]
     item.outcome, item.decided_by, item.decided_at = outcome_name(outcome), decided_by, ledger.now
     run.open_work.awaited.pop(item.id, None)
+    if run.open_work.stays_held and run.deadline and item.expires_at:  # The rest of its allowance.
+        run.deadline -= item.expires_at - ledger.now
     audit_decision(ledger, run, item)
     ledger.changed_work_items.add(item.id)
     ledger.mark_changed(run)
@@ -148,7 +154,8 @@ def close_work_item(
             work_item_id=item.id, tool_call_id=item.tool_call_id, outcome=outcome
         )
         record(ledger, run, Event(approval_resolved=resolved))
-    if run.open_work.nodes or run.open_work.children:  # Whatever else it waits for, it hears.
+    work = run.open_work  # Whatever else it waits for, it hears.
+    if work.nodes or work.children or (work.stays_held and not run.ended_at):
         ended = WaitEnded(wait_id=item.tool_call_id, outcome=outcome, decided_by=decided_by or "")
         if item.receipt and item.call.HasField("node"):
             ended.text = item.receipt.text

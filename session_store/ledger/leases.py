@@ -120,11 +120,13 @@ def expire(ledger: Ledger, change: Change) -> Outcome:
         fail(ledger, run, Code.RUNTIME_UNAVAILABLE, f"No {run.runtime} service is running.")
     awaited = [ledger.work_items[item_id] for item_id in run.open_work.awaited]
     if expired := [item for item in awaited if item.expires_at and item.expires_at <= ledger.now]:
-        in_nodes = bool(run.open_work.nodes)  # Each then fails by its own policy.
+        terms = expired[0].call.approval
+        # A node then fails by its own policy.
+        goes_on = run.open_work.nodes or (terms.expiry_rejects and terms.continue_if_rejected)
         for item in expired:
-            item.receipt = _UNDECIDED if in_nodes else None
+            item.receipt = _UNDECIDED if goes_on else None
             close_work_item(ledger, item, WORK_ITEM_OUTCOME_TIMED_OUT)
-        if not in_nodes:
+        if not goes_on:
             message = f"Nobody decided on {expired[0].call.tool_key} in time."
             fail(ledger, run, Code.APPROVAL_TIMED_OUT, message)
     jobs.release_if_due(ledger, run)

@@ -116,6 +116,7 @@ class OpenWork(Struct, omit_defaults=True):
     has_reasoning: bool = False  # Or saved parts, which are erased as that is.
     has_work_items: bool = False
     has_commands: bool = False
+    stays_held: bool = False  # Its holder does not park, so it has to be told of everything.
     # Of the latest attempt. These two outlast the run.
     deployment: str | None = None
     engine: str | None = None

@@ -37,6 +37,8 @@ def open_work_item(ledger: Ledger, run: Run, kind: Kind, call_id: str, call: Com
     if run.ended_at:
         return
     run.open_work.awaited[item.id] = kind
+    if run.open_work.stays_held and run.deadline and expires:  # As if its clock had stopped.
+        run.deadline += patience
     if kind is Kind.APPROVAL:
         required = events_pb2.ApprovalRequired(
             work_item_id=item.id, tool_call_id=call_id, step_id=call.node.step_id or None

@@ -4,7 +4,7 @@ import asyncio
 import os
 import ssl
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from functools import lru_cache
 from typing import Self
 
@@ -125,6 +125,42 @@ class ModelClient:
         if len(content) > _MOST_BODY_BYTES:
             raise Fault(Code.OUTPUT_TRUNCATED, f"sent over {_MOST_BODY_BYTES // MIB} MiB.")
         return content
+
+    async def pass_on(
+        self,
+        deployment: Deployment,
+        path: str,
+        query: Mapping[str, str],
+        headers: Mapping[str, str],
+        key_header: bytes | None,
+        body: bytes,
+    ) -> AsyncGenerator[tuple[bytes, str]]:
+        """A request of another API: each read of its answer, with the content type. Raises Fault.
+
+        The key goes in `key_header`, if that is given. The caller sets a deadline.
+        """
+        sent = httpx.Headers(_headers(deployment, os.environ))
+        sent.update(headers)
+        if key_header and (bearer := sent.pop("authorization", None)):
+            sent[key_header.decode()] = bearer.removeprefix("Bearer ")
+        url = _url(deployment.endpoint, path)
+        url = url.copy_merge_params(query) if query else url
+        request = httpx.Request("POST", url, headers=sent, content=body)
+        response = await _send(self._connections, deployment, request)
+        try:
+            async for received in response.aiter_raw():
+                if not response.is_success:
+                    break
+                yield received, response.headers.get("content-type", "")
+            else:
+                received = b""
+        except Exception:  # As in `_Attempt._receive`.
+            raise faults.interrupted() from None
+        finally:
+            await response.aclose()
+        if not response.is_success:
+            retry_after = response.headers.get("retry-after", "")
+            raise faults.from_status(deployment, response.status_code, retry_after, received)
 
     async def _exchange(self, deployment: Deployment, request: httpx.Request) -> tuple[int, bytes]:
         response = await _send(self._connections, deployment, request)

@@ -74,10 +74,7 @@ def request_head(
 
     paragraphs = [instructions] if instructions.strip() else []
     if output is not None:
-        paragraphs.append(
-            "Give your final answer as JSON alone, with no other text and no code fence. "
-            f"It must fit this JSON Schema:\n{encode(output).decode()}"
-        )
+        paragraphs.append(output_paragraph(output))
         if deployment.response_format == "json_object":
             request["response_format"] = {"type": "json_object"}
         elif deployment.response_format == "json_schema":
@@ -88,6 +85,13 @@ def request_head(
     if not paragraphs:
         return head
     return head + encode({"role": "system", "content": "\n\n".join(paragraphs)}) + b","
+
+
+def output_paragraph(schema: JsonSchema) -> str:
+    return (
+        "Give your final answer as JSON alone, with no other text and no code fence. "
+        f"It must fit this JSON Schema:\n{encode(schema).decode()}"
+    )
 
 
 def _tool(tool: Tool) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from ipaddress import ip_network
 from pathlib import Path
 from typing import Any
 
+from backstay.shared.engines import ENGINES
 from backstay.shared.mcp_client.servers import McpServer
 from backstay.shared.network.addresses import Zone, address_in, plain_host, zone_of, zone_of_name
 from backstay.shared.network.policy import UNLISTED
@@ -83,6 +84,13 @@ def check_served(
     deployments: Mapping[str, Deployment],
     place: Place,
 ) -> None:
+    engine = ENGINES.get(operation.engine)
+    if engine and not engine.is_governed and operation.classification == "sensitive":
+        place.report(
+            f"`{operation.key}` is sensitive, but the model requests of the engine {engine.name} "
+            "cannot be screened. Use an engine that speaks chat completions."
+        )
+        return
     names = routes.get(operation.route, ())
     if not all(name in deployments for name in names):
         return  # One of them has a mistake of its own.

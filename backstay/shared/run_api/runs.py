@@ -16,6 +16,7 @@ from backstay.internal.store.v1.store_pb2 import FindRunsRequest, ReadRunRequest
 from backstay.shared import metrics
 from backstay.shared.caller_history import checked_history
 from backstay.shared.directory import Directory
+from backstay.shared.engines import ENGINES, can_steer
 from backstay.shared.guard import CANCEL_RUNS, READ_RUNS, Actor, Guard
 from backstay.shared.ids import checked_id, new_id
 from backstay.shared.inputs import first_event, read_input
@@ -54,6 +55,7 @@ class RunServicer:
         runner: Runner,
         check_artifacts: Callable[[Admit], Awaitable[None]],
         no_room: Callable[[Release, Operation, Mapping[str, int]], str] = lambda *_: "",
+        require_engine: Callable[[str], Awaitable[None]] | None = None,
     ) -> None:
         """`check_artifacts` may set the admission's `refusal`."""
         self._store = store
@@ -64,6 +66,7 @@ class RunServicer:
         self._runner = runner
         self._check_artifacts = check_artifacts
         self._no_room = no_room
+        self._require_engine = require_engine
         self._pins = Pins(store, directory)
 
     async def create_run(
@@ -105,7 +108,7 @@ class RunServicer:
             digest.update(msgspec.json.encode([(each.role, each.text) for each in history]))
         request_digest = digest.digest()
 
-        def admission(pin: Pin | None, guard: Guard) -> Change:
+        def admission(pin: Pin | None, guard: Guard) -> tuple[Change, str]:
             guard.confirm(caller)
             operation = guard.operation(caller.id, request.operation_key)
             if operation.runtime != AGENT or self._runner.runtime != AGENT:
@@ -118,7 +121,7 @@ class RunServicer:
             admit = Admit(
                 steered_run_id=steered_run_id,
                 # A message must not get round the hook or the template that it is meant to pass.
-                injectable=operation.engine == "direct" and not operation.needs_preparing,
+                injectable=can_steer(operation.engine) and not operation.needs_preparing,
                 tenant=caller.tenant,
                 actor_id=caller.id,
                 operation_key=operation.key,
@@ -141,12 +144,13 @@ class RunServicer:
                 current = guard.release.operations[operation.key]
                 screen = screen.stricter(Screen.of(guard.release, current))
             screen.pin(admit.started)
-            return Change(
+            change = Change(
                 session_id=session_id,
                 run_id=new_id(),
                 directory_revision=guard.revision,
                 admit=admit,
             )
+            return change, operation.engine
 
         def attempt(pin: Pin | None) -> Awaitable[runs_pb2.Run]:
             return self._directory.judge_and_commit(partial(admission, pin), self._admit)
@@ -164,7 +168,10 @@ class RunServicer:
             message = f"{key} is no turn of a conversation, so it takes no session and no message."
             raise BackstayError(Code.INVALID_INPUT, message)
 
-    async def _admit(self, change: Change) -> runs_pb2.Run:
+    async def _admit(self, judged: tuple[Change, str]) -> runs_pb2.Run:
+        change, engine = judged
+        if engine in ENGINES and self._require_engine:
+            await self._require_engine(engine)
         if change.admit.started.image_ids or change.admit.runtime != AGENT:
             await self._check_artifacts(change.admit)
         return await self._runner.admit(change)

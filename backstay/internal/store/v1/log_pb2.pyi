@@ -69,6 +69,7 @@ class Event(_message.Message):
     HISTORY_SUMMARIZED_FIELD_NUMBER: _builtins.int
     SOURCES_WITHHELD_FIELD_NUMBER: _builtins.int
     PART_SAVED_FIELD_NUMBER: _builtins.int
+    ENGINE_ENGAGED_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The envelope, which the store fills in on the way out. A session's runs share one sequence."""
     sequence: _builtins.int
@@ -162,6 +163,8 @@ class Event(_message.Message):
     def sources_withheld(self) -> Global___SourcesWithheld: ...
     @_builtins.property
     def part_saved(self) -> Global___PartSaved: ...
+    @_builtins.property
+    def engine_engaged(self) -> Global___EngineEngaged: ...
     def __init__(
         self,
         *,
@@ -208,12 +211,13 @@ class Event(_message.Message):
         history_summarized: Global___HistorySummarized | None = ...,
         sources_withheld: Global___SourcesWithheld | None = ...,
         part_saved: Global___PartSaved | None = ...,
+        engine_engaged: Global___EngineEngaged | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "child_ended", b"child_ended", "child_started", b"child_started", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "part_saved", b"part_saved", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "remote_accepted", b"remote_accepted", "remote_requested", b"remote_requested", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_prepared", b"run_prepared", "run_progress", b"run_progress", "run_resumed", b"run_resumed", "run_started", b"run_started", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "child_ended", b"child_ended", "child_started", b"child_started", "context_gathered", b"context_gathered", "engine_engaged", b"engine_engaged", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "part_saved", b"part_saved", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "remote_accepted", b"remote_accepted", "remote_requested", b"remote_requested", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_prepared", b"run_prepared", "run_progress", b"run_progress", "run_resumed", b"run_resumed", "run_started", b"run_started", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "child_ended", b"child_ended", "child_started", b"child_started", "context_gathered", b"context_gathered", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "part_saved", b"part_saved", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "remote_accepted", b"remote_accepted", "remote_requested", b"remote_requested", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_prepared", b"run_prepared", "run_progress", b"run_progress", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "child_ended", b"child_ended", "child_started", b"child_started", "context_gathered", b"context_gathered", "engine_engaged", b"engine_engaged", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "part_saved", b"part_saved", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "remote_accepted", b"remote_accepted", "remote_requested", b"remote_requested", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_prepared", b"run_prepared", "run_progress", b"run_progress", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "node_started", "node_waiting", "node_ended", "question_asked", "signal_received", "child_started", "child_ended", "steer_received", "steer_delivered", "run_progress", "wait_started", "wait_ended", "node_advanced", "within_node", "model_requested", "model_responded", "remote_requested", "remote_accepted", "reasoning_kept", "answer_rejected", "run_prepared", "prepare_requested", "model_failed", "context_gathered", "history_summarized", "sources_withheld", "part_saved"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "node_started", "node_waiting", "node_ended", "question_asked", "signal_received", "child_started", "child_ended", "steer_received", "steer_delivered", "run_progress", "wait_started", "wait_ended", "node_advanced", "within_node", "model_requested", "model_responded", "remote_requested", "remote_accepted", "reasoning_kept", "answer_rejected", "run_prepared", "prepare_requested", "model_failed", "context_gathered", "history_summarized", "sources_withheld", "part_saved", "engine_engaged"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -556,6 +560,29 @@ class SteerReceived(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SteerReceived: _TypeAlias = SteerReceived  # noqa: Y015
+
+@_typing.final
+class EngineEngaged(_message.Message):
+    """Commits before an external engine is given the turn. From then on the run cannot change hands,
+    and its holder stays with it while it waits.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENGINE_FIELD_NUMBER: _builtins.int
+    engine: _builtins.str
+    def __init__(
+        self,
+        *,
+        engine: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EngineEngaged: _TypeAlias = EngineEngaged  # noqa: Y015
 
 @_typing.final
 class PrepareRequested(_message.Message):
@@ -1637,10 +1664,13 @@ class ApprovalTerms(_message.Message):
     TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
     ALLOW_SELF_FIELD_NUMBER: _builtins.int
     CONTINUE_IF_REJECTED_FIELD_NUMBER: _builtins.int
+    EXPIRY_REJECTS_FIELD_NUMBER: _builtins.int
     timeout_seconds: _builtins.float
     allow_self: _builtins.bool
     continue_if_rejected: _builtins.bool
     """Tell the model of a rejection, instead of failing the run."""
+    expiry_rejects: _builtins.bool
+    """To expire is to be rejected."""
     @_builtins.property
     def roles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -1650,10 +1680,11 @@ class ApprovalTerms(_message.Message):
         timeout_seconds: _builtins.float = ...,
         allow_self: _builtins.bool = ...,
         continue_if_rejected: _builtins.bool = ...,
+        expiry_rejects: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_self", b"allow_self", "continue_if_rejected", b"continue_if_rejected", "roles", b"roles", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow_self", b"allow_self", "continue_if_rejected", b"continue_if_rejected", "expiry_rejects", b"expiry_rejects", "roles", b"roles", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,193 @@
+"""Engines that speak the Agent Client Protocol. The library takes a second to import."""
+
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import msgspec
+from acp import PROTOCOL_VERSION, RequestError
+from acp.connection import Connection
+from msgspec import Struct
+
+from agent_server.engines.adapters.contract import CurrentListener, Listener, NativeCall, Prompt
+from agent_server.engines.adapters.process import ProcessAdapter, Starter
+from agent_server.engines.profiles.launch import SERVER, WORKSPACE, Acp, Site
+from backstay.errors import BackstayError, Code
+
+T = TypeVar("T")
+
+_UNSHOWN = {
+    *("agent_thought_chunk", "user_message_chunk", "plan", "available_commands_update"),
+    *("current_mode_update", "config_option_update", "session_info_update"),
+}
+_STOPS = {
+    "max_tokens": (Code.OUTPUT_TRUNCATED, "reached its limit of tokens"),
+    "max_turn_requests": (Code.TOOL_ROUNDS_EXCEEDED, "reached its limit of model requests"),
+    "refusal": (Code.CONTENT_FILTERED, "refused to go on"),
+}
+
+
+# The library's own models refuse more than engines keep to. These hold only what is read.
+class _Call(Struct, rename="camel"):
+    tool_call_id: str
+    kind: str | None = None
+    title: str | None = None
+    status: str | None = None
+    raw_input: Any = None
+    content: Any = None
+
+
+class _Option(Struct, rename="camel"):
+    option_id: str
+    kind: str
+
+
+class _PermissionRequest(Struct, rename="camel"):
+    tool_call: _Call
+    options: list[_Option]
+
+
+class _Notification(Struct, rename="camel"):
+    session_id: str
+    update: dict[str, Any]
+
+
+class _Session(Struct, rename="camel"):
+    session_id: str
+
+
+class _Stop(Struct, rename="camel"):
+    stop_reason: str
+
+
+class AcpAdapter(ProcessAdapter):
+    def __init__(
+        self, engine: str, start: Starter, listener: CurrentListener, site: Site, quirks: Acp
+    ) -> None:
+        super().__init__(engine, start, listener)
+        self._site = site
+        self._quirks = quirks
+        self._connection: Connection | None = None
+        self._session = ""
+        self._calls: dict[str, _Call] = {}
+        self._prompts = 0  # Those under way.
+        self._meta: dict[str, Any] = {}
+
+    async def _greet(self) -> None:
+        self._connection = Connection(self._handle, self)
+        hello = {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}}
+        await self._request("initialize", hello, dict[str, Any])
+        header = {"name": "Authorization", "value": self._site.bearer}
+        server = {"type": "http", "name": SERVER, "url": self._site.mcp_url, "headers": [header]}
+        wanted = {"cwd": WORKSPACE, "mcpServers": [server] if self._quirks.takes_servers else []}
+        wanted |= self._quirks.session
+        self._session = (await self._request("session/new", wanted, _Session)).session_id
+        if mode := self._quirks.mode:
+            await self._request("session/set_mode", self._about(modeId=mode), object)
+
+    async def close(self) -> None:
+        await super().close()
+        connection, self._connection = self._connection, None
+        if connection:
+            await connection.close()
+
+    async def prompt(self, prompt: Prompt) -> None:
+        self._calls.clear()
+        await self._prompt(prompt.text)
+
+    async def steer(self, prompt: Prompt) -> bool:
+        if not self._prompts:
+            return False
+        if (method := self._quirks.steer_method) is None:
+            await self._prompt(self._quirks.steer_prefix + prompt.text)
+            return True
+        params = self._about(prompt=_blocks(prompt.text), **self._quirks.steer_params(self._meta))
+        try:
+            answer = await self._request(method, params, dict[str, Any])
+        except BackstayError as refusal:
+            if refusal.code != Code.ENGINE_FAILED:
+                raise
+            return False
+        return answer.get("outcome", "injected") == "injected"
+
+    async def compact(self) -> None:
+        await self._prompt(self._quirks.compact_command)
+
+    async def _prompt(self, text: str) -> None:
+        self._prompts += 1
+        try:
+            stop = await self._request("session/prompt", self._about(prompt=_blocks(text)), _Stop)
+        finally:
+            self._prompts -= 1
+        if stop.stop_reason in _STOPS:
+            raise self._fault(*_STOPS[stop.stop_reason])
+
+    def _about(self, **fields: Any) -> dict[str, Any]:
+        return {"sessionId": self._session, **fields}
+
+    async def _request(self, method: str, params: dict[str, Any], shape: type[T]) -> T:
+        assert self._connection
+        try:
+            return msgspec.convert(await self._connection.send_request(method, params), shape)
+        except RequestError as error:  # Its text may quote the conversation.
+            number = error.code if isinstance(error.code, int) else 0
+            raise self._fault(Code.ENGINE_FAILED, f"refused {method} (error {number})") from None
+        except msgspec.ValidationError:
+            raise self._fault(Code.ENGINE_PROTOCOL_ERROR, f"answered {method} wrongly") from None
+        except ConnectionError:
+            raise await self._ending() from None
+
+    async def _handle(self, method: str, params: Any, is_notification: bool) -> Any:
+        with suppress(msgspec.ValidationError):
+            if method == "session/request_permission":
+                return await self._permit(msgspec.convert(params, _PermissionRequest))
+            if method == "session/update":
+                told = msgspec.convert(params, _Notification)
+                if told.session_id == self._session and (listener := self._listener()):
+                    self._take(told.update, listener)
+                return None
+        self._skip()
+        if not is_notification:
+            raise RequestError.method_not_found(method)
+        return None
+
+    def _take(self, update: dict[str, Any], listener: Listener) -> None:
+        if isinstance(meta := update.get("_meta"), dict):
+            self._meta = meta
+        match update:
+            case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(text)}}:
+                listener.say(text)
+            case {"sessionUpdate": "tool_call" | "tool_call_update"}:
+                news = msgspec.convert(update, _Call)
+                if update["sessionUpdate"] == "tool_call":
+                    listener.native_began(news.tool_call_id)
+                call = self._calls[news.tool_call_id] = self._merged(news)
+                if call.status in ("completed", "failed"):
+                    del self._calls[call.tool_call_id]
+                    native = NativeCall(call.kind or "", call.title or "", call.raw_input)
+                    listener.native_ended(call.tool_call_id, native, failed=call.status == "failed")
+            case {"sessionUpdate": "usage_update", "used": int(used)}:
+                self.context_tokens = used
+            case {"sessionUpdate": str(kind)} if kind in _UNSHOWN:
+                pass
+            case _:
+                self._skip()
+
+    def _merged(self, news: _Call) -> _Call:
+        given = {name: v for name, v in msgspec.structs.asdict(news).items() if v is not None}
+        return msgspec.structs.replace(self._calls.get(news.tool_call_id, news), **given)
+
+    async def _permit(self, request: _PermissionRequest) -> dict[str, Any]:
+        """Never for good: each use is asked about."""
+        call = self._merged(request.tool_call)
+        native = NativeCall(call.kind or "", call.title or "", call.raw_input or call.content)
+        # Where a kind comes twice, the first is the narrower.
+        options = {each.kind: each.option_id for each in reversed(request.options)}
+        listener = self._listener()
+        allowed = listener and "allow_once" in options and await listener.permit(native)
+        if (chosen := options.get("allow_once" if allowed else "reject_once")) is None:
+            return {"outcome": {"outcome": "cancelled"}}
+        return {"outcome": {"outcome": "selected", "optionId": chosen}}
+
+
+def _blocks(text: str) -> list[dict[str, str]]:
+    return [{"type": "text", "text": text}]

@@ -1,0 +1,39 @@
+"""Where engines' homes and workspaces are kept. Each agent server locks a folder of its own."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+_PREFIX = "backstay-engines-"
+
+
+def own_folder() -> Path:
+    """The lock lasts as long as this process."""
+    made = Path(tempfile.mkdtemp())
+    fcntl.flock(os.open(made, os.O_RDONLY), fcntl.LOCK_EX)
+    return made.rename(made.with_name(_PREFIX + made.name))
+
+
+def remove_the_abandoned() -> None:
+    """Those of agent servers that were killed. They hold conversations, which are not sealed."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with suppress(OSError):
+            descriptor = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                remove(folder)
+            finally:
+                os.close(descriptor)
+
+
+def remove(folder: Path) -> None:
+    """An engine may have left folders that even their owner cannot enter or change."""
+    for parent, names, _ in os.walk(folder):
+        for each in (Path(parent, name) for name in names):
+            with suppress(OSError):
+                if not each.is_symlink():
+                    each.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)

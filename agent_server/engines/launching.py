@@ -1,0 +1,56 @@
+"""From a profile to an adapter whose process runs in a sandbox."""
+
+import asyncio
+import os
+from pathlib import Path
+
+import msgspec
+
+from agent_server.engines.adapters.acp import AcpAdapter
+from agent_server.engines.adapters.contract import Adapter, CurrentListener
+from agent_server.engines.adapters.rpc import RpcAdapter
+from agent_server.engines.adapters.text import TextAdapter
+from agent_server.engines.folders import remove
+from agent_server.engines.installed import Program
+from agent_server.engines.profiles import PROFILES
+from agent_server.engines.profiles.launch import HOME, PORT, WORKSPACE, Acp, Launch, Rpc, Site
+from backstay.shared import sandbox
+
+
+def new_adapter(
+    engine: str, program: Program, site: Site, folder: Path, socket: Path, listener: CurrentListener
+) -> Adapter:
+    launch = PROFILES[engine](site)
+    home, workspace = folder / "home", folder / "workspace"
+    interpreters = [str(each.parent) for each in program.files[1:]]
+    path = os.pathsep.join([*interpreters, "/usr/local/bin", "/usr/bin", "/bin"])
+
+    async def start() -> sandbox.Sandboxed:
+        await asyncio.to_thread(_furnish, home, workspace, launch)
+        return await sandbox.start(
+            [*reversed(program.files), *launch.arguments],
+            readable=program.readable,
+            writable=[(home, HOME), (workspace, WORKSPACE)],
+            env={"HOME": HOME, "PATH": path, "NO_COLOR": "1", **launch.environment},
+            cwd=WORKSPACE,
+            bridge=sandbox.Bridge(socket, PORT),
+        )
+
+    match launch.protocol:
+        case Acp() as quirks:
+            return AcpAdapter(engine, start, listener, site, quirks)
+        case Rpc() as quirks:
+            return RpcAdapter(engine, start, listener, quirks)
+    return TextAdapter(engine, start, listener)
+
+
+def _furnish(home: Path, workspace: Path, launch: Launch) -> None:
+    remove(home)
+    for folder in (home, workspace):
+        folder.mkdir(parents=True, exist_ok=True)
+    for name, content in launch.files.items():
+        file = home / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(
+            content.encode() if isinstance(content, str) else msgspec.json.encode(content)
+        )

@@ -1,0 +1,217 @@
+"""One run's turn, as an engine takes it."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from agent_server.context.conversations import Conversation, Conversations
+from agent_server.context.holdings import Withheld
+from agent_server.context.withholding import commit_request
+from agent_server.direct.loop import conclude
+from agent_server.direct.tool_calls import ToolCaller
+from agent_server.engines.adapters.contract import Adapter, NativeCall, Prompt
+from agent_server.engines.briefing import Briefing
+from agent_server.engines.model_requests import ModelRequests
+from agent_server.engines.steps import Steps
+from agent_server.engines.supervision import Supervision
+from agent_server.proxy import ModelProxy
+from backstay.agent.v1.events_pb2 import SteerDelivered
+from backstay.errors import BackstayError, Code
+from backstay.internal.store.v1.log_pb2 import Event, ModelResponded, ToolResult
+from backstay.shared.engines import Registered
+from backstay.shared.guard import Guard
+from backstay.shared.runner.engine import ActiveRun
+from backstay.shared.screening import Field, Findings
+from backstay.shared.store.commits import CommitStream
+
+T = TypeVar("T")
+
+_MOST_REMINDERS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    tools: ToolCaller
+    conversations: Conversations
+    commits: CommitStream
+    proxy: ModelProxy
+    stall_seconds: float
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Call:
+    alias: str
+    arguments: dict[str, Any]
+    result: asyncio.Task[ToolResult]
+
+
+class EngineTurn:
+    """It is the adapter's listener, and what the socket serves for the process's token."""
+
+    def __init__(
+        self,
+        services: Services,
+        engine: Registered,
+        run: ActiveRun,
+        conversation: Conversation,
+        briefing: Briefing,
+    ) -> None:
+        self.briefing = briefing
+        self.is_open = True  # Nothing may be added to the log once its ending may be on the way.
+        self.supervision = Supervision(engine.name, services.stall_seconds)
+        self.note_life = self.supervision.note_life
+        self.models = ModelRequests(services.proxy, engine, run, self.supervision, self._commit)
+        self._steps = Steps(run, conversation, services.tools, services.commits, self.supervision)
+        self._conversations = services.conversations
+        self._engine = engine
+        self._run = run
+        self._conversation = conversation
+        self._adapter: Adapter | None = None  # Set while it is working on a prompt.
+        self._is_heard = False
+        self._native: dict[str, int] = {}  # How many calls had come to us when each began.
+        self._unanswered: list[_Call] = []
+        self._abandoned: list[_Call] = []
+        self._untold: list[str] = []  # For its next prompt.
+        self._refusal = ""
+        self._steering: list[asyncio.Task[None]] = []
+        self._steers_heard = 0
+
+    async def take(self, adapter: Adapter, prompt: Prompt) -> None:
+        """To the run's completion."""
+        self._is_heard, reminders, turn = True, 0, self._conversation.turn
+        if turn.waiting_steers:
+            await self._deliver_steers()
+        while True:
+            await self._hear_out(adapter, prompt)
+            if not (self._untold or self._steps.has_text):  # A denial ends some engines' turns.
+                if (reminders := reminders + 1) > _MOST_REMINDERS:
+                    message = f"The engine {self._engine.name} ended its turn without an answer."
+                    raise BackstayError(Code.OUTPUT_EMPTY, message)
+                self._untold.append(f"{self._refusal}Go on, and end with your answer.")
+            if not self._untold:
+                answer = self._steps.cut([])
+                try:
+                    await conclude(self._run, self._conversation, answer)
+                except BackstayError as refusal:
+                    if refusal.code != Code.STEERED:
+                        raise
+                    step = ModelResponded(step_id=answer.step_id, text=answer.reply.text)
+                    turn.apply(Event(model_responded=step))
+                    await self._deliver_steers()
+                if self._run.released:
+                    return
+                if not self._untold:
+                    self._untold.append(turn.correction)
+            prompt, self._untold = Prompt("\n\n".join(self._untold)), []
+
+    async def _hear_out(self, adapter: Adapter, prompt: Prompt) -> None:
+        self.is_open, self._adapter = True, adapter
+        if "steer" in self._engine.capabilities:
+            self.supervision.start(self._follow_steers(), owed=False)
+        try:
+            await self.supervision.watch(adapter.prompt(prompt))
+        except BackstayError as failure:
+            raise (failure.code == Code.ENGINE_FAILED and self.models.failure) or failure from None
+        self._adapter = None
+        while self._steering:  # To some engines, each is a prompt of its own.
+            await self.supervision.watch(asyncio.wait([self._steering.pop()]))
+        self.is_open = False
+        self.models.cancel()
+        late = [*self._abandoned, *self._unanswered]
+        self._abandoned, self._unanswered = [], []
+        await self.supervision.settle()
+        if self.models.failure:  # What it said is then an apology, and no answer.
+            raise self.models.failure
+        for call in late:
+            result = self._screened(call.result.result())
+            self._untold.append(f"Your call of {call.alias} has now ended: {result.text}")
+
+    def say(self, text: str) -> None:
+        if self._is_heard:
+            self._steps.say(text)
+
+    def native_began(self, call_id: str) -> None:
+        self._native[call_id] = self._steps.asked
+
+    def native_ended(self, call_id: str, call: NativeCall, *, failed: bool) -> None:
+        if self._native.pop(call_id, None) == self._steps.asked:  # Or it is on the record.
+            self._steps.note(call, failed=failed)
+
+    async def permit(self, call: NativeCall) -> bool:
+        decided = self._steps.permit(call)
+        await asyncio.wait([decided])
+        if decided.cancelled() or decided.exception():
+            return False
+        result = self._screened(decided.result())
+        self._refusal = f"{result.text} " if result.error_code else ""
+        return not result.error_code
+
+    async def call_tool(self, alias: str, arguments: dict[str, Any]) -> ToolResult:
+        """An engine that has tired of waiting and asks again gets the first call's result."""
+        same = (c for c in self._abandoned if (c.alias, c.arguments) == (alias, arguments))
+        if call := next(same, None):
+            self._abandoned.remove(call)
+            self._steps.asked += 1
+        else:
+            call = _Call(alias, arguments, self._steps.call(alias, arguments))
+        self._unanswered.append(call)
+        try:
+            await asyncio.wait([call.result])
+        finally:
+            if call in self._unanswered:
+                self._unanswered.remove(call)
+                self._abandoned += [] if call.result.done() else [call]
+        if call.result.cancelled() or call.result.exception():
+            return ToolResult(error_code=Code.TOOL_INTERRUPTED, text="The run has ended.")
+        return self._screened(call.result.result())
+
+    def _screened(self, result: ToolResult) -> ToolResult:
+        text = self._shown("tool_results", result.text)
+        code = result.error_code or None
+        return ToolResult(text=f"{code}: {text}" if code else text, error_code=code)
+
+    def _shown(self, field: Field, text: str) -> str:
+        findings = Findings()
+        text = self._conversation.screen.text(field, text, findings)
+        if findings.refusal:
+            self.supervision.fail(BackstayError(Code.EGRESS_REFUSED, findings.refusal))
+        return text
+
+    async def _commit(self, prepare: Callable[[Guard], tuple[Sequence[Event], T]]) -> T:
+        """For the record of a model request."""
+        while True:
+            try:
+                return await commit_request(self._run, self._conversation, prepare)
+            except Withheld:  # The process has seen it, and cannot be made to forget.
+                message = "A source has been withdrawn since the engine was shown it."
+                raise BackstayError(Code.SOURCE_WITHDRAWN, message) from None
+            except BackstayError as refusal:
+                if refusal.code != Code.STEERED:
+                    raise
+            await self._deliver_steers()
+
+    async def _follow_steers(self) -> None:
+        while True:
+            await self._steps.news.after(self._steers_heard)
+            self._steers_heard = self._run.log.news
+            await self._deliver_steers()
+
+    async def _deliver_steers(self) -> None:
+        run, turn = self._run, self._conversation.turn
+        async with self._steps.between:
+            await run.log.commit()
+            run.started = None
+            logged = await self._conversations.of(run, self._conversation.screen)
+            turn.waiting_steers = logged.turn.waiting_steers
+            for message in list(turn.waiting_steers):
+                run.log.add(event := Event(steer_delivered=SteerDelivered()))
+                turn.apply(event)
+                self._untold.append(shown := self._shown("prompt", message))
+                if self._adapter:
+                    self._steering.append(self.supervision.start(self._steer(self._adapter, shown)))
+
+    async def _steer(self, adapter: Adapter, message: str) -> None:
+        """One that comes too late for a prompt is the next."""
+        if await adapter.steer(Prompt(message)):
+            self._untold.remove(message)

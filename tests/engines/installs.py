@@ -1,0 +1,64 @@
+"""The real engines, each installed once into the cache, in the version that was tested."""
+
+import platform
+import subprocess
+import sys
+import venv
+
+from backstay.local import LocalError
+from backstay.local.programs import cached, install, run_filler, say
+from tests.support.npm import node_bin, node_modules
+
+_ARCH = {"x86_64": "x64", "aarch64": "arm64"}[platform.machine()]
+
+VERSIONS = {
+    "claude": "0.117.1",
+    "codex": "2.14.1",
+    "copilot": "1.0.102",
+    "crush": "0.46.1",
+    "dsh": "0.2.1rc2",
+    "gemini": "0.72.0",
+    "goose": "1.52.0",
+    "hermes": "0.19.0",
+    "omp": "18.2.3",
+    "opencode": "1.19.5",
+    "pi": "1.11.0",
+    "qwen": "0.24.4",
+}
+_SCRIPTS = {
+    "claude": "@agentclientprotocol/claude-agent-acp",
+    "codex": "@agentclientprotocol/codex-acp",
+    "copilot": "@github/copilot",
+    "gemini": "@google/gemini-cli",
+    "omp": "@oh-my-pi/pi-coding-agent",
+    "pi": "@earendil-works/pi-coding-agent",
+    "qwen": "@qwen-code/qwen-code",
+}
+# Their wrappers need an install script, or hold an older program.
+_BINARIES = {"goose": f"@aaif/goose-binary-linux-{_ARCH}", "opencode": f"opencode-linux-{_ARCH}"}
+_WHEELS = {"dsh": "deepseek-harness-sdk", "hermes": "hermes-agent[acp,mcp]"}
+
+
+def folders_of(engine):
+    """What `BACKSTAY_ENGINE_PATH` has to list for it."""
+    version = VERSIONS[engine]
+    if package := _SCRIPTS.get(engine):
+        runtime = install("bun", "bun") if engine == "omp" else node_bin()
+        return [node_modules(f"{package}@{version}") / ".bin", runtime]
+    if package := _BINARIES.get(engine):
+        return [node_modules(f"{package}@{version}") / package / "bin"]
+    if package := _WHEELS.get(engine):
+        return [cached(f"{engine}-{version}", __name__, f"{package}=={version}") / "bin"]
+    return [install(engine, f"{engine}={version}")]
+
+
+def _install_wheel(directory, requirement):
+    say(f"Fetching {requirement}, this once")
+    venv.create(directory, with_pip=True, symlinks=True)
+    command = [directory / "bin/pip", "install", "--quiet", requirement]
+    if subprocess.run(command, stdout=sys.stderr).returncode:
+        raise LocalError(f"Cannot fetch {requirement}.")
+
+
+if __name__ == "__main__":
+    run_filler(_install_wheel)

@@ -1,0 +1,93 @@
+"""A mesh that has some engines, and the short ways in which tests use them."""
+
+import os
+import tempfile
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from backstay.shared.engines import ENGINES
+from tests.engines.model import EngineModel
+from tests.support.api import Api, answer
+from tests.support.mesh import Mesh
+from tests.support.work_items import decide
+
+PROJECT = Path(__file__).with_name("project")
+PROVIDER_KEY = "the-provider-key-that-no-engine-holds"
+
+
+@dataclass
+class Trial:
+    mesh: Mesh
+    model: EngineModel
+    member: Api
+    reviewer: Api
+    engine: str = ""
+
+    def can(self, capability):
+        return capability in ENGINES[self.engine].capabilities
+
+    def start(self, *replies, after=None, message="Please see to"):
+        """A run whose model has these replies. It is the turn `after` a run, if one is given."""
+        script = self.model.script(*replies)
+        session = {"sessionId": after.session_id} if after else {}
+        run = self.member.start(f"{message} {script.tag}", f"desk.{self.engine}", **session)
+        run.script = script
+        return run
+
+    def finish(self, run, outcome=None):
+        """Its events, once it has completed. Each approval gets `outcome`."""
+        events = []
+        with run.stream() as stream:
+            for event in stream:
+                events.append(event)
+                if event["type"] == "approval.required":
+                    assert outcome, "An approval was asked for."
+                    answer(decide(self.reviewer, event, outcome))
+        assert events[-1]["type"] == "run.completed", events[-1]
+        return events
+
+    def files(self, name):
+        """Those of that name in any engine's workspace."""
+        return list(Path(tempfile.gettempdir()).glob(f"backstay-engines-*/*/workspace/{name}"))
+
+    def sandboxes(self):
+        """For each, the ids of all its processes."""
+        return {pid: _tree(pid) for pid in _children(self.mesh.pid("agent-server"))}
+
+
+@contextmanager
+def new_trial(directory, folders, **variables):
+    with (
+        EngineModel() as model,
+        Mesh(
+            directory,
+            PROJECT,
+            MODEL_URL=model.url,
+            MODEL_API_KEY=PROVIDER_KEY,
+            BACKSTAY_ENGINE_PATH=os.pathsep.join(map(str, folders)),
+            BACKSTAY_EMBEDDINGS="false",
+            **variables,
+        ) as mesh,
+        mesh.admin.new_actor("member") as member,
+        mesh.admin.new_actor("reviewer") as reviewer,
+    ):
+        member.timeout = 120
+        yield Trial(mesh, model, member, reviewer)
+    assert [record for record in mesh.log_records() if record["level"] == "error"] == []
+
+
+def are_gone(pids):
+    return not any(Path(f"/proc/{pid}/cwd").exists() for pid in pids)
+
+
+def _children(pid):
+    found = []
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(OSError):
+            found += map(int, listing.read_text().split())
+    return found
+
+
+def _tree(pid):
+    return [pid, *(each for child in _children(pid) for each in _tree(child))]
