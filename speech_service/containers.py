@@ -7,7 +7,7 @@ from typing import BinaryIO
 import av
 
 from backstay.errors import BackstayError, Code
-from speech_service.pcm import HEARING_RATE, SAMPLE_BYTES, size_of
+from speech_service.pcm import HEARING_RATE, SAMPLE_BYTES, seconds_of
 
 # The demuxers that follow playlists are not among these, and no protocol has this name: FFmpeg
 # can open nothing but the bytes that it is handed.
@@ -22,8 +22,8 @@ _ENCODERS = {
 _ENCODED_AT_ONCE = 64 * 1024
 
 
-def decode(file: BinaryIO, most_seconds: float) -> Iterator[bytes]:
-    """The first audio track, as PCM at the hearing rate. The content decides what it is."""
+def decode(file: BinaryIO, most_seconds: float, rate: int = HEARING_RATE) -> Iterator[bytes]:
+    """The first audio track, as PCM. The content decides what it is."""
     if not file.read(1):
         raise _unreadable("is empty")
     file.seek(0)
@@ -39,12 +39,12 @@ def decode(file: BinaryIO, most_seconds: float) -> Iterator[bytes]:
             _require_within((container.duration or 0) / av.time_base - 1, most_seconds)
         size = 0
         try:
-            for pcm in _resampled(container.decode(audio=0), HEARING_RATE):
+            for pcm in _resampled(container.decode(audio=0), rate):
                 size += len(pcm)
-                _require_within(size / size_of(1), most_seconds)
+                _require_within(seconds_of(size, rate), most_seconds)
                 yield pcm
         except (av.FFmpegError, ValueError):
-            where = f"{size / size_of(1):.1f} seconds in"
+            where = f"{seconds_of(size, rate):.1f} seconds in"
             raise _unreadable(f"is damaged, encrypted or of an unknown codec, {where}") from None
         if not size:
             raise _unreadable("holds no audio")

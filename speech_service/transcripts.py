@@ -4,6 +4,7 @@ import html
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self
 
 from msgspec import Struct
 
@@ -20,6 +21,11 @@ class Hints(Struct, frozen=True):
     vocabulary: tuple[str, ...] = ()
     timestamps: bool = False  # Otherwise the utterance is one segment.
     hurry: bool = False  # A partial, which will soon be replaced.
+
+    @classmethod
+    def of(cls, given: dict[str, Any], *, timestamps: bool = False) -> Self:
+        """From an operation's input."""
+        return cls(given.get("language", ""), tuple(given.get("vocabulary", ())), timestamps)
 
 
 class Segment(Struct, frozen=True, omit_defaults=True):

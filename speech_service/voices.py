@@ -1,5 +1,6 @@
 """Piper, which is GPL-3.0 and so an extra of its own. Only workers import this."""
 
+import json
 import os
 from pathlib import Path
 
@@ -8,12 +9,18 @@ from speech_service.pcm import SPEAKING_RATE
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-from piper import PiperVoice, SynthesisConfig
+import onnxruntime
+from piper import PiperConfig, PiperVoice, SynthesisConfig
 
 
 class Voice:
-    def __init__(self, folder: Path) -> None:
-        self._voice = PiperVoice.load(min(folder.glob("*.onnx")), download_dir=folder)
+    def __init__(self, folder: Path, threads: int) -> None:
+        graph = min(folder.glob("*.onnx"))
+        config = PiperConfig.from_dict(json.loads(graph.with_suffix(".onnx.json").read_bytes()))
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self._voice = PiperVoice(session, config, download_dir=folder)
 
     def speak(self, text: str, speed: float = 1) -> bytes:
         """PCM at the speaking rate."""

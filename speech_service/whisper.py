@@ -28,9 +28,9 @@ _SHORT_SILENCE_SECONDS = 5
 
 
 class Whisper:
-    def __init__(self, folder: Path, threads: int = 0) -> None:
+    def __init__(self, folder: Path, threads: int) -> None:
         self._model = ctranslate2.models.Whisper(
-            str(folder), device="auto", compute_type="auto", intra_threads=threads
+            str(folder), compute_type="auto", intra_threads=threads
         )
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
         self._filters = _mel_filters(self._model.n_mels)

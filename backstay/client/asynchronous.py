@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import aclosing, contextmanager
 from functools import partial
 from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, overload
 
@@ -17,6 +17,7 @@ from backstay.client import (
     client_sessions,
     contexts,
     delegation,
+    duplex,
     engines,
     identities,
     imported_sessions,
@@ -26,6 +27,7 @@ from backstay.client import (
     sessions,
     skills,
     sources,
+    speech,
     usage,
     workflows,
 )
@@ -88,6 +90,21 @@ def _paged(
             for item in page.items:
                 yield item
             call = page.following
+
+    return named_after(describe, method)
+
+
+def _duplex(
+    describe: Callable[P, speech.Duplex[T]],
+) -> Callable[Concatenate["AsyncClient", P], AsyncGenerator[T, None]]:
+    async def method(
+        self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs
+    ) -> AsyncGenerator[T, None]:
+        events = duplex.exchange_async(self._connection, describe(*args, **kwargs))
+        async with aclosing(events):
+            with _reporting_close(self._connection):
+                async for event in events:
+                    yield event
 
     return named_after(describe, method)
 
@@ -266,6 +283,10 @@ class AsyncClient(BaseClient[grpc.aio.Channel]):
 
     def run(self, run_id: str) -> AsyncRun:
         return AsyncRun(self._connection, run_id)
+
+    transcribe = _duplex(speech.transcribe)
+    dictate = _duplex(speech.dictate)
+    synthesize = _duplex(speech.synthesize)
 
     async def upload_artifact(
         self,

@@ -15,6 +15,7 @@ from backstay.client import (
     client_sessions,
     contexts,
     delegation,
+    duplex,
     engines,
     identities,
     imported_sessions,
@@ -24,6 +25,7 @@ from backstay.client import (
     sessions,
     skills,
     sources,
+    speech,
     usage,
     workflows,
 )
@@ -67,6 +69,15 @@ def _paged(describe: Callable[P, Call[Page[T]]]) -> Callable[Concatenate["Client
             page = _perform(self._connection, call)
             yield from page.items
             call = page.following
+
+    return named_after(describe, method)
+
+
+def _duplex(
+    describe: Callable[P, speech.Duplex[T]],
+) -> Callable[Concatenate["Client", P], Generator[T, None, None]]:
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Generator[T, None, None]:
+        return duplex.exchange(self._connection, describe(*args, **kwargs))
 
     return named_after(describe, method)
 
@@ -251,6 +262,10 @@ class Client(BaseClient[grpc.Channel]):
     def run(self, run_id: str) -> Run:
         """A handle on an existing run. This makes no call."""
         return Run(self._connection, run_id)
+
+    transcribe = _duplex(speech.transcribe)
+    dictate = _duplex(speech.dictate)
+    synthesize = _duplex(speech.synthesize)
 
     def upload_artifact(
         self,

@@ -46,6 +46,16 @@ async def repeating(step: Callable[[], Awaitable[None]], pause: float = 0) -> As
         await asyncio.wait([task])
 
 
+async def together(*works: Coroutine[Any, Any, None]) -> None:
+    """The first failure cancels the others, and is raised as itself."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            for work in works:
+                group.create_task(work)
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+
+
 def is_outage(error: BaseException) -> bool:
     return isinstance(error, BackstayError) and error.code == Code.RUNTIME_UNAVAILABLE
 

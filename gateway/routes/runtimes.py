@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 from google.protobuf.descriptor import MethodDescriptor
 
+from backstay.speech.v1 import speech_pb2
 from gateway.routes import runs
-from gateway.routes.route import Route
+from gateway.routes.route import Route, rpcs_of
 from gateway.services import DOCUMENTS, RUNTIMES, SPEECH
 
 _SERVICES = {"document": DOCUMENTS, "speech": SPEECH}
@@ -42,4 +43,9 @@ ROUTES = [
     for route in runs.ROUTES
     if route.rpc.name in ("CreateRun", *_FOLLOWING)
 ]
-SOCKETS: list[Socket] = []
+_SPEECH = rpcs_of(speech_pb2)
+SOCKETS = [
+    Socket("/api/speech/transcribe", _SPEECH["Transcribe"], SPEECH),
+    Socket("/api/speech/dictate", _SPEECH["Dictate"], SPEECH),
+    Socket("/api/speech/synthesize", _SPEECH["Synthesize"], SPEECH),
+]

@@ -62,7 +62,7 @@ class Draft:
     def __init__(self) -> None:
         self._pieces: list[_Piece] = []
         self._revision = 0
-        self._edits = 0
+        self.edits = 0
         self._edited_at = 0  # The revision that the last edit named.
         self._since_edit: list[_Made] = []
 
@@ -87,11 +87,13 @@ class Draft:
         for made in reversed(crossed):
             self._pieces[made.place : made.place + 1] = made.replaced
         self._take_over(text)
-        self._edits, self._edited_at, self._since_edit = self._edits + 1, revision, []
+        self.edits, self._edited_at, self._since_edit = self.edits + 1, revision, []
         return [self._make(made.change) for made in crossed]
 
-    def may_rewrite(self, segment_id: str) -> bool:
-        return any(segment_id in piece.segment_ids for piece in reversed(self._pieces))
+    def before(self, segment_id: str) -> str | None:
+        """The text in front of a segment, if that may still be rewritten."""
+        places = (n for n, piece in enumerate(self._pieces) if segment_id in piece.segment_ids)
+        return next((_text_of(self._pieces[:place]) for place in places), None)
 
     def latest(self, most_characters: int) -> tuple[tuple[str, ...], str]:
         """The last stretch that may be rewritten: its segments, and its text."""
@@ -119,7 +121,7 @@ class Draft:
         self._since_edit.append(_Made(self._revision, change, first, replaced))
         start = _units(before)
         end = start + _units(_text_of(replaced))
-        return Patch(self._revision, self._edits, start, end, text, change.segment_ids[-1])
+        return Patch(self._revision, self.edits, start, end, text, change.segment_ids[-1])
 
     def _take_over(self, new: str) -> None:
         """Whatever the difference touches, or only borders on, becomes the user's."""

@@ -14,6 +14,7 @@ _HOMES = {
     "backstay.admin": "agent-server",
     "backstay.agent": "agent-server",
     "backstay.memory": "memory-service",
+    "backstay.speech": "speech-service",
     "backstay.internal.memory": "memory-service",
     "backstay.internal.relay": "agent-server",
     "backstay.internal.store": "session-store",
@@ -34,7 +35,9 @@ SERVICES = [
 RPCS = {method.name: method for service in SERVICES for method in service.methods}
 assert len(RPCS) == sum(len(service.methods) for service in SERVICES), "Two RPCs share a name."
 INTERNAL = [name for name, rpc in RPCS.items() if rpc.full_name.startswith("backstay.internal.")]
-PUBLIC = [name for name in RPCS if name not in INTERNAL]
+# The usual mesh has no speech service, and these have no REST route: tests/speech covers them.
+SPEECH = [name for name, rpc in RPCS.items() if rpc.full_name.startswith("backstay.speech.")]
+PUBLIC = [name for name in RPCS if name not in (*INTERNAL, *SPEECH)]
 
 
 def home(service):

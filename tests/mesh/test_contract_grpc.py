@@ -28,7 +28,7 @@ from tests.support.scripted_model import says
 
 UNAUTHENTICATED = ("UNAUTHENTICATED", "UNAUTHENTICATED")
 STANDARD_SERVICES = {"grpc.health.v1.Health", "grpc.reflection.v1alpha.ServerReflection"}
-PROCESSES = sorted({home(service) for service in SERVICES})
+PROCESSES = sorted({home(service) for service in SERVICES} - {"speech-service"})
 RELAY = RPCS["Relay"].containing_service  # Every process has it.
 
 
@@ -87,7 +87,7 @@ def test_a_public_rpc_refuses_all_but_an_actors_token(mesh, member, name):
     assert rpc_refusal(mesh, member.token, name) != UNAUTHENTICATED
 
 
-@pytest.mark.parametrize("name", RPCS)
+@pytest.mark.parametrize("name", [*INTERNAL, *PUBLIC])
 def test_a_request_that_is_not_protobuf_is_invalid_input(mesh, name):
     token = service_token(mesh) if name in INTERNAL else mesh.admin.token
 

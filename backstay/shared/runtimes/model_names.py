@@ -12,3 +12,8 @@ class LocalModel(Struct, frozen=True):
     @property
     def is_folder(self) -> bool:
         return self.name.startswith("/")
+
+    @property
+    def label(self) -> str:
+        """For usage records, which show no path."""
+        return self.name.rpartition("/")[2] if self.is_folder else self.name

@@ -17,6 +17,7 @@ from backstay.internal.store.v1.artifacts_pb2 import Opening
 from backstay.internal.store.v1.changes_pb2 import Admit
 from backstay.local import LocalError
 from backstay.local.models import folder_of
+from backstay.shared.capacity import Capacity
 from backstay.shared.directory import Directory, RemoteDirectory
 from backstay.shared.guard import Actor, Guard
 from backstay.shared.logs import log
@@ -81,6 +82,7 @@ class Runtime:
         self._runner = Runner(
             store, commits, self.directory, self._engines, settings.most_runs, name
         )
+        self.capacity = Capacity(lambda: self._runner.peers + 1)
 
     @asynccontextmanager
     async def serving(
