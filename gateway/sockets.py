@@ -24,7 +24,7 @@ from backstay.shared.ids import new_id
 from backstay.shared.json_input import parse_json
 from backstay.shared.rpc.channel import Metadata, Peer, bearer, converted_errors
 from backstay.shared.rpc.handlers import bearer_token
-from backstay.statuses import to_message
+from backstay.statuses import from_message, to_message
 from gateway.routes.runtimes import Socket
 from gateway.services import AnyOf
 from gateway.shapes import event_json, event_type, proto_fields, struct_for, to_json
@@ -114,6 +114,8 @@ async def _outward(client: WebSocket, call: Any) -> None:
             if (kind := response.WhichOneof("kind")) is None:  # It is from a later version.
                 continue
             payload = getattr(response, kind)
+            if kind == "error":
+                raise from_message(payload)
             if kind == _AUDIO:
                 await client.send_bytes(payload)
             elif payload.DESCRIPTOR.name != "RunEvent":

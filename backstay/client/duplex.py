@@ -38,6 +38,8 @@ def exchange(connection: Connection, call: Duplex[T]) -> Generator[T, None, None
     try:
         for response in stream:
             yield from call.read(response)
+            if call.is_last(response):
+                return
     except grpc.RpcError as failure:
         raise failures[0] if failures else from_rpc_error(failure) from None
     finally:
@@ -63,6 +65,8 @@ async def exchange_async(connection: Connection, call: Duplex[T]) -> AsyncGenera
         async for response in stream:
             for event in call.read(response):
                 yield event
+            if call.is_last(response):
+                return
     except asyncio.CancelledError:
         if failures:
             raise failures[0] from None

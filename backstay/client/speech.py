@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 from backstay.client.arguments import build, invalid
 from backstay.client.mirrors import convert, mirrors
 from backstay.speech.v1 import speech_pb2 as messages
+from backstay.statuses import from_message
 
 T = TypeVar("T")
 
@@ -119,9 +120,14 @@ class Duplex(Generic[T]):
             return [kind(edit=build(messages.TextEdit, revision=item.revision, text=item.text))]
         raise invalid(self.name, f"may not hold {type(item).__name__}")
 
+    def is_last(self, response: Any) -> bool:
+        return str(response.WhichOneof("kind")).endswith("_completed")
+
     def read(self, response: Any) -> list[T]:
         if (kind := response.WhichOneof("kind")) is None:  # It is from a later version.
             return []
+        if kind == "error":
+            raise from_message(response.error)
         return [response.audio if kind == "audio" else convert(getattr(response, kind))]
 
 

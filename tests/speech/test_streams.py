@@ -2,13 +2,15 @@ import asyncio
 import threading
 from contextlib import suppress
 
+import grpc
 import pytest
 from websockets.exceptions import ConnectionClosed
 
 from backstay.client import AsrFinal, AsyncClient, Client, SynthesisCompleted
 from backstay.errors import BackstayError
+from backstay.speech.v1.speech_pb2_grpc import SpeechServiceStub
 from speech_service.pcm import SPEAKING_RATE
-from tests.gateway.rpcs import SPEECH, rpc_refusal, service_token
+from tests.gateway.rpcs import SPEECH, call, channel_to, error_info, service_token
 from tests.speech.support import CALL, PARCEL, socket_to, spoken, stream, words
 from tests.support.api import refusal, text_of
 
@@ -85,8 +87,27 @@ def test_a_bad_start_is_refused(mesh, member, name):
 @pytest.mark.parametrize("name", SPEECH)
 def test_an_rpc_takes_only_an_actors_token_and_protobuf(mesh, member, name):
     for token in (None, member.token[:-1], service_token(mesh)):
-        assert rpc_refusal(mesh, token, name)[1] == "UNAUTHENTICATED"
-    assert rpc_refusal(mesh, member.token, name, b"\xff\xff\xff")[1] == "INVALID_INPUT"
+        assert call(mesh, token, name).error.code == "UNAUTHENTICATED"
+    assert call(mesh, member.token, name, b"\xff\xff\xff").error.code == "INVALID_INPUT"
+
+
+def test_a_failure_is_also_the_calls_status(mesh):
+    with (
+        channel_to(mesh.address("speech-service")) as channel,
+        pytest.raises(grpc.RpcError) as failure,
+    ):
+        list(SpeechServiceStub(channel).Transcribe(iter([])))
+    assert error_info(failure.value).reason == "UNAUTHENTICATED"
+
+
+def test_a_refusal_reaches_a_caller_that_is_still_sending(member):
+    for _ in range(5):
+        with socket_to(member, "transcribe") as socket:
+            socket.send("start", sampleRate=1)
+            with suppress(ConnectionClosed):
+                for _ in range(60):
+                    socket.connection.send(bytes(640))
+            assert socket.until("error")["error"]["code"] == "INVALID_INPUT"
 
 
 def test_a_sentence_is_spoken_before_the_text_has_ended(member):

@@ -22,57 +22,58 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from backstay.agent.v1 import events_pb2 as backstay_dot_agent_dot_v1_dot_events__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x62\x61\x63kstay/speech/v1/speech.proto\x12\x12\x62\x61\x63kstay.speech.v1\"\x93\x01\n\x11TranscribeRequest\x12\x37\n\x05start\x18\x01 \x01(\x0b\x32&.backstay.speech.v1.StartTranscriptionH\x00\x12\x0f\n\x05\x61udio\x18\x02 \x01(\x0cH\x00\x12,\n\x06\x66inish\x18\x03 \x01(\x0b\x32\x1a.backstay.speech.v1.FinishH\x00\x42\x06\n\x04kind\"\x92\x02\n\x12TranscribeResponse\x12;\n\x0estream_started\x18\x01 \x01(\x0b\x32!.backstay.speech.v1.StreamStartedH\x00\x12\x35\n\x0b\x61sr_partial\x18\x02 \x01(\x0b\x32\x1e.backstay.speech.v1.AsrPartialH\x00\x12\x31\n\tasr_final\x18\x03 \x01(\x0b\x32\x1c.backstay.speech.v1.AsrFinalH\x00\x12M\n\x17transcription_completed\x18\x04 \x01(\x0b\x32*.backstay.speech.v1.TranscriptionCompletedH\x00\x42\x06\n\x04kind\"\xba\x01\n\x0e\x44ictateRequest\x12\x33\n\x05start\x18\x01 \x01(\x0b\x32\".backstay.speech.v1.StartDictationH\x00\x12\x0f\n\x05\x61udio\x18\x02 \x01(\x0cH\x00\x12,\n\x06\x66inish\x18\x03 \x01(\x0b\x32\x1a.backstay.speech.v1.FinishH\x00\x12,\n\x04\x65\x64it\x18\x04 \x01(\x0b\x32\x1c.backstay.speech.v1.TextEditH\x00\x42\x06\n\x04kind\"\x85\x03\n\x0f\x44ictateResponse\x12;\n\x0estream_started\x18\x01 \x01(\x0b\x32!.backstay.speech.v1.StreamStartedH\x00\x12\x35\n\x0b\x61sr_partial\x18\x02 \x01(\x0b\x32\x1e.backstay.speech.v1.AsrPartialH\x00\x12\x31\n\tasr_final\x18\x03 \x01(\x0b\x32\x1c.backstay.speech.v1.AsrFinalH\x00\x12\x39\n\rrewrite_patch\x18\x04 \x01(\x0b\x32 .backstay.speech.v1.RewritePatchH\x00\x12\x41\n\x11\x64ictation_warning\x18\x05 \x01(\x0b\x32$.backstay.speech.v1.DictationWarningH\x00\x12\x45\n\x13\x64ictation_completed\x18\x06 \x01(\x0b\x32&.backstay.speech.v1.DictationCompletedH\x00\x42\x06\n\x04kind\"\xac\x01\n\x11SynthesizeRequest\x12\x33\n\x05start\x18\x01 \x01(\x0b\x32\".backstay.speech.v1.StartSynthesisH\x00\x12,\n\x04text\x18\x02 \x01(\x0b\x32\x1c.backstay.speech.v1.MoreTextH\x00\x12,\n\x06\x66inish\x18\x03 \x01(\x0b\x32\x1a.backstay.speech.v1.FinishH\x00\x42\x06\n\x04kind\"\xb1\x01\n\x12SynthesizeResponse\x12;\n\x0estream_started\x18\x01 \x01(\x0b\x32!.backstay.speech.v1.StreamStartedH\x00\x12\x0f\n\x05\x61udio\x18\x02 \x01(\x0cH\x00\x12\x45\n\x13synthesis_completed\x18\x03 \x01(\x0b\x32&.backstay.speech.v1.SynthesisCompletedH\x00\x42\x06\n\x04kind\"\x9a\x01\n\x12StartTranscription\x12\x18\n\x0bsample_rate\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x15\n\x08language\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x12\n\nvocabulary\x18\x03 \x03(\t\x12\x15\n\x08partials\x18\x04 \x01(\x08H\x02\x88\x01\x01\x42\x0e\n\x0c_sample_rateB\x0b\n\t_languageB\x0b\n\t_partials\"\xec\x01\n\x0eStartDictation\x12\x18\n\x0bsample_rate\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x15\n\x08language\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x12\n\nvocabulary\x18\x03 \x03(\t\x12\x15\n\x08partials\x18\x04 \x01(\x08H\x02\x88\x01\x01\x12\x14\n\x07purpose\x18\x05 \x01(\tH\x03\x88\x01\x01\x12\x1d\n\x10surrounding_text\x18\x06 \x01(\tH\x04\x88\x01\x01\x42\x0e\n\x0c_sample_rateB\x0b\n\t_languageB\x0b\n\t_partialsB\n\n\x08_purposeB\x13\n\x11_surrounding_text\"L\n\x0eStartSynthesis\x12\x12\n\x05voice\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x12\n\x05speed\x18\x02 \x01(\x01H\x01\x88\x01\x01\x42\x08\n\x06_voiceB\x08\n\x06_speed\"\x18\n\x08MoreText\x12\x0c\n\x04text\x18\x01 \x01(\t\"\x08\n\x06\x46inish\"*\n\x08TextEdit\x12\x10\n\x08revision\x18\x01 \x01(\r\x12\x0c\n\x04text\x18\x02 \x01(\t\"4\n\rStreamStarted\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x13\n\x0bsample_rate\x18\x02 \x01(\r\".\n\nAsrPartial\x12\x12\n\nsegment_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"p\n\x08\x41srFinal\x12\x12\n\nsegment_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\r\n\x05start\x18\x03 \x01(\x01\x12\x0b\n\x03\x65nd\x18\x04 \x01(\x01\x12\x17\n\nconfidence\x18\x05 \x01(\x01H\x00\x88\x01\x01\x42\r\n\x0b_confidence\"&\n\x16TranscriptionCompleted\x12\x0c\n\x04text\x18\x01 \x01(\t\"\x86\x01\n\x0cRewritePatch\x12\x10\n\x08revision\x18\x01 \x01(\r\x12\r\n\x05\x65\x64its\x18\x02 \x01(\r\x12,\n\x05range\x18\x03 \x01(\x0b\x32\x1d.backstay.speech.v1.TextRange\x12\x0c\n\x04text\x18\x04 \x01(\t\x12\x19\n\x11source_segment_id\x18\x05 \x01(\t\"\'\n\tTextRange\x12\r\n\x05start\x18\x01 \x01(\r\x12\x0b\n\x03\x65nd\x18\x02 \x01(\r\"E\n\x10\x44ictationWarning\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x12\n\nsegment_id\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\"C\n\x12\x44ictationCompleted\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x10\n\x08raw_text\x18\x02 \x01(\t\x12\r\n\x05\x65\x64its\x18\x03 \x01(\r\"%\n\x12SynthesisCompleted\x12\x0f\n\x07seconds\x18\x01 \x01(\x01\x32\xa9\x02\n\rSpeechService\x12_\n\nTranscribe\x12%.backstay.speech.v1.TranscribeRequest\x1a&.backstay.speech.v1.TranscribeResponse(\x01\x30\x01\x12V\n\x07\x44ictate\x12\".backstay.speech.v1.DictateRequest\x1a#.backstay.speech.v1.DictateResponse(\x01\x30\x01\x12_\n\nSynthesize\x12%.backstay.speech.v1.SynthesizeRequest\x1a&.backstay.speech.v1.SynthesizeResponse(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x62\x61\x63kstay/speech/v1/speech.proto\x12\x12\x62\x61\x63kstay.speech.v1\x1a\x1e\x62\x61\x63kstay/agent/v1/events.proto\"\x93\x01\n\x11TranscribeRequest\x12\x37\n\x05start\x18\x01 \x01(\x0b\x32&.backstay.speech.v1.StartTranscriptionH\x00\x12\x0f\n\x05\x61udio\x18\x02 \x01(\x0cH\x00\x12,\n\x06\x66inish\x18\x03 \x01(\x0b\x32\x1a.backstay.speech.v1.FinishH\x00\x42\x06\n\x04kind\"\xbd\x02\n\x12TranscribeResponse\x12;\n\x0estream_started\x18\x01 \x01(\x0b\x32!.backstay.speech.v1.StreamStartedH\x00\x12\x35\n\x0b\x61sr_partial\x18\x02 \x01(\x0b\x32\x1e.backstay.speech.v1.AsrPartialH\x00\x12\x31\n\tasr_final\x18\x03 \x01(\x0b\x32\x1c.backstay.speech.v1.AsrFinalH\x00\x12M\n\x17transcription_completed\x18\x04 \x01(\x0b\x32*.backstay.speech.v1.TranscriptionCompletedH\x00\x12)\n\x05\x65rror\x18\x0f \x01(\x0b\x32\x18.backstay.agent.v1.ErrorH\x00\x42\x06\n\x04kind\"\xba\x01\n\x0e\x44ictateRequest\x12\x33\n\x05start\x18\x01 \x01(\x0b\x32\".backstay.speech.v1.StartDictationH\x00\x12\x0f\n\x05\x61udio\x18\x02 \x01(\x0cH\x00\x12,\n\x06\x66inish\x18\x03 \x01(\x0b\x32\x1a.backstay.speech.v1.FinishH\x00\x12,\n\x04\x65\x64it\x18\x04 \x01(\x0b\x32\x1c.backstay.speech.v1.TextEditH\x00\x42\x06\n\x04kind\"\xb0\x03\n\x0f\x44ictateResponse\x12;\n\x0estream_started\x18\x01 \x01(\x0b\x32!.backstay.speech.v1.StreamStartedH\x00\x12\x35\n\x0b\x61sr_partial\x18\x02 \x01(\x0b\x32\x1e.backstay.speech.v1.AsrPartialH\x00\x12\x31\n\tasr_final\x18\x03 \x01(\x0b\x32\x1c.backstay.speech.v1.AsrFinalH\x00\x12\x39\n\rrewrite_patch\x18\x04 \x01(\x0b\x32 .backstay.speech.v1.RewritePatchH\x00\x12\x41\n\x11\x64ictation_warning\x18\x05 \x01(\x0b\x32$.backstay.speech.v1.DictationWarningH\x00\x12\x45\n\x13\x64ictation_completed\x18\x06 \x01(\x0b\x32&.backstay.speech.v1.DictationCompletedH\x00\x12)\n\x05\x65rror\x18\x0f \x01(\x0b\x32\x18.backstay.agent.v1.ErrorH\x00\x42\x06\n\x04kind\"\xac\x01\n\x11SynthesizeRequest\x12\x33\n\x05start\x18\x01 \x01(\x0b\x32\".backstay.speech.v1.StartSynthesisH\x00\x12,\n\x04text\x18\x02 \x01(\x0b\x32\x1c.backstay.speech.v1.MoreTextH\x00\x12,\n\x06\x66inish\x18\x03 \x01(\x0b\x32\x1a.backstay.speech.v1.FinishH\x00\x42\x06\n\x04kind\"\xdc\x01\n\x12SynthesizeResponse\x12;\n\x0estream_started\x18\x01 \x01(\x0b\x32!.backstay.speech.v1.StreamStartedH\x00\x12\x0f\n\x05\x61udio\x18\x02 \x01(\x0cH\x00\x12\x45\n\x13synthesis_completed\x18\x03 \x01(\x0b\x32&.backstay.speech.v1.SynthesisCompletedH\x00\x12)\n\x05\x65rror\x18\x0f \x01(\x0b\x32\x18.backstay.agent.v1.ErrorH\x00\x42\x06\n\x04kind\"\x9a\x01\n\x12StartTranscription\x12\x18\n\x0bsample_rate\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x15\n\x08language\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x12\n\nvocabulary\x18\x03 \x03(\t\x12\x15\n\x08partials\x18\x04 \x01(\x08H\x02\x88\x01\x01\x42\x0e\n\x0c_sample_rateB\x0b\n\t_languageB\x0b\n\t_partials\"\xec\x01\n\x0eStartDictation\x12\x18\n\x0bsample_rate\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x15\n\x08language\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x12\n\nvocabulary\x18\x03 \x03(\t\x12\x15\n\x08partials\x18\x04 \x01(\x08H\x02\x88\x01\x01\x12\x14\n\x07purpose\x18\x05 \x01(\tH\x03\x88\x01\x01\x12\x1d\n\x10surrounding_text\x18\x06 \x01(\tH\x04\x88\x01\x01\x42\x0e\n\x0c_sample_rateB\x0b\n\t_languageB\x0b\n\t_partialsB\n\n\x08_purposeB\x13\n\x11_surrounding_text\"L\n\x0eStartSynthesis\x12\x12\n\x05voice\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x12\n\x05speed\x18\x02 \x01(\x01H\x01\x88\x01\x01\x42\x08\n\x06_voiceB\x08\n\x06_speed\"\x18\n\x08MoreText\x12\x0c\n\x04text\x18\x01 \x01(\t\"\x08\n\x06\x46inish\"*\n\x08TextEdit\x12\x10\n\x08revision\x18\x01 \x01(\r\x12\x0c\n\x04text\x18\x02 \x01(\t\"4\n\rStreamStarted\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x13\n\x0bsample_rate\x18\x02 \x01(\r\".\n\nAsrPartial\x12\x12\n\nsegment_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"p\n\x08\x41srFinal\x12\x12\n\nsegment_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\r\n\x05start\x18\x03 \x01(\x01\x12\x0b\n\x03\x65nd\x18\x04 \x01(\x01\x12\x17\n\nconfidence\x18\x05 \x01(\x01H\x00\x88\x01\x01\x42\r\n\x0b_confidence\"&\n\x16TranscriptionCompleted\x12\x0c\n\x04text\x18\x01 \x01(\t\"\x86\x01\n\x0cRewritePatch\x12\x10\n\x08revision\x18\x01 \x01(\r\x12\r\n\x05\x65\x64its\x18\x02 \x01(\r\x12,\n\x05range\x18\x03 \x01(\x0b\x32\x1d.backstay.speech.v1.TextRange\x12\x0c\n\x04text\x18\x04 \x01(\t\x12\x19\n\x11source_segment_id\x18\x05 \x01(\t\"\'\n\tTextRange\x12\r\n\x05start\x18\x01 \x01(\r\x12\x0b\n\x03\x65nd\x18\x02 \x01(\r\"E\n\x10\x44ictationWarning\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x12\n\nsegment_id\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\"C\n\x12\x44ictationCompleted\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x10\n\x08raw_text\x18\x02 \x01(\t\x12\r\n\x05\x65\x64its\x18\x03 \x01(\r\"%\n\x12SynthesisCompleted\x12\x0f\n\x07seconds\x18\x01 \x01(\x01\x32\xa9\x02\n\rSpeechService\x12_\n\nTranscribe\x12%.backstay.speech.v1.TranscribeRequest\x1a&.backstay.speech.v1.TranscribeResponse(\x01\x30\x01\x12V\n\x07\x44ictate\x12\".backstay.speech.v1.DictateRequest\x1a#.backstay.speech.v1.DictateResponse(\x01\x30\x01\x12_\n\nSynthesize\x12%.backstay.speech.v1.SynthesizeRequest\x1a&.backstay.speech.v1.SynthesizeResponse(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.speech.v1.speech_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_TRANSCRIBEREQUEST']._serialized_start=56
-  _globals['_TRANSCRIBEREQUEST']._serialized_end=203
-  _globals['_TRANSCRIBERESPONSE']._serialized_start=206
-  _globals['_TRANSCRIBERESPONSE']._serialized_end=480
-  _globals['_DICTATEREQUEST']._serialized_start=483
-  _globals['_DICTATEREQUEST']._serialized_end=669
-  _globals['_DICTATERESPONSE']._serialized_start=672
-  _globals['_DICTATERESPONSE']._serialized_end=1061
-  _globals['_SYNTHESIZEREQUEST']._serialized_start=1064
-  _globals['_SYNTHESIZEREQUEST']._serialized_end=1236
-  _globals['_SYNTHESIZERESPONSE']._serialized_start=1239
-  _globals['_SYNTHESIZERESPONSE']._serialized_end=1416
-  _globals['_STARTTRANSCRIPTION']._serialized_start=1419
-  _globals['_STARTTRANSCRIPTION']._serialized_end=1573
-  _globals['_STARTDICTATION']._serialized_start=1576
-  _globals['_STARTDICTATION']._serialized_end=1812
-  _globals['_STARTSYNTHESIS']._serialized_start=1814
-  _globals['_STARTSYNTHESIS']._serialized_end=1890
-  _globals['_MORETEXT']._serialized_start=1892
-  _globals['_MORETEXT']._serialized_end=1916
-  _globals['_FINISH']._serialized_start=1918
-  _globals['_FINISH']._serialized_end=1926
-  _globals['_TEXTEDIT']._serialized_start=1928
-  _globals['_TEXTEDIT']._serialized_end=1970
-  _globals['_STREAMSTARTED']._serialized_start=1972
-  _globals['_STREAMSTARTED']._serialized_end=2024
-  _globals['_ASRPARTIAL']._serialized_start=2026
-  _globals['_ASRPARTIAL']._serialized_end=2072
-  _globals['_ASRFINAL']._serialized_start=2074
-  _globals['_ASRFINAL']._serialized_end=2186
-  _globals['_TRANSCRIPTIONCOMPLETED']._serialized_start=2188
-  _globals['_TRANSCRIPTIONCOMPLETED']._serialized_end=2226
-  _globals['_REWRITEPATCH']._serialized_start=2229
-  _globals['_REWRITEPATCH']._serialized_end=2363
-  _globals['_TEXTRANGE']._serialized_start=2365
-  _globals['_TEXTRANGE']._serialized_end=2404
-  _globals['_DICTATIONWARNING']._serialized_start=2406
-  _globals['_DICTATIONWARNING']._serialized_end=2475
-  _globals['_DICTATIONCOMPLETED']._serialized_start=2477
-  _globals['_DICTATIONCOMPLETED']._serialized_end=2544
-  _globals['_SYNTHESISCOMPLETED']._serialized_start=2546
-  _globals['_SYNTHESISCOMPLETED']._serialized_end=2583
-  _globals['_SPEECHSERVICE']._serialized_start=2586
-  _globals['_SPEECHSERVICE']._serialized_end=2883
+  _globals['_TRANSCRIBEREQUEST']._serialized_start=88
+  _globals['_TRANSCRIBEREQUEST']._serialized_end=235
+  _globals['_TRANSCRIBERESPONSE']._serialized_start=238
+  _globals['_TRANSCRIBERESPONSE']._serialized_end=555
+  _globals['_DICTATEREQUEST']._serialized_start=558
+  _globals['_DICTATEREQUEST']._serialized_end=744
+  _globals['_DICTATERESPONSE']._serialized_start=747
+  _globals['_DICTATERESPONSE']._serialized_end=1179
+  _globals['_SYNTHESIZEREQUEST']._serialized_start=1182
+  _globals['_SYNTHESIZEREQUEST']._serialized_end=1354
+  _globals['_SYNTHESIZERESPONSE']._serialized_start=1357
+  _globals['_SYNTHESIZERESPONSE']._serialized_end=1577
+  _globals['_STARTTRANSCRIPTION']._serialized_start=1580
+  _globals['_STARTTRANSCRIPTION']._serialized_end=1734
+  _globals['_STARTDICTATION']._serialized_start=1737
+  _globals['_STARTDICTATION']._serialized_end=1973
+  _globals['_STARTSYNTHESIS']._serialized_start=1975
+  _globals['_STARTSYNTHESIS']._serialized_end=2051
+  _globals['_MORETEXT']._serialized_start=2053
+  _globals['_MORETEXT']._serialized_end=2077
+  _globals['_FINISH']._serialized_start=2079
+  _globals['_FINISH']._serialized_end=2087
+  _globals['_TEXTEDIT']._serialized_start=2089
+  _globals['_TEXTEDIT']._serialized_end=2131
+  _globals['_STREAMSTARTED']._serialized_start=2133
+  _globals['_STREAMSTARTED']._serialized_end=2185
+  _globals['_ASRPARTIAL']._serialized_start=2187
+  _globals['_ASRPARTIAL']._serialized_end=2233
+  _globals['_ASRFINAL']._serialized_start=2235
+  _globals['_ASRFINAL']._serialized_end=2347
+  _globals['_TRANSCRIPTIONCOMPLETED']._serialized_start=2349
+  _globals['_TRANSCRIPTIONCOMPLETED']._serialized_end=2387
+  _globals['_REWRITEPATCH']._serialized_start=2390
+  _globals['_REWRITEPATCH']._serialized_end=2524
+  _globals['_TEXTRANGE']._serialized_start=2526
+  _globals['_TEXTRANGE']._serialized_end=2565
+  _globals['_DICTATIONWARNING']._serialized_start=2567
+  _globals['_DICTATIONWARNING']._serialized_end=2636
+  _globals['_DICTATIONCOMPLETED']._serialized_start=2638
+  _globals['_DICTATIONCOMPLETED']._serialized_end=2705
+  _globals['_SYNTHESISCOMPLETED']._serialized_start=2707
+  _globals['_SYNTHESISCOMPLETED']._serialized_end=2744
+  _globals['_SPEECHSERVICE']._serialized_start=2747
+  _globals['_SPEECHSERVICE']._serialized_end=3044
 # @@protoc_insertion_point(module_scope)

@@ -3,6 +3,7 @@
 isort:skip_file
 """
 
+from backstay.agent.v1 import events_pb2 as _events_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -55,6 +56,7 @@ class TranscribeResponse(_message.Message):
     ASR_PARTIAL_FIELD_NUMBER: _builtins.int
     ASR_FINAL_FIELD_NUMBER: _builtins.int
     TRANSCRIPTION_COMPLETED_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def stream_started(self) -> Global___StreamStarted: ...
     @_builtins.property
@@ -63,6 +65,8 @@ class TranscribeResponse(_message.Message):
     def asr_final(self) -> Global___AsrFinal: ...
     @_builtins.property
     def transcription_completed(self) -> Global___TranscriptionCompleted: ...
+    @_builtins.property
+    def error(self) -> _events_pb2.Error: ...
     def __init__(
         self,
         *,
@@ -70,12 +74,13 @@ class TranscribeResponse(_message.Message):
         asr_partial: Global___AsrPartial | None = ...,
         asr_final: Global___AsrFinal | None = ...,
         transcription_completed: Global___TranscriptionCompleted | None = ...,
+        error: _events_pb2.Error | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["asr_final", b"asr_final", "asr_partial", b"asr_partial", "kind", b"kind", "stream_started", b"stream_started", "transcription_completed", b"transcription_completed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["asr_final", b"asr_final", "asr_partial", b"asr_partial", "error", b"error", "kind", b"kind", "stream_started", b"stream_started", "transcription_completed", b"transcription_completed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asr_final", b"asr_final", "asr_partial", b"asr_partial", "kind", b"kind", "stream_started", b"stream_started", "transcription_completed", b"transcription_completed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asr_final", b"asr_final", "asr_partial", b"asr_partial", "error", b"error", "kind", b"kind", "stream_started", b"stream_started", "transcription_completed", b"transcription_completed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["stream_started", "asr_partial", "asr_final", "transcription_completed"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["stream_started", "asr_partial", "asr_final", "transcription_completed", "error"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -124,6 +129,7 @@ class DictateResponse(_message.Message):
     REWRITE_PATCH_FIELD_NUMBER: _builtins.int
     DICTATION_WARNING_FIELD_NUMBER: _builtins.int
     DICTATION_COMPLETED_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def stream_started(self) -> Global___StreamStarted: ...
     @_builtins.property
@@ -136,6 +142,8 @@ class DictateResponse(_message.Message):
     def dictation_warning(self) -> Global___DictationWarning: ...
     @_builtins.property
     def dictation_completed(self) -> Global___DictationCompleted: ...
+    @_builtins.property
+    def error(self) -> _events_pb2.Error: ...
     def __init__(
         self,
         *,
@@ -145,12 +153,13 @@ class DictateResponse(_message.Message):
         rewrite_patch: Global___RewritePatch | None = ...,
         dictation_warning: Global___DictationWarning | None = ...,
         dictation_completed: Global___DictationCompleted | None = ...,
+        error: _events_pb2.Error | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["asr_final", b"asr_final", "asr_partial", b"asr_partial", "dictation_completed", b"dictation_completed", "dictation_warning", b"dictation_warning", "kind", b"kind", "rewrite_patch", b"rewrite_patch", "stream_started", b"stream_started"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["asr_final", b"asr_final", "asr_partial", b"asr_partial", "dictation_completed", b"dictation_completed", "dictation_warning", b"dictation_warning", "error", b"error", "kind", b"kind", "rewrite_patch", b"rewrite_patch", "stream_started", b"stream_started"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asr_final", b"asr_final", "asr_partial", b"asr_partial", "dictation_completed", b"dictation_completed", "dictation_warning", b"dictation_warning", "kind", b"kind", "rewrite_patch", b"rewrite_patch", "stream_started", b"stream_started"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asr_final", b"asr_final", "asr_partial", b"asr_partial", "dictation_completed", b"dictation_completed", "dictation_warning", b"dictation_warning", "error", b"error", "kind", b"kind", "rewrite_patch", b"rewrite_patch", "stream_started", b"stream_started"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["stream_started", "asr_partial", "asr_final", "rewrite_patch", "dictation_warning", "dictation_completed"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["stream_started", "asr_partial", "asr_final", "rewrite_patch", "dictation_warning", "dictation_completed", "error"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -193,23 +202,27 @@ class SynthesizeResponse(_message.Message):
     STREAM_STARTED_FIELD_NUMBER: _builtins.int
     AUDIO_FIELD_NUMBER: _builtins.int
     SYNTHESIS_COMPLETED_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
     audio: _builtins.bytes
     @_builtins.property
     def stream_started(self) -> Global___StreamStarted: ...
     @_builtins.property
     def synthesis_completed(self) -> Global___SynthesisCompleted: ...
+    @_builtins.property
+    def error(self) -> _events_pb2.Error: ...
     def __init__(
         self,
         *,
         stream_started: Global___StreamStarted | None = ...,
         audio: _builtins.bytes = ...,
         synthesis_completed: Global___SynthesisCompleted | None = ...,
+        error: _events_pb2.Error | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["audio", b"audio", "kind", b"kind", "stream_started", b"stream_started", "synthesis_completed", b"synthesis_completed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["audio", b"audio", "error", b"error", "kind", b"kind", "stream_started", b"stream_started", "synthesis_completed", b"synthesis_completed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["audio", b"audio", "kind", b"kind", "stream_started", b"stream_started", "synthesis_completed", b"synthesis_completed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["audio", b"audio", "error", b"error", "kind", b"kind", "stream_started", b"stream_started", "synthesis_completed", b"synthesis_completed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["stream_started", "audio", "synthesis_completed"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["stream_started", "audio", "synthesis_completed", "error"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 

@@ -31,6 +31,8 @@ class SpeechServiceStub:
     Each call is one run, which ends with the stream and is never resumed. Its first request is
     `start`, and its first response `stream_started`. `finish`, or a minute without a request,
     completes it. Audio is mono PCM in 16 bits, little-endian, in pieces of any size.
+
+    A failure comes as the response `error`, and a second later as the call's status.
     """
 
     def __init__(self, channel):
@@ -62,6 +64,8 @@ class SpeechServiceServicer:
     Each call is one run, which ends with the stream and is never resumed. Its first request is
     `start`, and its first response `stream_started`. `finish`, or a minute without a request,
     completes it. Audio is mono PCM in 16 bits, little-endian, in pieces of any size.
+
+    A failure comes as the response `error`, and a second later as the call's status.
     """
 
     def Transcribe(self, request_iterator, context):
@@ -117,6 +121,8 @@ class SpeechService:
     Each call is one run, which ends with the stream and is never resumed. Its first request is
     `start`, and its first response `stream_started`. `finish`, or a minute without a request,
     completes it. Audio is mono PCM in 16 bits, little-endian, in pieces of any size.
+
+    A failure comes as the response `error`, and a second later as the call's status.
     """
 
     @staticmethod

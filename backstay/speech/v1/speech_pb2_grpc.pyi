@@ -32,6 +32,8 @@ class SpeechServiceStub:
     Each call is one run, which ends with the stream and is never resumed. Its first request is
     `start`, and its first response `stream_started`. `finish`, or a minute without a request,
     completes it. Audio is mono PCM in 16 bits, little-endian, in pieces of any size.
+
+    A failure comes as the response `error`, and a second later as the call's status.
     """
 
     @_typing.overload
@@ -52,6 +54,8 @@ class SpeechServiceAsyncStub(SpeechServiceStub):
     Each call is one run, which ends with the stream and is never resumed. Its first request is
     `start`, and its first response `stream_started`. `finish`, or a minute without a request,
     completes it. Audio is mono PCM in 16 bits, little-endian, in pieces of any size.
+
+    A failure comes as the response `error`, and a second later as the call's status.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -68,6 +72,8 @@ class SpeechServiceServicer(metaclass=_abc_1.ABCMeta):
     Each call is one run, which ends with the stream and is never resumed. Its first request is
     `start`, and its first response `stream_started`. `finish`, or a minute without a request,
     completes it. Audio is mono PCM in 16 bits, little-endian, in pieces of any size.
+
+    A failure comes as the response `error`, and a second later as the call's status.
     """
 
     @_abc_1.abstractmethod
