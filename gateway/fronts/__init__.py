@@ -11,6 +11,7 @@ from starlette.responses import Response
 
 from backstay.shared.rpc.relay import Relay
 from gateway.fronts.caller import Caller
+from gateway.routes.clients import CLIENT_SESSION
 from gateway.sse import EventStreams
 
 Endpoint = Callable[[Request], Awaitable[Response]]
@@ -25,6 +26,7 @@ _ENDPOINTS = [
     ("POST", "/v1/chat/completions", "openai", "complete"),
     ("GET", "/v1/models", "openai", "list_models"),
     ("GET", "/v1/models/{operation_key}", "openai", "get_model"),
+    ("POST", f"{CLIENT_SESSION}/chat/completions", "client_sessions", "complete"),
     ("POST", "/ag-ui/{operation_key}", "ag_ui", "run_agent"),
     ("POST", "/a2a/{operation_key}", "a2a.endpoint", "answer"),
     ("GET", "/a2a/{operation_key}/.well-known/agent-card.json", "a2a.card", "serve_card"),

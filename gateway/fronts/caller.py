@@ -8,7 +8,13 @@ from typing import Any
 import msgspec
 from google.protobuf.message_factory import GetMessageClass
 
-from backstay.agent.v1 import operations_pb2, runs_pb2, sessions_pb2, work_items_pb2
+from backstay.agent.v1 import (
+    client_sessions_pb2,
+    operations_pb2,
+    runs_pb2,
+    sessions_pb2,
+    work_items_pb2,
+)
 from backstay.agent.v1.events_pb2 import RunEvent
 from backstay.agent.v1.operations_pb2 import Operation
 from backstay.agent.v1.runs_pb2 import Run
@@ -23,7 +29,7 @@ from gateway.translation import call
 
 _RPCS = {
     name: rpc
-    for stubs in (operations_pb2, runs_pb2, sessions_pb2, work_items_pb2)
+    for stubs in (client_sessions_pb2, operations_pb2, runs_pb2, sessions_pb2, work_items_pb2)
     for name, rpc in rpcs_of(stubs).items()
 }
 
@@ -33,6 +39,10 @@ class Caller:
         self._agents = agents
         self.streams = streams
         self._authorization = authorization
+
+    def holding(self, token: str) -> "Caller":
+        """The same caller, with a token that the API has just given them."""
+        return Caller(self._agents, self.streams, f"Bearer {token}")
 
     async def call(self, name: str, /, **fields: Any) -> Any:
         """Only for calls that are safe to repeat."""

@@ -1,5 +1,6 @@
 """OpenAI's chat completions and models. A model is an operation, and a completion is a run."""
 
+from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +24,7 @@ from backstay.shared.chat_completions import (
 from backstay.shared.http_answers import json_response
 from backstay.shared.http_bodies import read_body
 from backstay.shared.ids import new_id
+from backstay.shared.models.replies import RequestedCall
 from backstay.shared.rpc.handlers import bearer_token
 from gateway.fronts.answering import Answering, Parts
 from gateway.fronts.caller import Caller
@@ -38,7 +40,7 @@ async def list_models(_: Request, caller: Caller) -> Response:
             names += (each.operation_key for each in page.operations if each.takes_message)
             cursor = page.next_cursor
     except BackstayError as error:
-        return _refusal(error)
+        return refusal(error)
     return json_response(model_list(names))
 
 
@@ -46,7 +48,7 @@ async def get_model(request: Request, caller: Caller) -> Response:
     try:
         operation = await caller.operation(request.path_params["operation_key"])
     except BackstayError as error:
-        return _refusal(error)
+        return refusal(error)
     return json_response(model_list([operation.operation_key])["data"][0])
 
 
@@ -69,13 +71,13 @@ async def complete(request: Request, caller: Caller) -> Response:
         run = await caller.start(operation, text, new_id() if key is None else key, history=history)
     except BackstayError as error:
         error.retryable &= not blind
-        return _refusal(error)
-    answer = _Answer(caller, operation, run, chat, has_key=key is not None)
+        return refusal(error)
+    answer = ChatAnswer(caller, operation, run, chat, has_key=key is not None)
     return Answering(answer.parts(), partial(answer.give_up, "its caller left"))
 
 
 @dataclass
-class _Answer:
+class ChatAnswer:
     caller: Caller
     operation: Operation
     run: Run
@@ -92,11 +94,15 @@ class _Answer:
             # With a key, a retry would only be told the same again.
             error.retryable &= not (self.has_key or self.operation.has_effects)
             error.request_id = self.run.run_id
-            yield error_frame(error) if self._begun else _refusal(error)
+            yield error_frame(error) if self._begun else refusal(error)
 
     async def give_up(self, reason: str) -> None:
         if not self.has_key:
             await self.caller.abandon(self.run.run_id, reason)
+
+    def calls(self, ended: Ended) -> Sequence[RequestedCall]:
+        """Those that are the caller's to make. An operation makes its own."""
+        return ()
 
     async def _parts(self) -> Parts:
         streams, spoken = bool(self.chat.stream), False
@@ -129,9 +135,10 @@ class _Answer:
                         case Ended(error=BackstayError() as error):
                             raise error
                         case Ended(usage=usage) if streams:
-                            yield begun(completion.closing(usage=usage))
+                            yield begun(completion.closing(self.calls(update), usage))
                         case Ended(usage=usage):
-                            yield json_response(completion.whole(update.text, usage=usage))
+                            calls = self.calls(update)
+                            yield json_response(completion.whole(update.text, calls, usage))
 
 
 def _conversation(chat: ChatRequest) -> tuple[str, list[HistoryMessage]]:
@@ -156,6 +163,6 @@ def _invalid(message: str) -> BackstayError:
     return BackstayError(Code.INVALID_INPUT, message)
 
 
-def _refusal(error: BackstayError) -> Response:
+def refusal(error: BackstayError) -> Response:
     metrics.HTTP_ERRORS.labels(error.code).inc()
     return error_response(error)
