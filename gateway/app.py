@@ -1,6 +1,6 @@
 """The HTTP application."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 
 from starlette.applications import Starlette
@@ -15,6 +15,7 @@ from backstay.shared.rpc.channel import Peer
 from backstay.shared.rpc.relay import Relay
 from backstay.shared.store.artifacts import CONTENT_PATH
 from gateway import fronts, health, openapi
+from gateway.fronts import Endpoint
 from gateway.responses import error_response, json_response
 from gateway.routes import EVENTS_PATH, ROUTES, UPLOAD_PATH
 from gateway.routes.runtimes import EVENTS_PATHS, SOCKETS
@@ -23,8 +24,6 @@ from gateway.sockets import Bridge
 from gateway.sse import EventStreams
 from gateway.transfers import Transfers
 from gateway.translation import endpoint
-
-Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 def build_app(services: Mapping[str, Peer], streams: EventStreams) -> Starlette:

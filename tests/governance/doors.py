@@ -37,6 +37,7 @@ _PLAIN = {
     "Uses.kind": "artifact",
     "scopes": ["a-scope"],
     "Session.operationKey": "own.pilot",
+    "Session.key": "A name among the caller's own sessions, not an id.",
     "Session.origin": ORIGIN,
     "Completion.request": {"messages": [{"role": "user", "content": "Hello."}]},
 }
