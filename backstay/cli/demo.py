@@ -22,6 +22,10 @@ _USUAL_PORT = 8080
 _NEXT_STEPS = """
 Backstay is serving on {url} until you press Ctrl-C. In another terminal:
 
+  {backstay} chat shop.chat --data-dir {data_dir}
+
+Or over HTTP:
+
   TOKEN=$({backstay} token --data-dir {data_dir})
   RUN=$(curl -sS {url}/api/agent/runs \\
     -H "Authorization: Bearer $TOKEN" -H "Idempotency-Key: demo-$RANDOM" \\
@@ -86,24 +90,12 @@ def _choose(port: int | None) -> int:
 
 
 def _show_run(data_dir: Path) -> bool:
-    from backstay import client
+    from backstay.cli.transcript import Transcript
+    from backstay.client import Client
 
     print(f"\nyou:   {_QUESTION}", flush=True)
-    with client.Client.local(data_dir) as backstay:
-        run, speaking = backstay.start("shop.chat", {"message": _QUESTION}), False
+    with Client.local(data_dir) as client:
+        run, transcript = client.start("shop.chat", {"message": _QUESTION}), Transcript()
         for event in run.events():
-            if isinstance(event, client.OutputDelta):
-                # A model's text must not drive the terminal.
-                text = "".join(each for each in event.text if each.isprintable() or each == "\n")
-                print(text if speaking else f"agent: {text}", end="", flush=True)
-            elif speaking:
-                print()
-            speaking = isinstance(event, client.OutputDelta)
-            match event:
-                case client.ToolCompleted():
-                    print(f"tool:  {event.tool_key} ({event.error_code or 'done'})", flush=True)
-                case client.OutputReset():
-                    print("(that answer was lost, and starts again)")
-                case client.RunFailed():
-                    print(f"The run failed. {event.error.code}: {event.error.message}")
+            transcript.show(event)
         return run.status() == "completed"

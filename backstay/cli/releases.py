@@ -2,18 +2,17 @@
 
 import sys
 from itertools import islice
-from typing import Annotated
 
 import typer
 
-from backstay.cli.remote import AsJson, MeshDir, connected, show
+from backstay.cli.remote import AsJson, Limit, MeshDir, connected, show
 
 app = typer.Typer(help="List releases, and choose the current one.", no_args_is_help=True)
 
 
 @app.command("list")
 def list_releases(
-    limit: Annotated[int, typer.Option(min=1, help="How many to show.")] = 20,
+    limit: Limit = 20,
     data_dir: MeshDir = None,
     as_json: AsJson = False,
 ) -> None:

@@ -1,7 +1,9 @@
 """How a command reaches a running Backstay, and prints what it answers."""
 
 import dataclasses
+import json
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from backstay.cli.common import DATA_DIR
-from backstay.errors import BackstayError
+from backstay.errors import BackstayError, Code
 
 if TYPE_CHECKING:
     from backstay.client import AsyncClient, Client
@@ -27,6 +29,10 @@ MeshDir = Annotated[
     typer.Option("--data-dir", help=f"That of a local mesh. Default: ${ADDRESS}, or {DATA_DIR}."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")]
+Limit = Annotated[int, typer.Option(min=1, help="How many to show.")]
+
+# What drives a terminal, or reorders or hides what it shows.
+_UNSAFE = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 @contextmanager
@@ -47,8 +53,11 @@ def open_client(kind: type[AnyClient], data_dir: Path | None) -> AnyClient:
         return kind.local(data_dir or DATA_DIR, token, retry_for=5)
     if token is None:
         sys.exit(f"{ADDRESS} is set, so {TOKEN} has to be too.")
-    memory = os.environ.get("BACKSTAY_MEMORY_SERVICE_ADDRESS") or None
-    return kind(address, token, memory_target=memory, credentials=_tls(), retry_for=5)
+    others: dict[str, Any] = {
+        f"{name}_target": os.environ.get(f"BACKSTAY_{name.upper()}_SERVICE_ADDRESS") or None
+        for name in ("memory", "document", "speech")
+    }
+    return kind(address, token, **others, credentials=_tls(), retry_for=5)
 
 
 def _tls() -> Any:
@@ -68,10 +77,7 @@ def show(records: Any, *columns: str, as_json: bool = False) -> None:
     single = dataclasses.is_dataclass(records)
     rows: list[Any] = [records] if single else list(records)
     if as_json:
-        import msgspec
-
-        plain = as_rest(rows[0] if single else rows)
-        print(msgspec.json.format(msgspec.json.encode(plain)).decode())
+        print_json(as_rest(rows[0] if single else rows))
     elif rows:
         names = columns or [field.name for field in dataclasses.fields(rows[0])]
         header = [name.replace("_", " ").upper() for name in names]
@@ -81,14 +87,37 @@ def show(records: Any, *columns: str, as_json: bool = False) -> None:
 def as_rest(records: Any) -> Any:
     import msgspec
 
-    return _camel_case(msgspec.to_builtins(records))
+    return _camel_case(msgspec.to_builtins(records, builtin_types=[bytes]))
+
+
+def printable(text: str) -> str:
+    """Others' text must not drive the terminal. The escapes are JSON's."""
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+
+
+def print_json(value: object, indent: int | None = 2) -> None:
+    print(printable(json.dumps(value, ensure_ascii=False, indent=indent)), flush=True)
+
+
+def error_json(error: BackstayError) -> dict[str, Any]:
+    return {"code": error.code, "message": error.message, "retryable": error.retryable}
+
+
+def json_of(typed: str, what: str) -> Any:
+    try:
+        return json.loads(typed)
+    except (ValueError, RecursionError) as error:
+        raise BackstayError(Code.INVALID_INPUT, f"{what} is not JSON: {error}.") from None
 
 
 def print_table(lines: list[list[str]]) -> None:
     """Nothing is wrapped or cut, so that an id or a token can be copied."""
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    from rich.cells import cell_len, set_cell_size
+
+    lines = [[printable(" ".join(cell.split())) for cell in line] for line in lines]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
+        print("  ".join(map(set_cell_size, line, widths)).rstrip())
 
 
 def _cell(value: object) -> str:
@@ -106,5 +135,8 @@ def _camel_case(value: Any) -> Any:
     from pydantic.alias_generators import to_camel
 
     if isinstance(value, dict):
-        return {to_camel(key): _camel_case(each) for key, each in value.items() if each is not None}
+        present = ((key, each) for key, each in value.items() if each not in (None, b""))
+        return {to_camel(key.removesuffix("_json")): _camel_case(each) for key, each in present}
+    if isinstance(value, bytes):  # The API's bytes are all JSON.
+        return json.loads(value)
     return list(map(_camel_case, value)) if isinstance(value, list | tuple) else value

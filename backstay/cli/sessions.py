@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from backstay.cli.remote import AsJson, MeshDir, connected, show
+from backstay.cli.remote import AsJson, Limit, MeshDir, connected, printable, show
 
 app = typer.Typer(help="Read, fork, archive and delete your sessions.", no_args_is_help=True)
 
@@ -13,7 +13,7 @@ app = typer.Typer(help="Read, fork, archive and delete your sessions.", no_args_
 @app.command("list")
 def list_sessions(
     archived: Annotated[bool, typer.Option("--archived", help="Those, and not the rest.")] = False,
-    limit: Annotated[int, typer.Option(min=1, help="How many to show.")] = 20,
+    limit: Limit = 20,
     data_dir: MeshDir = None,
     as_json: AsJson = False,
 ) -> None:
@@ -24,12 +24,15 @@ def list_sessions(
 
 
 @app.command("show")
-def show_chat(session_id: str, data_dir: MeshDir = None) -> None:
+def show_chat(session_id: str, data_dir: MeshDir = None, as_json: AsJson = False) -> None:
     """Print a session as a chat, with the point of each message."""
     with connected(data_dir) as client:
+        if as_json:
+            show(client.list_session_messages(session_id), as_json=True)
+            return
         for message in client.list_session_messages(session_id):
             status = "" if message.status in (None, "completed") else f" ({message.status})"
-            print(f"[{message.sequence}] {message.role}{status}: {message.text}")
+            print(f"[{message.sequence}] {message.role}{status}: {printable(message.text)}")
 
 
 @app.command()

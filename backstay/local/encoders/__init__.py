@@ -7,7 +7,6 @@ from pathlib import Path
 
 from backstay.local import LocalError
 from backstay.local.programs import cache_dir, cached, say
-from backstay.shared.encoder_files import MANIFEST
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -29,6 +28,8 @@ class DefaultEmbedding:
     """Fetched while a local mesh starts, unless the user has chosen otherwise."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
+        from backstay.shared.encoder_files import MANIFEST  # It would slow `backstay --help`.
+
         self.settings: dict[str, str] = {}
         self._fetching = threading.Thread(target=_fetch, daemon=True)
         if not uses_default_embedding(environ):
