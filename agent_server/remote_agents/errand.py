@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 from contextlib import suppress
-from functools import partial, reduce
+from functools import partial
 from itertools import islice
 
 from a2a.types import a2a_pb2 as a2a
@@ -112,10 +112,8 @@ class Errand:
     def _prepare(
         self, conversation: Conversation, guard: Guard
     ) -> tuple[list[Event], tuple[RemoteAgent, str]]:
-        started, release, key = conversation.turn.started, guard.release, self._run.operation.key
-        bound = (release.operations[each] for each in (key, *self._run.lease.delegation.ancestors))
-        screens = (Screen.of(release, each) for each in bound)
-        screen = reduce(Screen.stricter, screens, conversation.screen.for_turn(started))
+        started, key = conversation.turn.started, self._run.operation.key
+        screen = self._run.screen_under(guard).for_turn(started)
         agent = self._agent_now(guard, sensitive=screen.sensitive)
         text = screen.text("prompt", started.message, findings := Findings())
         findings.raise_if_refused()
