@@ -127,9 +127,8 @@ def _require_met(skill: Skill, release: Release, published: list[Skill]) -> None
     if any(each.name == skill.name for each in release.skills.values()):
         raise BackstayError(Code.ALREADY_EXISTS, "The project has a skill of that name.")
     skills = {each.key: each for each in (*published, *release.skills.values(), skill)}
-    known = {*skills, *(each.name for each in skills.values())}
     missing = [key for key in skill.tools if key not in release.tools]
-    missing += (name for name in skill.skills if name not in known)
+    missing += skill.lacks(skills.values())
     if missing:
         raise invalid(f"The skill requires what does not exist: {', '.join(missing)[:500]}.")
     try:

@@ -3,6 +3,7 @@
 This is a stored format. A new field needs a default.
 """
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -133,6 +134,11 @@ class Skill(Struct, frozen=True, kw_only=True):
     def scripts(self) -> list[str]:
         """The files that may be run."""
         return [] if self.skill_id else [path for path in self.files if path.startswith("scripts/")]
+
+    def lacks(self, skills: Iterable["Skill"]) -> list[str]:
+        """Those that it requires, and that are not among these."""
+        there = {name for each in skills for name in (each.name, each.key)}
+        return [each for each in self.skills if each not in there]
 
 
 class Operation(Struct, frozen=True, kw_only=True):

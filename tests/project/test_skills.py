@@ -49,6 +49,8 @@ def test_only_the_tools_that_are_needed_come_along(project):
         ("skills=['tone']", "requires:\ntools: [shop.refund]", "belongs under `requires`"),
         ("skills=['tone']", "requires: [shop.refund]", "`requires` is not understood"),
         ("skills=['tone']", "note: use when: asked", "a/SKILL.md:4: The header is not valid YAML"),
+        ("skills=['tone']", "note: \x1b[1m", "SKILL.md:4: The header has a control character"),
+        ("skills=['tone']", "requires:\n\xa0tools:\xa0[shop.refund]", "a skill grants nothing"),
         ("skills=['tone']", "name: other", "set twice"),
         ("uploaded_skills=['My Skill']", "", "Write a skill's name"),
         ("tools=['system.activate_skill']", "", "comes with `skills`"),

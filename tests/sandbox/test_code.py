@@ -88,7 +88,7 @@ def test_each_limit_ends_one_call(member, model):
     assert "No space left" in large
     assert "2 files were not kept" in large
     assert greedy.startswith("TOOL_FAILED: It took over 134,217,728 bytes of memory.")
-    assert wild.startswith("TOOL_FAILED: It stopped its own sandbox.")
+    assert wild.startswith("TOOL_FAILED: Its sandbox ended without a report.")
 
 
 async def test_what_was_done_before_the_time_ran_out_is_kept():

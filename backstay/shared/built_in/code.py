@@ -6,10 +6,11 @@ from backstay.internal.store.v1.log_pb2 import ToolResult
 from backstay.sdk import Module, ToolContext
 from backstay.shared.built_in.workspace import CALL_SECONDS, PROGRAM, run_in_workspace
 from backstay.shared.release import SYSTEM_MODULE
+from backstay.shared.sandbox import PYTHON
 
 system = Module(SYSTEM_MODULE)
 
-_LANGUAGES = {"python": ("python3", "main.py"), "shell": ("bash", "main.sh")}
+_LANGUAGES = {"python": (str(PYTHON), "main.py"), "shell": ("bash", "main.sh")}
 
 
 @system.query(timeout_seconds=CALL_SECONDS)

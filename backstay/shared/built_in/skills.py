@@ -9,12 +9,13 @@ from backstay.shared.built_in.link import Link, link_of
 from backstay.shared.built_in.workspace import CALL_SECONDS, PROGRAM, run_in_workspace
 from backstay.shared.limits import MAX_SKILL_TEXT_BYTES
 from backstay.shared.release import SYSTEM_MODULE, Skill
+from backstay.shared.sandbox import PYTHON
 from backstay.shared.skills.uploads import read_uploaded
 from backstay.shared.tasks import patiently
 
 system = Module(SYSTEM_MODULE)
 
-_INTERPRETERS = {".py": ["python3"], ".sh": ["bash"]}
+_INTERPRETERS = {".py": [str(PYTHON)], ".sh": ["bash"]}
 
 
 @system.query

@@ -23,6 +23,7 @@ from backstay.shared.built_in.link import link_of
 from backstay.shared.file_names import PATH_RULE, is_plain_path
 from backstay.shared.ids import new_id
 from backstay.shared.limits import MAX_CODE_SECONDS, MAX_WORKSPACE_FILES
+from backstay.shared.logs import log
 from backstay.shared.sandbox.once import PROGRAM, Outcome, run_once
 from backstay.shared.settings import CodeSettings, read_settings
 from backstay.shared.sources import ARTIFACT, SESSION, refs_of
@@ -56,7 +57,10 @@ async def run_in_workspace(
             outcome = await run_once(command, program, files, settings)
             return await workspace.keep(outcome, settings.code_seconds)
         except BackstayError as refusal:
-            return ToolResult(error_code=_code_of(refusal), text=refusal.message)
+            if refusal.code != Code.SANDBOX_UNAVAILABLE:
+                raise ToolError(refusal.message) from None
+            log.warning("code was not run", extra={"problem": refusal.message})
+            return ToolResult(error_code=refusal.code, text=refusal.message)
 
 
 class _Workspace:
@@ -139,10 +143,6 @@ class _Workspace:
 
     def _inputs(self) -> list[SourceRef]:
         return [SourceRef(kind=ARTIFACT, id=each) for each in dict.fromkeys(self._given.values())]
-
-
-def _code_of(refusal: BackstayError) -> str:
-    return refusal.code if refusal.code == Code.SANDBOX_UNAVAILABLE else Code.TOOL_FAILED
 
 
 def _media_type(name: str) -> str:

@@ -14,7 +14,6 @@ from backstay.shared.project.tools import Toolbox
 from backstay.shared.release import SKILL_TOOLS, Operation, Skill
 from backstay.shared.skills import packages
 from backstay.shared.skills.packages import SKILL_FILE, BadSkill
-from backstay.shared.skills.shelf import missing_skills
 
 SKILLS_FOLDER = "skills"
 _SHIPPED = Path(__file__).parents[2] / SKILLS_FOLDER
@@ -48,7 +47,7 @@ class Library:
                 skills[skill.name] = self.used[skill.key] = skill
         for name, skill in skills.items():
             tools = [key for key in skill.tools if key not in operation.tools]
-            others = missing_skills(skill, skills) if self._complete else []
+            others = skill.lacks(skills.values()) if self._complete else []
             for field, missing in (("tools", tools), ("skills", others)):
                 if missing:
                     places[name].report(
@@ -105,7 +104,8 @@ class Library:
 
 
 def _files_in(folder: Path) -> dict[str, bytes]:
-    files, size, path = {}, 0, SKILL_FILE
+    files: dict[str, bytes] = {}
+    size, path = 0, SKILL_FILE
     try:
         for path in _paths_in(folder):
             file = (folder / path).resolve()

@@ -13,6 +13,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from mmap import PAGESIZE
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -32,11 +33,13 @@ def main() -> None:
         print(json.dumps({"problem": str(error)[:1000]}))
         return
 
-    after, room, left_out = {}, orders["workspace_bytes"], 0
+    after: dict[str, bytes] = {}
+    room, left_out = orders["workspace_bytes"], 0
     # What was there comes first, so that new files cannot crowd it out.
     for file in sorted(_files_in(Path()), key=lambda file: (str(file) not in before, file)):
         try:
-            if len(after) < orders["most_files"] and (size := file.stat().st_size) <= room:
+            size = -(-file.stat().st_size // PAGESIZE) * PAGESIZE  # As it will be laid out again.
+            if len(after) < orders["most_files"] and size <= room:
                 after[str(file)], room = _digest(file), room - size
                 continue
         except OSError:

@@ -85,7 +85,7 @@ async def run_once(
         async with box, asyncio.timeout(settings.code_seconds + _SPARE_SECONDS):
             box.stdin.writelines([msgspec.json.encode(orders), b"\n", *files.values()])
             return await _outcome(box, settings.code_workspace_bytes)
-    why = "It stopped its own sandbox"
+    why = "Its sandbox ended without a report"
     if box.out_of_memory:
         why = f"It took over {settings.code_memory_bytes:,} bytes of memory"
     raise ToolError(f"{why}. Its output is lost, and the files are as they were.")

@@ -78,8 +78,8 @@ def _limit(processes: int) -> None:
 
 
 def _watch(command: int, control: socket.socket, orders: dict[str, Any]) -> int:
-    ended = os.pidfd_open(command)
-    while control not in select.select([control, ended], [], [], _WATCH_SECONDS)[0]:
+    told, ended = control.fileno(), os.pidfd_open(command)
+    while told not in select.select([told, ended], [], [], _WATCH_SECONDS)[0]:
         while (child := os.waitpid(-1, os.WNOHANG))[0]:
             if child[0] == command:
                 status = os.waitstatus_to_exitcode(child[1])

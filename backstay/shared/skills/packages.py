@@ -68,7 +68,7 @@ def read_skill(files: Mapping[str, bytes]) -> Skill:
     for field in header.keys() - {*_RULES, "requires"}:
         if meant := difflib.get_close_matches(field.lower(), [*_RULES, "requires"], cutoff=0.85):
             raise BadSkill(f"There is no field `{field}`. Did you mean `{meant[0]}`?")
-    if misplaced := header.keys() & set(_Requires.__struct_fields__):
+    if misplaced := {field.strip() for field in header} & set(_Requires.__struct_fields__):
         raise BadSkill(f"`{min(misplaced)}` belongs under `requires`. Indent it there.")
     metadata = header.get("metadata")
     header.setdefault(
@@ -110,8 +110,13 @@ def _split(content: bytes) -> tuple[dict[str, Any], str]:
         raise BadSkill("It must begin with `name` and `description` between two lines of ---.")
     if len(parts[1]) > _LONGEST_HEADER:
         raise BadSkill(f"The header is over {_LONGEST_HEADER:,} characters. Shorten it.")
+    # Pasted text has no-break spaces, and a field indented with them would pass for another.
+    source = "\n" * text.count("\n", 0, parts.start(1)) + parts[1].replace("\xa0", " ")
     try:
-        header = yaml.load("\n" * text.count("\n", 0, parts.start(1)) + parts[1], _Loader)
+        header = yaml.load(source, _Loader)
+    except yaml.reader.ReaderError as error:
+        line = source.count("\n", 0, error.position) + 1
+        raise BadSkill("The header has a control character. Remove it.", line=line) from None
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         mend = "Indent with spaces, and put a value that has a colon in quotes."

@@ -38,7 +38,7 @@ class Shelf:
     def offered(self) -> dict[str, Skill]:
         """Those of which the actor may use all that they require."""
         usable = {name: each for name, each in self._skills.items() if self._may_use(each)}
-        while unmet := [name for name, each in usable.items() if missing_skills(each, usable)]:
+        while unmet := [name for name, each in usable.items() if each.lacks(usable.values())]:
             for name in unmet:
                 del usable[name]
         return usable
@@ -87,11 +87,6 @@ class Shelf:
             and leaves_tool(self._delegation, key)
             for key in skill.tools
         )
-
-
-def missing_skills(skill: Skill, by_name: dict[str, Skill]) -> list[str]:
-    there = {*by_name, *(each.key for each in by_name.values())}
-    return [each for each in skill.skills if each not in there]
 
 
 def skill_of(card: SkillCard) -> Skill:
