@@ -23,6 +23,7 @@ from backstay.shared.asking.tokens import (
     quote,
 )
 from backstay.shared.delegation import leaves_tool
+from backstay.shared.engines import ENGINES
 from backstay.shared.guard import Guard
 from backstay.shared.models import REQUEST_TAIL, request_head
 from backstay.shared.release import Deployment, Tool
@@ -194,7 +195,7 @@ def offered_tools(
     if operation.has_skills:
         carried = conversation.turn.carried or Carried()
         shelf = Shelf(guard, run.release, operation.key, run.lease.actor_id, delegation, carried)
-        allowed = shelf.shown(allowed)
+        allowed = shelf.shown(allowed, listed_once=operation.engine in ENGINES)
     tools = [screen.tool(each, findings) for each in allowed]
     if operation.subagents:
         tools += (screen.tool(each, findings) for each in subagents(run, guard))

@@ -75,6 +75,19 @@ def test_a_skill_grants_nothing(mesh, model):
     assert refunded == "TOOL_DENIED: No such tool is available to you."
 
 
+def test_an_engine_is_offered_a_locked_tool_and_bound_by_its_lock(member):
+    lines = [
+        "/call desk.refund",
+        '/call system.activate_skill {"name": "refunds"}',
+        '/call system.read_skill_file {"skill": "refunds", "path": "refs/policy.md"}',
+        "/call desk.refund",
+    ]
+    text = member.start("\n".join(lines), "desk.engine").result()["output"]["text"]
+
+    assert "Activate the skill refunds first." in text.splitlines()[0]
+    assert text.endswith("Sandals are final sale.\n\nRefunded.")
+
+
 def test_the_operators_scripts_run_in_the_sandbox(member, model):
     files = {"n.csv": stored(member, b"item,price\r\na,0.1\r\na,0.1\r\nb,0.1\r\nc,n/a\r\nd\r\n")}
     steps = [

@@ -60,22 +60,33 @@ class Shelf:
         names = [each.name for each in [each for each in naming if not each.skill_id] or naming]
         return names if self._active.isdisjoint(names) else []
 
-    def shown(self, tools: Iterable[Tool]) -> Iterator[Tool]:
-        """Those that are of use now, with the cards in the one that activates."""
-        offered, active = self.offered().values(), self.active().values()
+    def shown(self, tools: Iterable[Tool], *, listed_once: bool) -> Iterator[Tool]:
+        """Those that are of use now, with the cards in the one that activates.
+
+        An external engine reads the list once a turn, so it is also shown what may be unlocked.
+        """
+        offered = self.offered()
+        within_reach = (offered if listed_once else self.active()).values()
         of_use = {
             ACTIVATE_SKILL: bool(offered),
-            READ_SKILL_FILE: any(each.files or each.skill_id for each in active),
-            RUN_SKILL_SCRIPT: any(each.scripts for each in active),
+            READ_SKILL_FILE: any(each.files or each.skill_id for each in within_reach),
+            RUN_SKILL_SCRIPT: any(each.scripts for each in within_reach),
         }
         for tool in tools:
-            if not of_use.get(tool.key, True) or self.locks(tool.key):
+            if not of_use.get(tool.key, True):
                 continue
             if tool.key == ACTIVATE_SKILL:
-                cards = "".join(f"\n- {each.name}: {each.description}" for each in offered)
+                cards = "".join(f"\n- {each.name}: {each.description}" for each in offered.values())
                 yield replace(tool, description=f"{tool.description}\n\nThe skills:{cards}")
-            else:
+            elif not self.locks(tool.key):
                 yield tool
+            elif listed_once and (advice := self.how_to_unlock(tool.key)):
+                yield replace(tool, description=f"{tool.description}\n\n{advice}")
+
+    def how_to_unlock(self, tool_key: str) -> str | None:
+        offered = self.offered()
+        names = " or ".join(name for name in self.locks(tool_key) if name in offered)
+        return f"Activate the skill {names} first." if names else None
 
     def _may_use(self, skill: Skill) -> bool:
         """As with a tool, the current release has to list it too."""

@@ -29,6 +29,7 @@ desk.operation(
     skills=["refunds@1.10", "courtesy", "data-verification"],
     uploaded_skills=["*", "frozen@1"],
 )
+desk.operation("engine", engine="mock", tools=[refund], skills=["refunds", "courtesy"])
 desk.operation(
     "flow",
     workflow={
