@@ -3,7 +3,7 @@ VENV := .venv
 PYTEST := $(VENV)/bin/pytest -n 2 --dist loadfile
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo install test test-full check bundle stubs baseline constraints
+.PHONY: demo install test test-full check web-client bundle stubs baseline constraints
 
 demo: $(VENV)/.demo
 	$(VENV)/bin/backstay demo $(ARGS)
@@ -23,6 +23,10 @@ check: install
 	$(VENV)/bin/mypy scripts/bundle
 	$(VENV)/bin/lint-imports
 	scripts/check-protos
+	scripts/build-web check
+
+web-client: install
+	scripts/build-web pack-client
 
 bundle: install
 	rm -rf dist/bundle

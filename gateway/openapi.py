@@ -116,6 +116,7 @@ def _events_operation(schemas: _Schemas) -> Json:
         "summary": "Stream a run's events after a cursor.",
         "parameters": [
             _parameter("after", "query", _SEQUENCE),
+            _parameter("endingOnly", "query", {"type": "boolean"}),
             _parameter("Last-Event-ID", "header", _SEQUENCE),
         ],
         "responses": {"200": stream},

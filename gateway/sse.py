@@ -46,7 +46,8 @@ class EventStreams:
         request = Request(scope)
         token = bearer_token(request.headers.get("authorization", ""))
         run_id = request.path_params["run_id"]
-        pages = self.feed.pages(self.feed.watcher(token, run_id), run_id, _cursor(request))
+        watcher, ending_only = self.feed.watcher(token, run_id), _is_ending_only(request)
+        pages = self.feed.pages(watcher, run_id, _cursor(request), ending_only=ending_only)
         async with aclosing(pages):
             events, last = await anext(pages)
             await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
@@ -90,6 +91,12 @@ def _cursor(request: Request) -> int:
         message = "The cursor (Last-Event-ID or `after`) must be an event's sequence, or 0."
         raise BackstayError(Code.INVALID_INPUT, message)
     return int(cursor)
+
+
+def _is_ending_only(request: Request) -> bool:
+    if (given := request.query_params.get("endingOnly", "false")) not in ("true", "false"):
+        raise BackstayError(Code.INVALID_INPUT, "`endingOnly` must be true or false.")
+    return given == "true"
 
 
 async def _send_page(send: Send, events: Sequence[RunEvent], last: bool) -> None:

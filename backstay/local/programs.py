@@ -49,6 +49,11 @@ def temporal_bin() -> Path:
     return install("temporal", "temporalio-cli")
 
 
+def node_bin() -> Path:
+    """The directory of `node` and `npm`."""
+    return install("node", "nodejs=24")
+
+
 def install(name: str, *specs: str) -> Path:
     """The `bin` directory of an environment that holds the conda packages `specs`."""
     # Programs have their own path built in, so a cache that was moved is filled anew.

@@ -6,8 +6,8 @@ import sys
 import venv
 
 from backstay.local import LocalError
-from backstay.local.programs import cached, install, run_filler, say
-from tests.support.npm import node_bin, node_modules
+from backstay.local.programs import cached, install, node_bin, run_filler, say
+from tests.support.npm import node_modules
 
 _ARCH = {"x86_64": "x64", "aarch64": "arm64"}[platform.machine()]
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from backstay.local.programs import node_bin
 from tests.support.api import Run, answer
-from tests.support.npm import node_bin, node_environment, node_modules
+from tests.support.npm import node_environment, node_modules
 from tests.support.scripted_model import HANG_UP, calls, fails, says
 from tests.support.work_items import decide
 

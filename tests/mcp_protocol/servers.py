@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 from backstay.local.child import free_port, spawn, stop
-from tests.support.npm import node_bin, node_environment, node_modules
+from backstay.local.programs import node_bin
+from tests.support.npm import node_environment, node_modules
 from tests.support.waiting import eventually
 
 PACKAGES = (

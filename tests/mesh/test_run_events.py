@@ -36,6 +36,17 @@ def test_last_event_id_wins_over_the_cursor_in_the_address(member, ended):
     assert list(read_events(response.iter_lines())) == ended.live[3:]
 
 
+def test_the_ending_alone_comes_whenever_it_is_asked_for(member, model):
+    run = held_run(member, model)
+    path = f"{run.path}/events?endingOnly=true"
+
+    with member.stream("GET", path) as response:
+        run.gate.set()
+        live = list(read_events(response.iter_lines()))
+
+    assert live == list(read_events(member.get(path).iter_lines())) == run.events()[-1:]
+
+
 def test_a_cursor_that_the_run_has_not_reached_is_refused(member, ended):
     response = member.get(f"{ended.path}/events", params={"after": ended.live[-1]["sequence"] + 1})
 

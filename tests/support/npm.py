@@ -5,12 +5,7 @@ import os
 import subprocess
 
 from backstay.local import LocalError
-from backstay.local.programs import cached, install, run_filler, say
-
-
-def node_bin():
-    """The directory of `node` and `npm`."""
-    return install("node", "nodejs=24")
+from backstay.local.programs import cached, node_bin, run_filler, say
 
 
 def node_modules(*packages):
