@@ -1,4 +1,5 @@
 // Its fetch loses the first answer to a start, and cuts each stream within its second event.
+// One stream says nothing at all.
 import assert from "node:assert/strict";
 import { BackstayError, Client } from "@backstay/client";
 
@@ -15,19 +16,24 @@ async function unreliable(request, options) {
     if (isFirst) throw new TypeError("fetch failed");
   }
   if (!request.url.includes("/events")) return response;
-  const isSilent = ++streams === 2;
+  if (++streams === 2) return new Response(silence(options.signal));
   let [last, ends] = [0, 0];
   const byteByByte = new TransformStream({
     transform(chunk, output) {
-      for (const byte of isSilent ? [] : chunk) {
+      for (const byte of chunk) {
         if (ends && byte === "}".charCodeAt()) return output.terminate();
         output.enqueue(Uint8Array.of(byte));
         [last, ends] = [byte, ends + (byte === 10 && last === 10)];
       }
     },
-    flush: () => (isSilent ? new Promise(() => {}) : undefined),
   });
   return new Response(response.body.pipeThrough(byteByByte));
+}
+
+function silence(signal) {
+  return new ReadableStream({
+    start: (output) => signal.addEventListener("abort", () => output.error(signal.reason)),
+  });
 }
 
 async function all(events) {
