@@ -1,7 +1,6 @@
 """ClientSessionService."""
 
 import re
-from datetime import UTC, datetime
 from functools import partial
 from hashlib import sha256
 
@@ -78,10 +77,11 @@ class ClientSessionServicer:
             operation_key=key,
             origin=origin,
             tools=tools,
-            expires_at=datetime.fromtimestamp(expires_at, UTC),
         )
-        facts = {"operationKey": key, "origin": origin, "tools": tools, "seconds": seconds}
-        opening = action(caller, "client-session.open", session_id, **facts)
+        session.expires_at.FromMilliseconds(int(1000 * expires_at))
+        opening = action(
+            caller, "client-session.open", session_id, operationKey=key, origin=origin, tools=tools
+        )
         await self._call(
             self._stub.WriteClientSession,
             stored.WriteClientSessionRequest(session=session, action=opening),

@@ -12,7 +12,7 @@ from backstay.shared.asking.attempts import Answer
 from backstay.shared.asking.given import GivenStep
 from backstay.shared.capacity import Capacity
 from backstay.shared.chat_completions import ChatRequest
-from backstay.shared.models import ModelClient, Reply
+from backstay.shared.models import ModelClient, Reply, RequestedCall
 from backstay.shared.runner.engine import ActiveRun
 
 
@@ -68,7 +68,7 @@ class RunProxy:
             await asyncio.gather(asking, return_exceptions=True)
 
     def _fit_for(self, request: ChatRequest, answer: Answer) -> Reply:
-        reply, calls = answer.reply, []
+        reply, calls = answer.reply, list[RequestedCall]()
         taken = {call.id for message in request.messages for call in message.tool_calls or ()}
         # Not every server takes `parallel_tool_calls`, so it is kept to here.
         for call in reply.calls[:1] if request.parallel_tool_calls is False else reply.calls:

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-from starlette.responses import Response
 
 from backstay.errors import BackstayError, Code
+
+if TYPE_CHECKING:
+    from starlette.responses import Response
 
 STATUS_BY_CODE: dict[str, int] = {
     Code.INVALID_INPUT: 400,
@@ -44,7 +46,9 @@ _PRIVATE = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 _LINE_BREAKS = {character.encode(): b"\\u%04x" % ord(character) for character in "\x85\u2028\u2029"}
 
 
-def json_response(body: Any, status: int = 200, headers: Mapping[str, str] = {}) -> Response:
+def json_response(body: Any, status: int = 200, headers: Mapping[str, str] = {}) -> "Response":
+    from starlette.responses import Response  # Services that only read the shapes never load it.
+
     return Response(msgspec.json.encode(body), status, {**_PRIVATE, **headers}, "application/json")
 
 

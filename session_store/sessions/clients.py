@@ -91,7 +91,8 @@ class ClientSessionStoreServicer:
             *(request.client_session_id, receipt.receipt_id, *call),
             *(receipt.tool, receipt.outcome, receipt.action or None),
         ) or await self._database.fetch(_READ_RECEIPT, *call)
-        return messages.WriteClientReceiptResponse(receipt=dict(rows[0]) if rows else None)
+        kept = public.ClientReceipt(**rows[0]) if rows else None
+        return messages.WriteClientReceiptResponse(receipt=kept)
 
     async def find_client_receipts(
         self, request: messages.FindClientReceiptsRequest

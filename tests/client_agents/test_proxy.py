@@ -3,13 +3,13 @@
 import asyncio
 import threading
 from contextlib import aclosing
-from types import SimpleNamespace
 
+import msgspec
 import pytest
 
 from agent_server.proxy import ModelProxy
 from backstay.internal.store.v1.changes_pb2 import Lease
-from backstay.internal.store.v1.directory_pb2 import ReadDirectoryResponse
+from backstay.internal.store.v1.directory_pb2 import ReadDirectoryResponse, ReadReleaseResponse
 from backstay.shared.capacity import Capacity
 from backstay.shared.chat_completions import ChatRequest, Message
 from backstay.shared.chat_completions.requests import (
@@ -18,35 +18,31 @@ from backstay.shared.chat_completions.requests import (
     OfferedTool,
     ToolCall,
 )
-from backstay.shared.guard import Guard
+from backstay.shared.directory import Directory
 from backstay.shared.models import ModelClient
 from backstay.shared.release import Deployment, Operation, Release
+from backstay.shared.runner.engine import ActiveRun
 from tests.support.scripted_model import calls, says
 
 
-class Run:
-    """It keeps what a real one would commit."""
+class Store:
+    """A directory of one actor, and a log that keeps what it is given."""
 
-    lease, seconds_left = Lease(run_id="run", epoch=2), 60
-    operation = Operation(key="shop.chat", permission="", instructions="", route="fast")
+    def __init__(self, release):
+        self.release, self.events = release, []
 
-    def __init__(self, url):
-        self.release = Release(
-            operations={"shop.chat": self.operation},
-            deployments={"main": Deployment(name="main", endpoint=url, model="small")},
-            routes={"fast": ("main",)},
-        )
-        self.directory, self.guard, self.events = self, Guard(), []
-        self.log = SimpleNamespace(add=lambda *events, **_: self.events.extend(events))
-        self.guard.learn([ReadDirectoryResponse(revision=1, release_digest="d")], self.release)
+    async def read_directory(self, _):
+        actor = {"actor": {"id": "owner", "tenant": "default"}}
+        return ReadDirectoryResponse(revision=1, release_digest="d", actors=[actor], last=True)
 
-    async def judge(self, decide):
-        return decide(self.guard)
+    async def read_release(self, _):
+        return ReadReleaseResponse(release_json=msgspec.json.encode(self.release))
 
-    async def commit_authorized(self, prepare):
-        events, prepared = prepare(self.guard)
+    def add(self, *events, **_):
         self.events += events
-        return prepared
+
+    async def commit(self, *events, **_):
+        self.events += events
 
     def steps(self, kind):
         return [getattr(each, kind).step_id for each in self.events if each.HasField(kind)]
@@ -54,7 +50,14 @@ class Run:
 
 @pytest.fixture
 def run(model):
-    return Run(model.url)
+    operation = Operation(key="shop.chat", permission="", instructions="", route="fast")
+    release = Release(
+        operations={operation.key: operation},
+        deployments={"main": Deployment(name="main", endpoint=model.url, model="small")},
+        routes={"fast": ("main",)},
+    )
+    store, lease = Store(release), Lease(run_id="run", actor_id="owner", epoch=2, seconds_left=60)
+    return ActiveRun(lease, store, Directory(store), release, operation, None, None)
 
 
 @pytest.fixture
@@ -72,8 +75,8 @@ async def test_requests_overlap_and_one_that_is_dropped_is_settled(run, proxy, m
 
     assert "".join(texts) == reply.text == "Blue."
     assert await asyncio.to_thread(held.disconnected.wait, 30)
-    assert run.steps("model_requested") == ["request-2-1", "request-2-2"]
-    assert run.steps("usage_reported") == ["request-2-2", "request-2-1"]
+    assert run.log.steps("model_requested") == ["request-2-1", "request-2-2"]
+    assert run.log.steps("usage_reported") == ["request-2-2", "request-2-1"]
 
 
 async def test_a_loop_gets_its_own_names_and_the_provider_its_reasoning(proxy, model):

@@ -4,7 +4,10 @@ import json
 import re
 import shutil
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from datetime import datetime
 from pathlib import Path
 
 import httpx
@@ -12,6 +15,7 @@ import openai
 import pytest
 
 from backstay.client import Client
+from backstay.shared.settings import variable_of
 from tests.client_agents.support import (
     CLICK,
     ORIGIN,
@@ -25,6 +29,7 @@ from tests.client_agents.support import (
 )
 from tests.gateway.operations import GUARDED
 from tests.gateway.rpcs import PUBLIC, rpc_refusal
+from tests.identity.issuer import Issuer
 from tests.support.api import Api, Run, answer, refusal
 from tests.support.browser import chromium, new_page, serving
 from tests.support.npm import node_modules
@@ -147,6 +152,9 @@ def test_the_token_opens_nothing_else(mesh, member, page, model):
     for name in set(PUBLIC) - FOR_THE_PAGE:
         assert rpc_refusal(mesh, page.token, name) == ("PERMISSION_DENIED", "FORBIDDEN"), name
     assert refusal(page.get(f"{run.path}/events")) == (403, "FORBIDDEN")
+    assert page.get(page.path).status_code == 403
+    last = audited(mesh, member)[-1]
+    assert (last["target"], last["code"]) == ("GetClientSession", "FORBIDDEN")
     with Page(member) as sibling:
         page.path = sibling.path
         assert failure(page.ask("Hello.")) == (404, "NOT_FOUND")
@@ -293,7 +301,7 @@ def test_the_data_policy_covers_every_part_of_a_request(member, page, model):
     function = {"name": "click", "description": SECRET, "parameters": {"title": SECRET}}
     request = {
         "messages": [
-            {"role": "system", "content": f"{SECRET} {PROVIDER_KEY}"},
+            {"role": "system", "content": f"{SECRET} {PROVIDER_KEY} {page.token}"},
             {"role": "user", "name": SECRET, "content": [{"type": "text", "text": SECRET}]},
             {"role": "assistant", "content": SECRET, "tool_calls": [call]},
             {"role": "tool", "tool_call_id": SECRET, "content": SECRET},
@@ -311,8 +319,7 @@ def test_the_data_policy_covers_every_part_of_a_request(member, page, model):
         assert failure(strict.ask("", **request)) == (403, "EGRESS_REFUSED")
 
     (body,) = script.bodies
-    assert SECRET.encode() not in body
-    assert PROVIDER_KEY.encode() not in body
+    assert [each for each in (SECRET, PROVIDER_KEY, page.token) if each.encode() in body] == []
 
 
 def test_images_go_inline_to_a_deployment_that_sees(page, model):
@@ -404,14 +411,20 @@ def test_a_request_outlives_its_agent_server(mesh, page, model):
 
 
 @pytest.mark.slow
-def test_a_release_that_drops_an_origin_binds_its_open_sessions(new_mesh, tmp_path, model):
-    with (
-        new_mesh(project_in(tmp_path, ORIGIN), MODEL_API_KEY=PROVIDER_KEY) as mesh,
-        Page(mesh.admin) as page,
-    ):
+def test_a_session_is_bound_by_its_makers_oidc_token_and_by_the_release(new_mesh, tmp_path, model):
+    project, expiry = project_in(tmp_path, ORIGIN), int(time.time()) + 400
+    with ExitStack() as stack:
+        issuer = stack.enter_context(Issuer())
+        settings = {variable_of(name): value for name, value in issuer.settings.items()}
+        mesh = stack.enter_context(new_mesh(project, MODEL_API_KEY=PROVIDER_KEY, **settings))
+        actor = {"id": "visitor", "roles": ["member"], "oidcSubject": "idp|1"}
+        answer(mesh.admin.post("/api/admin/actors", json=actor), 201)
+        owner = stack.enter_context(Api(mesh.url, issuer.token("idp|1", exp=expiry), "visitor"))
+        page = stack.enter_context(Page(owner))
+
+        assert datetime.fromisoformat(page.state()["expiresAt"]).timestamp() == expiry
         answer(page.ask(model.script(says("One.")).tag))
 
         project_in(tmp_path, OTHER_ORIGIN)
         eventually(lambda: opening(mesh.admin).status_code == 403, seconds=90)
-
         assert failure(page.ask("Hello.")) == (403, "FORBIDDEN")

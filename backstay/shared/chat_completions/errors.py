@@ -1,11 +1,12 @@
 """An error, before a stream has begun or within one."""
 
-from typing import Any
-
-from starlette.responses import Response
+from typing import TYPE_CHECKING, Any
 
 from backstay.errors import BackstayError, Code
 from backstay.shared.http_answers import STATUS_BY_CODE, data_frame, error_headers, json_response
+
+if TYPE_CHECKING:
+    from starlette.responses import Response
 
 # Over REST these end a run, and refuse no call.
 _STATUS_BY_FAILURE: dict[str, int] = {
@@ -25,7 +26,7 @@ _STATUS_BY_FAILURE: dict[str, int] = {
 _TYPE_BY_STATUS = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
-def error_response(error: BackstayError) -> Response:
+def error_response(error: BackstayError) -> "Response":
     """OpenAI's packages retry 409, 429 and 5xx by themselves, unless the header says not to."""
     status = _status(error)
     headers = {"x-should-retry": str(error.retryable).lower(), **error_headers(error, status)}

@@ -112,7 +112,7 @@ ASSIGNED_SECRET = _detector(
 SECRETS = (
     _detector("private-key", "PRIVATE KEY( BLOCK)?-----", _PRIVATE_KEY),
     _token("api-key", r"sk-[\w-]{20,}", _is_random),
-    _token("backstay-token", r"bst_[\w-]{43,}"),
+    _token("backstay-token", r"bs[tb]_[\w-]{43,}"),
     _token("aws-key", r"A[KS]IA[A-Z0-9]{16}\b"),
     _token("alibaba-key", r"LTAI[A-Za-z0-9]{12,20}\b"),
     _token("tencent-key", r"AKID[A-Za-z0-9]{32}\b"),
