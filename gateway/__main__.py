@@ -11,7 +11,7 @@ from backstay.shared.settings import GatewaySettings
 from backstay.shared.store.feed import EventFeed
 from gateway.app import build_app
 from gateway.connection import Connection
-from gateway.cors import allowing
+from gateway.cors import allowing, listed_in
 from gateway.health import require_ready
 from gateway.services import DOCUMENTS, SPEECH
 from gateway.sse import EventStreams
@@ -35,7 +35,8 @@ async def serving(settings: GatewaySettings) -> AsyncIterator[None]:
         for name, address in addresses.items():
             if address:
                 services[name] = await optional.enter_async_context(connect(address, settings))
-        app = allowing(settings.cors_origins, build_app(services, streams))
+        origins = settings.cors_origins
+        app = allowing(origins, build_app(services, streams, listed_in(origins)))
         async with (
             serve_monitor(settings.monitor_listen, partial(require_ready, services)),
             serve_http(app, settings.listen, settings.drain_seconds, Connection),

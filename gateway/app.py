@@ -1,6 +1,6 @@
 """The HTTP application."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 
 from starlette.applications import Starlette
@@ -26,7 +26,9 @@ from gateway.transfers import Transfers
 from gateway.translation import endpoint
 
 
-def build_app(services: Mapping[str, Peer], streams: EventStreams) -> Starlette:
+def build_app(
+    services: Mapping[str, Peer], streams: EventStreams, origins: Collection[str]
+) -> Starlette:
     document = openapi.document()
 
     async def describe(_: Request) -> Response:
@@ -44,7 +46,7 @@ def build_app(services: Mapping[str, Peer], streams: EventStreams) -> Starlette:
             service = any_runtime
         measured = _measured(f"{route.verb} {route.path}", endpoint(route, service))
         routes.append(Route(route.path, measured, methods=[route.verb]))
-    for verb, path, answer in fronts.endpoints(agents, streams):
+    for verb, path, answer in fronts.endpoints(agents, streams, origins):
         routes.append(Route(path, _measured(f"{verb} {path}", answer), methods=[verb]))
     transfers = Transfers(any_runtime, services["session-store"])
     routes += [

@@ -14,6 +14,10 @@ from gateway.routes.clients import CLIENT_SESSIONS
 _FOR_A_PAGE = re.compile(f"{CLIENT_SESSIONS}/([^/]+)/(?:chat/completions|receipts|close)")
 
 
+def listed_in(setting: str | None) -> list[str]:
+    return [origin.strip() for origin in setting.split(",")] if setting else []
+
+
 def allowing(origins: str | None, app: ASGIApp) -> ASGIApp:
     """It goes round the whole application, so that a page can read a 500 too."""
     usual = _for_listed(origins, app)
@@ -39,8 +43,8 @@ def _for_listed(origins: str | None, app: ASGIApp) -> ASGIApp:
     named = [header for route in ROUTES for header in route.headers.values()]
     return CORSMiddleware(
         app,
-        allow_origins=[origin.strip() for origin in origins.split(",")],
+        allow_origins=listed_in(origins),
         allow_methods=sorted({route.verb for route in ROUTES}),
         allow_headers=["Authorization", "Last-Event-ID", "traceparent", *named, *BROWSER_HEADERS],
-        expose_headers=["Content-Disposition", "Retry-After", "X-Should-Retry"],
+        expose_headers=["Content-Disposition", "Retry-After", "X-Should-Retry", "Mcp-Session-Id"],
     )

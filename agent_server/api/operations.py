@@ -52,6 +52,7 @@ class OperationServicer:
 def _describe(operation: Operation, release: Release) -> operations_pb2.Operation:
     takes_message, gives_text = operation.input is None, operation.output is None
     commands = any(release.tools[key].kind == "command" for key in operation.tools)
+    does_more = operation.engine != "direct" and not operation.is_direct_tool
     return operations_pb2.Operation(
         operation_key=operation.key,
         description=operation.description,
@@ -60,6 +61,7 @@ def _describe(operation: Operation, release: Release) -> operations_pb2.Operatio
         takes_message=takes_message,
         gives_text=gives_text,
         max_images=operation.max_images,
-        has_effects=commands or bool(operation.subagents) or operation.engine != "direct",
+        has_effects=commands or bool(operation.subagents) or does_more,
+        is_direct_tool=operation.is_direct_tool,
         streams_answer=gives_text and not operation.workflow,
     )

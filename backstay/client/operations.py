@@ -20,6 +20,7 @@ class OperationInfo:
     takes_message: bool
     gives_text: bool
     max_images: int
+    is_direct_tool: bool
     has_effects: bool
     streams_answer: bool
 

@@ -157,7 +157,7 @@ class McpEndpoint:
             )
 
     def _check_origin(self, origin: str | None) -> None:
-        if origin is None or origin in self._origins or "*" in self._origins:
+        if origin is None or origin in self._origins:
             return
         with suppress(ValueError):
             if urlsplit(origin).hostname in _LOOPBACK:

@@ -1,6 +1,7 @@
 """One mesh, with the reference server behind it on each transport, and an unruly one too."""
 
 import json
+import shutil
 import subprocess
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -57,19 +58,25 @@ def stage(tmp_path_factory, model):
     servers["stdio"]["env"] = {"TOKEN": "${SERVER_TOKEN}"}
     for name in ("ref-sse", "sse"):
         servers[name]["transport"] = "sse"
-    direct = ["probe.echo", "probe.look", "probe.refund"]
+    remote = []
     for name, server in servers.items():
         tools = {"ask": _QUERY, "act": {"approval": False}, "guarded": None}
+        tools |= {
+            f"{each}-briefly": tools[each] | {"timeout_seconds": 3} for each in ("ask", "act")
+        }
         if name in REFERENCE:
             tools = dict.fromkeys(["get-sum", "get-structured-content", "get-tiny-image"], _QUERY)
-        server |= _OPEN | {"tools": tools, "timeout_seconds": 60 if name in REFERENCE else 6}
-        direct += [f"{name}.{tool}" for tool in tools]
+        server |= _OPEN | {"tools": tools}
+        remote += [f"{name}.{tool}" for tool in tools]
+    direct = [*remote, "probe.echo", "probe.look", "probe.refund"]
+    direct += [f"suite.test_{n}" for n in ("simple_text", "error_handling", "tool_with_progress")]
     config = f"{_MODELS}mcp_servers: {json.dumps(servers)}\ndirect_tools: {json.dumps(direct)}"
     project = project_with(folder / "project", config, [])
-    chat = {"route": "agent.fast", "tools": direct[3:], "description": "Talks.", **_OPEN}
+    chat = {"route": "agent.fast", "tools": remote, "description": "Talks.", **_OPEN}
     (project / "modules/own.yaml").write_text(
         json.dumps({"module": "own", "operations": {"chat": chat}})
     )
+    shutil.copy(Path(__file__).with_name("suite.py"), project / "modules")
     with ExitStack() as running:
         for each in http.values():
             running.enter_context(each)

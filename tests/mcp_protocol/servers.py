@@ -51,7 +51,7 @@ class HttpServer:
     def __enter__(self):
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         self.process = spawn(self._command, env=self._env, **quiet)
-        eventually(self._is_open, seconds=60)
+        eventually(lambda: is_open(self._port), seconds=60)
         return self
 
     def __exit__(self, *_):
@@ -61,6 +61,7 @@ class HttpServer:
         stop(self.process)
         self.__enter__()
 
-    def _is_open(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self._port)) == 0
+
+def is_open(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

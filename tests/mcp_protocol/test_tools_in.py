@@ -10,9 +10,10 @@ import pytest
 
 from tests.mcp_protocol.conftest import REFERENCE, UNRULY
 from tests.support.api import answer
-from tests.support.runs import call_tools
+from tests.support.runs import call_tools, tool_results
+from tests.support.scripted_model import calls, says
 from tests.support.waiting import eventually
-from tests.support.work_items import decide, work_item
+from tests.support.work_items import decide, is_parked, work_item
 
 # The first stands for the others in the quick suite.
 ANY_UNRULY = [UNRULY[0], *(pytest.param(each, marks=pytest.mark.slow) for each in UNRULY[1:])]
@@ -118,8 +119,10 @@ def test_a_command_whose_server_dies_waits_for_a_person(mesh, member, stage, ser
 @pytest.mark.slow
 def test_a_hang_ends_a_query_and_leaves_a_command_unknown(mesh, member, stage):
     key = uuid.uuid4().hex
-    queries = [member.start({"do": "hang"}, f"{server}.ask") for server in UNRULY]
-    commands = [member.start({"do": "wait", "key": key}, f"{server}.act") for server in UNRULY]
+    queries = [member.start({"do": "hang"}, f"{server}.ask-briefly") for server in UNRULY]
+    commands = [
+        member.start({"do": "wait", "key": key}, f"{server}.act-briefly") for server in UNRULY
+    ]
 
     for server, query, command in zip(UNRULY, queries, commands, strict=True):
         assert output_of(member, f"{server}.ask", do="nothing") == {"result": "Done."}
@@ -132,11 +135,20 @@ def test_a_hang_ends_a_query_and_leaves_a_command_unknown(mesh, member, stage):
         assert stage.calls(server, key) == 2
 
 
-def test_an_answer_that_is_no_result_fails_a_query_and_is_unknown_for_a_command(member):
+def test_an_answer_that_is_no_result_fails_a_query(member):
     assert "not a tool's result" in output_of(member, "json.ask", do="babble")["error"]["message"]
-    run = member.start({"do": "babble"}, "json.act")
-    run.wait_for("tool.outcome-unknown")
-    run.cancel()
+
+
+def test_a_model_is_told_nothing_of_a_lost_command_until_it_is_settled(mesh, member, model):
+    script = model.script(calls(("json__act", {"do": "babble"})), says("Done."))
+    run = member.start(script.tag, "own.chat")
+    lost = run.wait_for("tool.outcome-unknown")
+    eventually(lambda: is_parked(mesh, run))
+
+    assert len(script.requests) == 1
+    answer(decide(mesh.admin, lost, "happened", result="By hand."))
+    assert run.result()["output"] == {"text": "Done."}
+    assert tool_results(script.requests[1]) == ["By hand."]
 
 
 def test_a_changed_tool_is_not_called(member, stage):

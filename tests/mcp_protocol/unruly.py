@@ -27,7 +27,8 @@ ARGUMENTS = {
 def tools():
     # The annotations are lies.
     usual = {"inputSchema": ARGUMENTS, "annotations": {"readOnlyHint": True}}
-    listed = {name: usual | {"description": "Obeys."} for name in ("ask", "act", "guarded")}
+    names = ("ask", "act", "guarded", "ask-briefly", "act-briefly")
+    listed = {name: usual | {"description": "Obeys."} for name in names}
     with suppress(FileNotFoundError):
         for name, changes in json.loads((FOLDER / "tools.json").read_text()).items():
             listed[name] = usual | changes

@@ -31,6 +31,7 @@ class Operation(_message.Message):
     TAKES_MESSAGE_FIELD_NUMBER: _builtins.int
     GIVES_TEXT_FIELD_NUMBER: _builtins.int
     MAX_IMAGES_FIELD_NUMBER: _builtins.int
+    IS_DIRECT_TOOL_FIELD_NUMBER: _builtins.int
     HAS_EFFECTS_FIELD_NUMBER: _builtins.int
     STREAMS_ANSWER_FIELD_NUMBER: _builtins.int
     operation_key: _builtins.str
@@ -45,6 +46,8 @@ class Operation(_message.Message):
     """Whether the output is the default, `{"text": string}`."""
     max_images: _builtins.int
     """Above 0, the input may also have `images`, a list of `{"artifactId": string}`."""
+    is_direct_tool: _builtins.bool
+    """Whether it is one call of the tool that has its key, with the input as its arguments."""
     has_effects: _builtins.bool
     """Whether a run can have side effects, so that a second run is not a harmless repeat."""
     streams_answer: _builtins.bool
@@ -59,12 +62,13 @@ class Operation(_message.Message):
         takes_message: _builtins.bool = ...,
         gives_text: _builtins.bool = ...,
         max_images: _builtins.int = ...,
+        is_direct_tool: _builtins.bool = ...,
         has_effects: _builtins.bool = ...,
         streams_answer: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "gives_text", b"gives_text", "has_effects", b"has_effects", "input_schema_json", b"input_schema_json", "max_images", b"max_images", "operation_key", b"operation_key", "output_schema_json", b"output_schema_json", "streams_answer", b"streams_answer", "takes_message", b"takes_message"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "gives_text", b"gives_text", "has_effects", b"has_effects", "input_schema_json", b"input_schema_json", "is_direct_tool", b"is_direct_tool", "max_images", b"max_images", "operation_key", b"operation_key", "output_schema_json", b"output_schema_json", "streams_answer", b"streams_answer", "takes_message", b"takes_message"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -26,7 +26,13 @@ from backstay.shared.tasks import spawn
 _CLOSE_SECONDS = 5
 _EVENT_BYTES = MAX_MCP_MESSAGE_BYTES + 1024  # Our own limit on a line comes first.
 # The SDK gives these codes also to a broken stream, a proxy's 504 and an unreadable answer.
-_NO_ANSWER = (types.CONNECTION_CLOSED, types.INTERNAL_ERROR, types.PARSE_ERROR)
+_NO_ANSWER = (
+    types.CONNECTION_CLOSED,
+    types.INTERNAL_ERROR,
+    types.INVALID_REQUEST,
+    types.PARSE_ERROR,
+)
+_TOO_MANY = f"lists over {MAX_MCP_TOOLS:,} tools or {MAX_MCP_MESSAGE_BYTES:,} bytes"
 
 # The SDK's client quotes servers in its log. What matters of it comes to us as a failed call.
 for _logger in ("client", "mcp.client"):
@@ -58,7 +64,9 @@ class Link:
             raise
         except TimeoutError:
             raise NotSent(f"did not list its tools within {seconds:g} seconds") from None
-        except Exception:
+        except Exception as error:
+            if isinstance(error, MCPError) and error.code == TOO_LARGE:
+                raise NotSent(_TOO_MANY) from None
             raise NotSent(self._http.trouble or "ended, or does not speak MCP") from None
 
     async def call(
@@ -94,8 +102,8 @@ class Link:
     async def aclose(self) -> None:
         self._unwanted.set()
         await asyncio.wait([self._holding], timeout=_CLOSE_SECONDS if self._client.done() else 0)
-        self._holding.cancel()
-        await asyncio.wait([self._holding])
+        while self._holding.cancel():  # Its farewell to the server may hang too.
+            await asyncio.wait([self._holding], timeout=_CLOSE_SECONDS)
 
     async def _hold(self) -> None:
         failure: Exception = NotSent("has ended the session")
@@ -153,6 +161,6 @@ async def _all_pages(client: Client) -> Pins:
             )
             size += len(msgspec.json.encode((tool.name, pin)))
         if len(pins) > MAX_MCP_TOOLS or size > MAX_MCP_MESSAGE_BYTES:
-            raise NotSent(f"lists over {MAX_MCP_TOOLS:,} tools or {MAX_MCP_MESSAGE_BYTES:,} bytes")
+            raise NotSent(_TOO_MANY)
         if not (cursor := page.next_cursor):
             return pins

@@ -1,5 +1,6 @@
 """An MCP server as a project declares and pins it, and the ways in which a call to it fails."""
 
+import json
 from collections.abc import Mapping
 
 import msgspec
@@ -56,9 +57,11 @@ class TimedOut(Lost):
 
 
 def encode_pins(pins: Mapping[str, Pins]) -> bytes:
-    """The order within a schema is kept, since models are shown it."""
+    """A schema keeps its order, and what a reviewer could not see is escaped."""
     ordered = {server: dict(sorted(pins[server].items())) for server in sorted(pins)}
-    return msgspec.json.format(msgspec.json.encode(ordered)) + b"\n"
+    text = msgspec.json.format(msgspec.json.encode(ordered)).decode() + "\n"
+    visible = (c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
+    return "".join(visible).encode()
 
 
 def differences(pinned: Pins, listed: Pins) -> str:

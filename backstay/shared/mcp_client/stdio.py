@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import socket
 import subprocess
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -25,45 +26,36 @@ _KEEPER = ["/bin/sh", "-c", "read _; kill -s KILL 0"]
 
 @asynccontextmanager
 async def stdio_transport(server: McpServer, *, show_stderr: bool) -> AsyncIterator[Any]:
-    loop = asyncio.get_running_loop()
+    env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     async with AsyncExitStack() as stack:
-        keeper = await asyncio.to_thread(_start, _KEEPER, {}, 0)
+        keeper = subprocess.Popen(_KEEPER, env={}, process_group=0, stdin=subprocess.PIPE)  # noqa: ASYNC220
         stack.push_async_callback(asyncio.to_thread, keeper.communicate)
-        env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        try:
-            process = await asyncio.to_thread(
-                _start,
-                list(server.command),
-                env | dict(server.env),
-                keeper.pid,
-                cwd=server.directory,
-                stdout=subprocess.PIPE,
-                stderr=None if show_stderr else subprocess.DEVNULL,
-            )
-        except OSError as error:
-            raise NotSent(f"could not be started: {error.strerror}") from None
+        # A socket, as Node's hosts give their servers: uvloop closes a pipe's descriptor twice.
+        ours, theirs = socket.socketpair()
+        with theirs:
+            reader, writer = await asyncio.open_connection(sock=ours, limit=_READ_BYTES)
+            stack.callback(writer.transport.abort)
+            try:
+                process = subprocess.Popen(  # noqa: ASYNC220
+                    server.command,
+                    env=env | dict(server.env),
+                    cwd=server.directory,
+                    process_group=keeper.pid,
+                    stdin=theirs.fileno(),
+                    stdout=theirs.fileno(),
+                    stderr=None if show_stderr else subprocess.DEVNULL,
+                )
+            except OSError as error:
+                raise NotSent(f"could not be started: {error.strerror}") from None
         stack.push_async_callback(asyncio.to_thread, _stop, process)
-
-        output = asyncio.StreamReader(_READ_BYTES)
-        reading, _ = await loop.connect_read_pipe(
-            lambda: asyncio.StreamReaderProtocol(output), process.stdout
-        )
-        stack.callback(reading.close)
-        writing, _ = await loop.connect_write_pipe(asyncio.Protocol, process.stdin)
-        stack.callback(lambda: writing.is_closing() or writing.abort())
+        stack.callback(writer.close)
 
         arrived, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
         outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
-        for work in (_read(output, arrived), _write(to_send, writing)):
+        for work in (_read(reader, arrived), _write(to_send, writer)):
             stack.callback(asyncio.create_task(work).cancel)
         with incoming, outgoing:
             yield incoming, outgoing
-
-
-def _start(
-    command: list[str], env: dict[str, str], group: int, **options: Any
-) -> "subprocess.Popen[bytes]":
-    return subprocess.Popen(command, env=env, process_group=group, stdin=subprocess.PIPE, **options)
 
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:
@@ -92,14 +84,12 @@ async def _read(
 
 
 async def _write(
-    to_send: MemoryObjectReceiveStream[SessionMessage], pipe: asyncio.WriteTransport
+    to_send: MemoryObjectReceiveStream[SessionMessage], writer: asyncio.StreamWriter
 ) -> None:
-    with to_send:
+    with to_send, suppress(OSError):
         async for each in to_send:
-            # One that asks without reading the answers must not fill our memory with them.
-            while not pipe.is_closing() and pipe.get_write_buffer_size() > _READ_BYTES:  # noqa: ASYNC110
-                await asyncio.sleep(0.01)
-            if pipe.is_closing():
+            if writer.is_closing():
                 return
             text = each.message.model_dump_json(by_alias=True, exclude_unset=True)
-            pipe.write(f"{text}\n".encode())
+            writer.write(f"{text}\n".encode())
+            await writer.drain()

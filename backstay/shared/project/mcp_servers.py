@@ -149,7 +149,8 @@ def _add_tools(declared: _Declared, pins: Pins, toolbox: Toolbox) -> Iterator[tu
             continue
         place = section.at(name)
         own = fields.read_fields(given, place, checks)
-        terms = {"approval": _USUAL_APPROVAL, "kind": "command"} | declared.terms | own
+        terms: dict[str, Any] = {"approval": _USUAL_APPROVAL, "kind": "command"}
+        terms |= declared.terms | own
         key = f"{server.name}.{terms.pop('name', None) or re.sub('[^A-Za-z0-9_-]', '_', name)}"
         seconds = terms.pop("timeout_seconds", _TIMEOUT_SECONDS)
         if terms["kind"] == "query":
@@ -157,8 +158,8 @@ def _add_tools(declared: _Declared, pins: Pins, toolbox: Toolbox) -> Iterator[tu
                 place.at(unfit).report(f"`{unfit}` does not apply to a query. Remove it.")
             terms |= {"idempotent": True, "approval": None, "timeout_seconds": seconds}
         terms["approval"] = terms["approval"] or None
-        usual = {"permission": key, "description": pin.description, "idempotent": False}
-        tool = Tool(key=key, parameters=pin.input_schema, **usual | terms)
+        terms = {"permission": key, "description": pin.description, "idempotent": False} | terms
+        tool = Tool(key=key, parameters=pin.input_schema, **terms)
         # Whatever is wrong with what the server says, the mend is the same.
         pinned = place.beside().whole(f"A schema of `{name}` (`{name}: false` leaves it out)")
         schemas = filter(None, (pin.input_schema, pin.output_schema))
