@@ -20,7 +20,7 @@ from typing import Any
 
 # Ephemeral ports start at 32768 on Linux and at 49152 on macOS.
 _STABLE_PORTS = range(20_000, 32_768)
-_ports_given: set[int] = set()
+_claims: list[socket.socket] = []
 
 _FOR_COMMAND = "FOR_COMMAND_"
 
@@ -88,14 +88,16 @@ def free_port() -> int:
     start = random.SystemRandom().randrange(len(_STABLE_PORTS))
     for offset in range(len(_STABLE_PORTS)):
         port = _STABLE_PORTS[start - offset]
-        if port in _ports_given:  # Its service may not have bound it yet.
-            continue
+        # Its service binds it only later. Until we exit, the UDP port says that it is spoken for.
+        claim = socket.socket(type=socket.SOCK_DGRAM)
         with socket.socket() as probe:
             try:
                 probe.bind(("127.0.0.1", port))
+                claim.bind(("127.0.0.1", port))
             except OSError:
+                claim.close()
                 continue
-        _ports_given.add(port)
+        _claims.append(claim)
         return port
     raise OSError(errno.EADDRINUSE, f"No loopback port in {_STABLE_PORTS} is free")
 

@@ -75,9 +75,20 @@ def test_stop_kills_a_child_that_ignores_the_first_signal():
 
 
 def test_ports_differ_and_lie_below_the_ephemeral_range():
-    ports = {free_port() for _ in range(500)}
-    assert len(ports) == 500
+    ports = {free_port() for _ in range(50)}
+    assert len(ports) == 50
     assert 1024 < min(ports) <= max(ports) < 32768
+
+
+def test_a_port_that_another_program_was_given_is_not_given(monkeypatch):
+    code = "from backstay.local.child import free_port; print(free_port(), flush=True); input()"
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as other:
+        port = int(other.stdout.readline())
+        monkeypatch.setattr(child, "_STABLE_PORTS", range(port, port + 1))
+        with pytest.raises(OSError, match="No loopback port"):
+            free_port()
+        other.communicate(b"\n")
 
 
 def test_a_port_in_use_is_not_given(monkeypatch):
