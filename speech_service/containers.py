@@ -39,7 +39,7 @@ def decode(file: BinaryIO, most_seconds: float, rate: int = HEARING_RATE) -> Ite
             _require_within((container.duration or 0) / av.time_base - 1, most_seconds)
         size = 0
         try:
-            for pcm in _resampled(container.decode(audio=0), rate):
+            for pcm in _resampled(_frames(container), rate):
                 size += len(pcm)
                 _require_within(seconds_of(size, rate), most_seconds)
                 yield pcm
@@ -87,6 +87,17 @@ class _Nameless:
 
     def __init__(self, file: BinaryIO) -> None:
         self.read, self.seek, self.tell = file.read, file.seek, file.tell
+
+
+def _frames(container: av.container.InputContainer) -> Iterator[av.AudioFrame]:
+    """Sound files have the odd bad packet, such as a last one that was cut short."""
+    bad = 0
+    for count, packet in enumerate(container.demux(container.streams.audio[0])):
+        try:
+            yield from packet.decode()
+        except av.InvalidDataError:
+            if (bad := bad + 1) > 2 + count // 1000:
+                raise
 
 
 def _resampled(frames: Iterable[av.AudioFrame], to: int) -> Iterator[bytes]:

@@ -120,6 +120,8 @@ class Listener:
             return (under_way, False) if under_way else None
 
     async def _keep(self, text: str) -> None:
+        if not text:
+            return
         delta = OutputDelta(step_id="transcript", text=gap(self.text, text) + text)
         await self._run.commit_authorized(lambda _: ([Event(output_delta=delta)], None))
         self.text += delta.text

@@ -11,7 +11,8 @@ _BREATHS = (re.compile(r".*(?:[,;:]\s|[，；：、])", re.DOTALL), re.compile(r
 
 def take_sentences(text: str) -> tuple[list[str], str]:
     """The whole sentences of a text that is still arriving, and the rest."""
-    found, start = [], 0
+    found: list[str] = []
+    start = 0
     while True:
         stop = start + LONGEST_SENTENCE
         if match := _END.search(text, start, stop):

@@ -137,7 +137,8 @@ class Whisper:
         return text.strip()
 
     def _id(self, token: str) -> int:
-        found: int = self._tokenizer.token_to_id(token)
+        found = self._tokenizer.token_to_id(token)
+        assert found is not None, "The tokenizer is not Whisper's."
         return found
 
 

@@ -106,10 +106,10 @@ class Duplex(Generic[T]):
 
     @property
     def last(self) -> Message:
-        return type(self.first)(finish={})
+        return build(type(self.first), finish={})
 
     def requests(self, item: object) -> list[Message]:
-        kind = type(self.first)
+        kind: Any = type(self.first)
         has = kind.DESCRIPTOR.fields_by_name
         if isinstance(item, bytes) and "audio" in has:
             starts = range(0, len(item), _PIECE_BYTES)

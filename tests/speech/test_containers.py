@@ -35,6 +35,13 @@ def test_each_container_keeps_length_and_pitch_and_has_a_limit(kind):
         decoded(FILES[kind], 1.5)
 
 
+@pytest.mark.parametrize("kind", ["wav", "mp3", "ogg", "webm"])
+def test_a_recording_that_breaks_off_is_decoded_as_far_as_it_goes(kind):
+    whole = FILES[kind]
+    for size in range(len(whole) * 3 // 4, len(whole), len(whole) // 97):
+        assert seconds_of(len(decoded(whole[:size]))) > 0.9
+
+
 def test_a_recording_may_change_its_rate_midway():
     first, second = FILES["mp3"], encode(TONE, 48_000, "mp3")
     frames = second[second.index(b"\xff\xfb") :]

@@ -53,20 +53,20 @@ def test_stable_segments_are_polished_and_then_the_whole_but_no_fact_changes(mem
 def test_an_edit_wins_over_a_rewrite_that_is_under_way(member, model):
     script = model.script(says(TIDY, after=(gate := threading.Event())))
     with stream(member, "dictate", purpose=script.tag, partials=False) as socket:
-        socket.say(PARCEL)
-        socket.send("finish")
+        socket.say(PARCEL, 1)
         socket.until("rewrite.patch")
         assert script.requested.wait(60)
-        # This edit crosses the first patch, which so comes again and shows that it has arrived.
+        # As if typed before that patch had arrived, which so comes again.
         socket.send("edit", revision=0, text="Note:")
         again = socket.until("rewrite.patch")
         edited = shown(socket, "Note:", edits=1).replace("Friday", "Monday")
         socket.send("edit", revision=again["revision"], text=edited)
-        socket.connection.ping().wait(60)
+        socket.send("finish")
         gate.set()
         completed = socket.until("dictation.completed")
 
     assert (completed["text"], completed["edits"]) == (edited, 2)
+    assert warnings(socket) == [("CONTEXT_CONFLICT", "segment-1")]
     assert words(edited) == words("Note: The package will arrive on Monday morning.")
     assert words(completed["rawText"]) == words(PARCEL)
 

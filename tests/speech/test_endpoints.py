@@ -2,15 +2,19 @@
 
 import json
 import os
+import queue
 import signal
+import socket as sockets
 import threading
+from contextlib import suppress
 from email import message_from_bytes
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from websockets.exceptions import ConnectionClosed
 
 from speech_service.pcm import as_wav
-from tests.speech.support import CALL, stream
+from tests.speech.support import CALL, spoken, stream
 from tests.speech.test_files import content, recording, transcribe
 from tests.support.api import answer
 from tests.support.scripted_model import says
@@ -40,7 +44,7 @@ roles:
 class AudioServer(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["content-length"]))
-        status, reply = 200, b"<html>"
+        reply = b"<html>"
         if self.path == "/v1/audio/speech":
             request, reply = json.loads(body), as_wav(bytes(44_100), 22_050)
         else:
@@ -52,11 +56,12 @@ class AudioServer(BaseHTTPRequestHandler):
             if self.path == "/v1/audio/transcriptions":
                 segment = {"start": 0.5, "end": 99, "text": " Hello.", "avg_logprob": -0.1}
                 segment["avg_logprob"] -= 2 * (request.get("prompt") == b"mumble")
+                self.server.gate.wait()
                 reply = json.dumps({"text": "Hello.", "segments": [segment]}).encode()
         recorded = "SELECT count(*) FROM session_store.events WHERE kind = 'model_requested'"
         request |= {"path": self.path, "recorded": self.server.mesh.sql(recorded)[0][0]}
         self.server.requests.append(request | {"key": self.headers["authorization"]})
-        self.send_response_only(status)
+        self.send_response_only(200)
         self.end_headers()
         self.wfile.write(reply)
 
@@ -64,7 +69,8 @@ class AudioServer(BaseHTTPRequestHandler):
 @pytest.fixture(scope="module")
 def server():
     with ThreadingHTTPServer(("127.0.0.1", 0), AudioServer) as server:
-        server.requests = []
+        server.requests, server.gate = [], threading.Event()
+        server.gate.set()
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -129,3 +135,27 @@ def test_dictation_needs_no_agent_server_and_leaves_unsure_segments_alone(mesh, 
     finally:
         os.kill(frozen, signal.SIGCONT)
     assert len(script.requests) == 1
+
+
+def test_a_sender_is_held_up_while_recognition_is_behind(member, server):
+    def flood():
+        with suppress(ConnectionClosed):
+            for _ in range(1000):  # 140 MB, and within the limit on audio.
+                socket.connection.send(pcm)
+                sent.put(None)
+
+    pcm = spoken(CALL, 1)
+    server.gate.clear()
+    with stream(member, "transcribe") as socket:
+        sent, count = queue.Queue(), 0
+        (sender := threading.Thread(target=flood)).start()
+        with suppress(queue.Empty):
+            while sent.get(timeout=3) is None:
+                count += 1
+        server.gate.set()
+        assert 4 < count < 500
+        finals = [socket.until("asr.final")["segmentId"] for _ in range(8)]
+        assert finals == [f"segment-{number}" for number in range(1, 9)]
+        socket.connection.socket.shutdown(sockets.SHUT_RDWR)
+    sender.join()
+    assert socket.run.result()["status"] == "cancelled"
