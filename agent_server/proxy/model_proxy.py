@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import re
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,9 @@ from backstay.shared.capacity import Capacity
 from backstay.shared.chat_completions import ChatRequest
 from backstay.shared.models import ModelClient, Reply, RequestedCall
 from backstay.shared.runner.engine import ActiveRun
+
+# What a later request, or a receipt, can bring back.
+_CALL_ID = re.compile("[!-~]{1,256}")
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ class RunProxy:
         # Not every server takes `parallel_tool_calls`, so it is kept to here.
         for call in reply.calls[:1] if request.parallel_tool_calls is False else reply.calls:
             call_id = call.provider_id
-            if not call_id or call_id in taken:
+            if call_id in taken or not _CALL_ID.fullmatch(call_id):
                 call_id = own_call_id(f"{self._run.lease.run_id} {answer.step_id} {len(calls)}")
             taken.add(call_id)
             calls.append(replace(call, provider_id=call_id))

@@ -43,7 +43,10 @@ def check(directory: ProjectDir = Path()) -> None:
     """Compose a project without serving it, and name what is wrong."""
     release = composed(directory, require_keys=True)
     for operation in release.agent_operations.values():
-        print(f"{operation.key}: tools {', '.join(operation.tools) or 'none'}")
+        kind, tools = "tools", operation.tools
+        if operation.client:
+            kind, tools = "client tools", operation.client.tools
+        print(f"{operation.key}: {kind} {', '.join(tools) or 'none'}")
     for route, names in release.routes.items():
         if not any(release.deployments[name].endpoint for name in names):
             warning = (
