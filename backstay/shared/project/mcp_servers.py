@@ -158,7 +158,7 @@ def _add_tools(declared: _Declared, pins: Pins, toolbox: Toolbox) -> Iterator[tu
                 place.at(unfit).report(f"`{unfit}` does not apply to a query. Remove it.")
             terms |= {"idempotent": True, "approval": None, "timeout_seconds": seconds}
         terms["approval"] = terms["approval"] or None
-        terms = {"permission": key, "description": pin.description, "idempotent": False} | terms
+        terms = {"permission": key, "description": pin.description, "idempotent": False, **terms}
         tool = Tool(key=key, parameters=pin.input_schema, **terms)
         # Whatever is wrong with what the server says, the mend is the same.
         pinned = place.beside().whole(f"A schema of `{name}` (`{name}: false` leaves it out)")
