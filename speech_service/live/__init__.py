@@ -1,0 +1,1 @@
+"""Live conversation: speech in, an agent's session, speech out."""
