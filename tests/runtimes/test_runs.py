@@ -1,5 +1,7 @@
 """What any runtime gets from the shared code, on the real mesh."""
 
+import os
+import signal
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +13,7 @@ from backstay.local.child import free_port, spawn, stop
 from tests.gateway.rpcs import service_token
 from tests.support.api import Api, answer, refusal, types
 from tests.support.mesh import clean_environment
-from tests.support.scripted_model import says
+from tests.support.scripted_model import calls, says
 from tests.support.waiting import eventually
 
 OCR = "document.ocr.fast"
@@ -55,7 +57,9 @@ def stand_in(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def mesh(new_mesh, stand_in):
-    with new_mesh(BACKSTAY_DOCUMENT_SERVICE_ADDRESS=stand_in.address) as mesh:
+    with new_mesh(
+        Path(__file__).with_name("project"), BACKSTAY_DOCUMENT_SERVICE_ADDRESS=stand_in.address
+    ) as mesh:
         stand_in.start(mesh)
         yield mesh
         stop(stand_in.process)
@@ -70,6 +74,18 @@ def api(mesh):
 def read(api, *lines):
     source = api.upload("\n".join(map(str, lines)).encode())
     return api.start({"source": source}, OCR, runtime="document"), source["artifactId"]
+
+
+def ask_to_read(api, model, source):
+    """Gives a function that waits for what the agent's model is told."""
+    script = model.script(calls(("document__ocr__fast", {"source": source})), says("Read."))
+    run = api.start(script.tag, "desk.chat")
+
+    def told():
+        assert run.result()["output"] == {"text": "Read."}
+        return script.requests[1]["messages"][-1]["content"]
+
+    return told
 
 
 def content(api, shown):
@@ -103,7 +119,10 @@ def test_each_refusal_names_its_cause(api, member):
     assert refusal(stranger.submit(given, OCR, runtime="document")) == (401, "UNAUTHENTICATED")
     assert refusal(member.submit(given, OCR, runtime="document")) == (403, "FORBIDDEN")
     assert "/api/document/runs" in api.submit(given, OCR).json()["error"]["message"]
-    assert "/api/agent/runs" in api.submit("Hi", runtime="document").json()["error"]["message"]
+    assert (
+        "/api/agent/runs"
+        in api.submit("Hi", "desk.chat", runtime="document").json()["error"]["message"]
+    )
     in_session = api.submit(given, OCR, runtime="document", sessionId=api.new_session())
     assert refusal(in_session) == (400, "INVALID_INPUT")
     others = {"source": api.new_actor("admin", tenant="elsewhere").upload(b"one")}
@@ -111,6 +130,10 @@ def test_each_refusal_names_its_cause(api, member):
     absent = api.submit(given, "speech.transcribe.batch", runtime="speech")
     assert refusal(absent) == (503, "RUNTIME_UNAVAILABLE")
     assert "no speech service" in absent.text
+
+
+def test_an_agent_reads_a_document_through_the_service(api, model):
+    assert '"text":"ONE"' in ask_to_read(api, model, api.upload(b"one"))()
 
 
 def test_the_python_client_reaches_the_service(api, stand_in):
@@ -129,10 +152,11 @@ def test_after_a_crash_it_goes_on_from_the_last_page(mesh, api, stand_in, model,
     with stand_in.killed(mesh):
         assert list(stand_in.temporary.glob("*/source"))
         assert unwanted.cancel()["status"] == "cancelled"
+        asking = ask_to_read(api, model, api.upload(b"one"))
         down = api.submit({"source": api.upload(b"one")}, OCR, runtime="document")
         assert "document service does not answer" in down.text
         assert health(mesh)["status"] == "ready"
-        assert api.start(model.script(says("Hi")).tag).result()["status"] == "completed"
+        assert "RUNTIME_UNAVAILABLE" in asking()
         (tmp_path / "gate").touch()
     output = run.result()["output"]
     assert output["text"] == "ONE - THREE"
@@ -141,3 +165,23 @@ def test_after_a_crash_it_goes_on_from_the_last_page(mesh, api, stand_in, model,
     assert types(events).count("run.resumed") == 1
     assert [each["done"] for each in events if "done" in each] == [1, 2, 3]
     eventually(lambda: not list(stand_in.temporary.glob("*/source")))
+
+
+@pytest.mark.slow
+def test_it_needs_no_agent_server(mesh, api):
+    with paused(mesh.process.pid):  # Or it would start another.
+        os.kill(mesh.pid("agent-server"), signal.SIGKILL)
+        eventually(lambda: not health(mesh)["services"]["agent-server"])
+        output = read(api, "one")[0].result()["output"]
+
+        assert (output["text"], content(api, output["first"]).text) == ("ONE", "1")
+        assert health(mesh)["status"] == "ready"
+
+
+@contextmanager
+def paused(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)

@@ -1,0 +1,10 @@
+deployments:
+  scripted:
+    endpoint: ${MODEL_URL}
+    model: scripted
+
+routes:
+  fast: [scripted]
+
+roles:
+  member: ["desk.*"]

@@ -1,0 +1,5 @@
+module: desk
+operations:
+  chat:
+    route: fast
+    subagents: [document.ocr.fast]
