@@ -30,16 +30,21 @@ class Listener:
     """
 
     @classmethod
-    async def open(cls, means: Means, task: Task) -> Self:
-        return await asyncio.to_thread(lambda: cls(Recognizer(means, task), task, silero()))
+    async def open(cls, means: Means, task: Task, *, logs_text: bool = True) -> Self:
+        return await asyncio.to_thread(
+            lambda: cls(Recognizer(means, task), task, silero(), logs_text)
+        )
 
-    def __init__(self, recognizer: Recognizer, task: Task, detector: Detector) -> None:
+    def __init__(
+        self, recognizer: Recognizer, task: Task, detector: Detector, logs_text: bool
+    ) -> None:
         from speech_service.containers import Resampler  # FFmpeg is loaded on first use.
 
         self.sample_rate: int = task.input.get("sampleRate", HEARING_RATE)
         self.text = ""  # Of all finals so far.
         self.speaking = False
         self._run = task.run
+        self._logs_text = logs_text
         self._recognizer = recognizer
         self._hints = Hints.of(task.input)
         self._wants_partials = task.input.get("partials", recognizer.is_local)
@@ -123,5 +128,6 @@ class Listener:
         if not text:
             return
         delta = OutputDelta(step_id="transcript", text=gap(self.text, text) + text)
-        await self._run.commit_authorized(lambda _: ([Event(output_delta=delta)], None))
+        events = [Event(output_delta=delta)] if self._logs_text else []
+        await self._run.commit_authorized(lambda _: (events, None))
         self.text += delta.text

@@ -22,6 +22,7 @@ from backstay.client import (
     identities,
     imported_sessions,
     knowledge,
+    live,
     memories,
     operations,
     sessions,
@@ -287,6 +288,8 @@ class AsyncClient(BaseClient[grpc.aio.Channel]):
     transcribe = _duplex(speech.transcribe)
     dictate = _duplex(speech.dictate)
     synthesize = _duplex(speech.synthesize)
+    create_live_session = _unary(live.create_live_session)
+    converse = _duplex(live.converse)
 
     async def upload_artifact(
         self,

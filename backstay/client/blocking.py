@@ -20,6 +20,7 @@ from backstay.client import (
     identities,
     imported_sessions,
     knowledge,
+    live,
     memories,
     operations,
     sessions,
@@ -266,6 +267,8 @@ class Client(BaseClient[grpc.Channel]):
     transcribe = _duplex(speech.transcribe)
     dictate = _duplex(speech.dictate)
     synthesize = _duplex(speech.synthesize)
+    create_live_session = _unary(live.create_live_session)
+    converse = _duplex(live.converse)
 
     def upload_artifact(
         self,

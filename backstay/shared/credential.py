@@ -1,10 +1,15 @@
 """What a caller presented, kept so that it can be judged again under a later revision."""
 
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Self
 
 from backstay.errors import BackstayError, Code
 from backstay.shared.ids import token_hash
+
+
+def _field(request: object, path: str) -> object:
+    return reduce(lambda within, name: getattr(within, name, None), path.split("."), request)
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +24,7 @@ class Bounds:
             raise BackstayError(Code.FORBIDDEN, "This token opens only what it was made for.")
 
     def require_object(self, request: object) -> None:
-        if any(getattr(request, name, None) != value for name, value in self.fields.items()):
+        if any(_field(request, path) != value for path, value in self.fields.items()):
             raise BackstayError(Code.NOT_FOUND, "This token was made for another session or run.")
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from google.protobuf.descriptor import MethodDescriptor
 
-from backstay.speech.v1 import speech_pb2
+from backstay.speech.v1 import live_pb2, speech_pb2
 from gateway.routes import runs
 from gateway.routes.route import Route, rpcs_of
 from gateway.services import DOCUMENTS, RUNTIMES, SPEECH
@@ -43,9 +43,21 @@ ROUTES = [
     for route in runs.ROUTES
     if route.rpc.name in ("CreateRun", *_FOLLOWING)
 ]
-_SPEECH = rpcs_of(speech_pb2)
+_SPEECH, _LIVE = rpcs_of(speech_pb2), rpcs_of(live_pb2)
+ROUTES.append(
+    Route(
+        "POST",
+        "/api/speech/live-sessions",
+        _LIVE["CreateLiveSession"],
+        "Make a short-lived token for talking with an agent, on the socket /api/speech/live.",
+        status=201,
+        required=("operation_key",),
+        services=(SPEECH,),
+    )
+)
 SOCKETS = [
     Socket("/api/speech/transcribe", _SPEECH["Transcribe"], SPEECH),
     Socket("/api/speech/dictate", _SPEECH["Dictate"], SPEECH),
     Socket("/api/speech/synthesize", _SPEECH["Synthesize"], SPEECH),
+    Socket("/api/speech/live", _LIVE["Converse"], SPEECH),
 ]

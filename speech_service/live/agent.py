@@ -54,7 +54,9 @@ class Agent:
 
     async def answer(self, run_id: str) -> str:
         request = runs_pb2.GetRunResultRequest(run_id=run_id)
-        output = msgspec.json.decode((await self._call(self._runs.GetRunResult, request)).output_json)
+        output = msgspec.json.decode(
+            (await self._call(self._runs.GetRunResult, request)).output_json
+        )
         return str(output["text"])
 
     async def cancel(self, run_id: str) -> None:

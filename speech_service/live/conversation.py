@@ -48,23 +48,7 @@ class Conversation:
 
     async def hold(self, requests: AsyncIterator[ConverseRequest]) -> None:
         """Until the requests have ended, and the last answer has been sent."""
-        speaking = asyncio.create_task(self._speaker.speak())
-
-        async def speak() -> None:
-            await asyncio.wait([speaking])
-            if not speaking.cancelled():
-                speaking.result()
-
-        async def follow() -> None:
-            while run_id := await self._unfollowed.get():
-                await self._follow(run_id)
-            await self._speaker.finished()
-            speaking.cancel()
-
-        try:
-            await together(self._take(requests), self._hear(), follow(), speak())
-        finally:
-            speaking.cancel()
+        await together(self._take(requests), self._hear(), self._answer(), self._speaker.speak())
 
     async def _take(self, requests: AsyncIterator[ConverseRequest]) -> None:
         async for request in requests:
@@ -90,6 +74,11 @@ class Conversation:
             if isinstance(heard, AsrFinal) and heard.text:
                 await self._refusably(self._begin(heard.text))
         self._unfollowed.put_nowait(None)
+
+    async def _answer(self) -> None:
+        while run_id := await self._unfollowed.get():
+            await self._follow(run_id)
+        self._speaker.say(None)
 
     async def _begin(self, message: str) -> None:
         async with self._beginning:
@@ -143,7 +132,7 @@ class Conversation:
             for sentence in sentences:
                 self._speaker.say(messages.SpeechSentence(run_id=run_id, text=sentence))
             if completed:
-                self._speaker.say(messages.SpeechCompleted(run_id=run_id))
+                self._speaker.say(messages.SpeechEnded(run_id=run_id))
 
     async def _refusably(self, request: Awaitable[None]) -> None:
         try:

@@ -63,7 +63,7 @@ class LiveServicer:
             await self._runtime.commits.commit(Change(session_id=session_id, open_session=opening))
         bounds = {"start.session_id": session_id, "start.operation_key": key}
         token, expires_at = self._tokens.make(caller.credential, ["Converse"], seconds, **bounds)
-        made = action(caller, "live-session.create", session_id, operationKey=key, seconds=seconds)
+        made = action(caller, "live-session.open", session_id, operationKey=key, seconds=seconds)
         await self._auditor.record(made)
         return messages.CreateLiveSessionResponse(
             session_id=session_id,
@@ -81,10 +81,12 @@ class LiveServicer:
         operation = await self._runtime.directory.judge(judge)
         await self._require_own(given.get("sessionId", ""), caller)
         if self._agents is None:
-            message = "A live conversation needs the speech service to have the agent server's address."
+            message = (
+                "A live conversation needs the speech service to have the agent server's address."
+            )
             raise BackstayError(Code.RUNTIME_UNAVAILABLE, message, retryable=False)
         work = partial(self._hold, self._agents, caller, operation, requests)
-        async with aclosing(self._runtime.attend(caller, LIVE, given, work)) as responses:
+        async with aclosing(self._runtime.attend(caller, LIVE, given, work, judge)) as responses:
             async for response in responses:
                 yield response
 
@@ -124,6 +126,7 @@ class LiveServicer:
         )
         await conversation.hold(requests.until_finished())
         await task.complete({"turns": conversation.turns, "seconds": listener.seconds})
+        await send(messages.ConverseResponse(conversation_completed={"turns": conversation.turns}))
 
     async def _require_own(self, session_id: str, caller: Actor) -> None:
         reading = GetSessionRequest(session_id=session_id)

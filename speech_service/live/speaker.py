@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 
 from backstay.speech.v1.live_pb2 import (
     ConverseResponse,
-    SpeechCompleted,
+    SpeechEnded,
     SpeechInterrupted,
     SpeechSentence,
 )
@@ -17,7 +17,7 @@ from speech_service.requests import Send
 _LEAD_SECONDS = 4
 _PIECE_BYTES = size_of(1, SPEAKING_RATE)
 
-Line = SpeechSentence | SpeechCompleted
+Line = SpeechSentence | SpeechEnded
 
 
 class Speaker:
@@ -26,7 +26,7 @@ class Speaker:
     ) -> None:
         self._synthesize = synthesize
         self._send = send
-        self._lines: asyncio.Queue[Line] = asyncio.Queue()
+        self._lines: asyncio.Queue[Line | None] = asyncio.Queue()
         self._current: asyncio.Task[None] | None = None
         self._playing_until = 0.0  # If the client plays each piece as soon as it can.
         self._user_is_quiet = asyncio.Event()
@@ -36,7 +36,8 @@ class Speaker:
     def is_audible(self) -> bool:
         return time.monotonic() < self._playing_until
 
-    def say(self, line: Line) -> None:
+    def say(self, line: Line | None) -> None:
+        """None is the end, after which nothing may hush it."""
         self._lines.put_nowait(line)
 
     def give_way(self, user_is_speaking: bool) -> None:
@@ -51,19 +52,13 @@ class Speaker:
         was_audible, self._playing_until = self.is_audible, 0
         while not self._lines.empty():
             self._lines.get_nowait()
-            self._lines.task_done()
         if self._current:
             self._current.cancel()
         if was_audible:
             await self._send(ConverseResponse(speech_interrupted=SpeechInterrupted()))
 
-    async def finished(self) -> None:
-        await self._lines.join()
-
     async def speak(self) -> None:
-        """Until it is cancelled."""
-        while True:
-            line = await self._lines.get()
+        while (line := await self._lines.get()) is not None:
             current = self._current = asyncio.create_task(self._deliver(line))
             try:
                 await asyncio.wait([current])
@@ -71,11 +66,10 @@ class Speaker:
                 current.cancel()
             if not current.cancelled():
                 current.result()
-            self._lines.task_done()
 
     async def _deliver(self, line: Line) -> None:
-        if isinstance(line, SpeechCompleted):
-            await self._send(ConverseResponse(speech_completed=line))
+        if isinstance(line, SpeechEnded):
+            await self._send(ConverseResponse(speech_ended=line))
             return
         await asyncio.sleep(self._playing_until - time.monotonic() - _LEAD_SECONDS)
         pcm = b"".join([piece async for piece in self._synthesize(line.text)])

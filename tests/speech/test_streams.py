@@ -10,7 +10,7 @@ from backstay.client import AsrFinal, AsyncClient, Client, SynthesisCompleted
 from backstay.errors import BackstayError
 from backstay.speech.v1.speech_pb2_grpc import SpeechServiceStub
 from speech_service.pcm import SPEAKING_RATE
-from tests.gateway.rpcs import SPEECH, call, channel_to, error_info, service_token
+from tests.gateway.rpcs import RPCS, SPEECH, call, channel_to, error_info, service_token
 from tests.speech.support import CALL, PARCEL, socket_to, spoken, stream, words
 from tests.support.api import refusal, text_of
 
@@ -84,7 +84,7 @@ def test_a_bad_start_is_refused(mesh, member, name):
         assert "second `start`" in socket.until("error")["error"]["message"]
 
 
-@pytest.mark.parametrize("name", SPEECH)
+@pytest.mark.parametrize("name", [each for each in SPEECH if RPCS[each].client_streaming])
 def test_an_rpc_takes_only_an_actors_token_and_protobuf(mesh, member, name):
     for token in (None, member.token[:-1], service_token(mesh)):
         assert call(mesh, token, name).error.code == "UNAUTHENTICATED"

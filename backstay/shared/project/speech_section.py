@@ -32,6 +32,7 @@ LISTENING = _HINTS | {
     "partials": {"type": "boolean"},
 }
 SPEAKING = {"voice": _text(100), "speed": {"type": "number", "minimum": 0.5, "maximum": 2}}
+_CONVERSING = {"sessionId": _text(100), "operationKey": _text(1000), "bargeIn": {"type": "boolean"}}
 
 
 def read_speech(section: Section) -> tuple[speech.SpeechSettings, list[Operation]]:
@@ -81,6 +82,12 @@ def _operations(settings: speech.SpeechSettings) -> list[Operation]:
             speech.DICTATION,
             description="Turns speech into tidy text, which its user may edit meanwhile.",
             input=_object(**LISTENING, purpose=_text(100), surroundingText=_text(2000)),
+            attended=True,
+        ),
+        lasting(
+            speech.LIVE,
+            description="Lets someone talk with an agent.",
+            input=_object(**LISTENING, **SPEAKING, **_CONVERSING),
             attended=True,
         ),
         built_in(

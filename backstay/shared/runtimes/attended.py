@@ -23,6 +23,7 @@ from backstay.shared.tasks import spawn
 T = TypeVar("T")
 # Is given its task, and a function that sends the caller a response. It ends with `task.complete`.
 Work = Callable[[Task, Callable[[T], Awaitable[None]]], Awaitable[None]]
+Judge = Callable[[Guard], object]
 
 _WAITING_RESPONSES = 16
 _CHECK_SECONDS = 1
@@ -55,12 +56,14 @@ class AttendedRuns:
         stream.ended.set_result(None)
 
     async def attend(
-        self, runner: Runner, caller: Actor, key: str, given: Any, work: Work[T]
+        self, runner: Runner, caller: Actor, key: str, given: Any, work: Work[T], also: Judge | None
     ) -> AsyncGenerator[T]:
         run_id, stream = new_id(), _Stream(work)
 
         def judge(guard: Guard) -> None:
             guard.operation(guard.confirm(caller).id, key)
+            if also:
+                also(guard)
 
         def admission(guard: Guard) -> Change:
             judge(guard)

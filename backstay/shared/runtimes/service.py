@@ -30,7 +30,7 @@ from backstay.shared.run_api.runs import RunServicer
 from backstay.shared.run_api.trajectories import TrajectoryServicer
 from backstay.shared.runner.engine import ActiveRun, Engine
 from backstay.shared.runner.runner import Runner
-from backstay.shared.runtimes.attended import AttendedRuns, Work
+from backstay.shared.runtimes.attended import AttendedRuns, Judge, Work
 from backstay.shared.runtimes.model_names import LocalModel
 from backstay.shared.runtimes.pool import Pool
 from backstay.shared.runtimes.scratch import remove_abandoned
@@ -74,8 +74,8 @@ class Runtime:
         self.store = store
         self.directory = Directory(RemoteDirectory(store))
         self._settings = settings
-        self._commits = commits
-        self._feed = feed
+        self.commits = commits
+        self.feed = feed
         self._attended = AttendedRuns(commits, self.directory)
         self._folders: dict[LocalModel, asyncio.Task[Path]] = {}
         self._engines: dict[str, Engine] = {}
@@ -93,7 +93,7 @@ class Runtime:
         for name, perform in engines.items():
             self._engines[name] = _Engine(store, settings, self._attended, perform)
         runs = RunServicer(
-            store, self._commits, self._feed, directory, self._runner, self._check_source
+            store, self.commits, self.feed, directory, self._runner, self._check_source
         )
         common = {
             runs_pb2.DESCRIPTOR: runs,
@@ -116,9 +116,14 @@ class Runtime:
         ):
             yield
 
-    def attend(self, caller: Actor, key: str, given: Any, work: Work[T]) -> AsyncGenerator[T]:
-        """For a streaming RPC: what `work` sends, in a run that closing this cancels."""
-        return self._attended.attend(self._runner, caller, key, given, work)
+    def attend(
+        self, caller: Actor, key: str, given: Any, work: Work[T], also: Judge | None = None
+    ) -> AsyncGenerator[T]:
+        """For a streaming RPC: what `work` sends, in a run that closing this cancels.
+
+        The caller is judged all along, and `also` may refuse them too.
+        """
+        return self._attended.attend(self._runner, caller, key, given, work, also)
 
     async def folder_of(self, model: LocalModel) -> Path:
         """It is fetched on first use, unless the site is offline."""

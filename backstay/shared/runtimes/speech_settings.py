@@ -6,6 +6,7 @@ from backstay.shared.runtimes.model_names import LocalModel
 
 BATCH, REALTIME = "speech.transcribe.batch", "speech.transcribe.realtime"
 SYNTHESIS, DICTATION = "speech.synthesize", "speech.dictation"
+LIVE = "speech.live"
 # Where one of the first two is declared, it takes the place of the local models.
 TRANSCRIPTION_ROUTE, SYNTHESIS_ROUTE = "speech.transcribe", "speech.synthesize"
 POLISH_ROUTE = "speech.dictation.polish"

@@ -4,6 +4,7 @@ deployments:
     model: scripted
 
 routes:
+  fast: [scripted]
   speech.dictation.polish: [scripted]
 
 speech:
@@ -12,3 +13,5 @@ speech:
 
 roles:
   member: ["speech.*"]
+  caller: [speech.live, "desk.*"]
+  clerk: []
