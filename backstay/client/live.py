@@ -85,7 +85,7 @@ _Told = AsrPartial | AsrFinal | Event | _Speech | _Course
 class _Conversation(Duplex[_Told]):
     def requests(self, item: object) -> list[Message]:
         if isinstance(item, Interrupt):
-            return [messages.ConverseRequest(interrupt={})]
+            return [messages.ConverseRequest(interrupt=messages.Interrupt())]
         if isinstance(item, Decide):
             fields = {name: getattr(item, name) for name in item.__match_args__}
             return [build(messages.ConverseRequest, decide=build(messages.Decide, **fields))]

@@ -118,7 +118,9 @@ class Conversation:
     async def _offer(self, work_item_id: str) -> None:
         if item := await self._agent.own_to_decide(work_item_id):
             self._offered.add(work_item_id)
-            await self._send(ConverseResponse(decision_wanted={"work_item": item}))
+            await self._send(
+                ConverseResponse(decision_wanted=messages.DecisionWanted(work_item=item))
+            )
 
     async def _voice(self, event: RunEvent, script: Script) -> None:
         run_id, completed = event.run_id, event.HasField("run_completed")
@@ -141,4 +143,4 @@ class Conversation:
             if refusal.code == Code.UNAUTHENTICATED:
                 raise
             error = to_message(refusal, refusal.request_id or new_id())
-            await self._send(ConverseResponse(request_refused={"error": error}))
+            await self._send(ConverseResponse(request_refused=messages.RequestRefused(error=error)))

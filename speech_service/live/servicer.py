@@ -126,7 +126,8 @@ class LiveServicer:
         )
         await conversation.hold(requests.until_finished())
         await task.complete({"turns": conversation.turns, "seconds": listener.seconds})
-        await send(messages.ConverseResponse(conversation_completed={"turns": conversation.turns}))
+        completed = messages.ConversationCompleted(turns=conversation.turns)
+        await send(messages.ConverseResponse(conversation_completed=completed))
 
     async def _require_own(self, session_id: str, caller: Actor) -> None:
         reading = GetSessionRequest(session_id=session_id)

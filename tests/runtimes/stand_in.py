@@ -8,6 +8,7 @@ import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+import backstay.shared.forking  # noqa: F401
 from backstay.shared.process import run_service
 from backstay.shared.release import DOCUMENT
 from backstay.shared.runtimes.service import open_runtime

@@ -32,7 +32,11 @@ LISTENING = _HINTS | {
     "partials": {"type": "boolean"},
 }
 SPEAKING = {"voice": _text(100), "speed": {"type": "number", "minimum": 0.5, "maximum": 2}}
-_CONVERSING = {"sessionId": _text(100), "operationKey": _text(1000), "bargeIn": {"type": "boolean"}}
+_CONVERSING: dict[str, JsonSchema] = {
+    "sessionId": _text(100),
+    "operationKey": _text(1000),
+    "bargeIn": {"type": "boolean"},
+}
 
 
 def read_speech(section: Section) -> tuple[speech.SpeechSettings, list[Operation]]:

@@ -78,7 +78,7 @@ class Task:
         self._reader = ArtifactReader(store)
         self._max_bytes = max_bytes
         source_id = source_id_in(self.input)
-        self._opening = Opening(artifact_id=source_id, actor_id=run.lease.actor_id)
+        self._opening = Opening(artifact_id=source_id or "", actor_id=run.lease.actor_id)
         self._sources = [SourceRef(kind=ARTIFACT, id=source_id)] if source_id else []
 
     async def source(self, most_bytes: int | None = None) -> tuple[Artifact, Path]:
