@@ -114,6 +114,7 @@ def _total(row: dict[str, Any]) -> usage_pb2.UsageTotal:
     keys = {name: key for name, key in zip(_KEYS, row.pop("keys"), strict=True) if key}
     seconds, timed = row.pop("first_token_seconds"), row.pop("timed_attempts")
     costs, audio_seconds = _take_costs(row), row.pop("audio_seconds")
+    audio_seconds = audio_seconds and round(audio_seconds, 3)
     counts: dict[str, Any] = {name: int(count) for name, count in row.items() if count is not None}
     mean = seconds / int(timed) if timed else None
     return usage_pb2.UsageTotal(
