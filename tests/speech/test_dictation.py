@@ -50,6 +50,7 @@ def test_stable_segments_are_polished_and_then_the_whole_but_no_fact_changes(mem
     assert words(output["rawText"]) == words(f"{PARCEL} {CALL}")
 
 
+@pytest.mark.slow
 def test_an_edit_wins_over_a_rewrite_that_is_under_way(member, model):
     script = model.script(says(TIDY, after=(gate := threading.Event())))
     with stream(member, "dictate", purpose=script.tag, partials=False) as socket:

@@ -124,6 +124,7 @@ def test_a_sentence_is_spoken_before_the_text_has_ended(member):
     assert used == [len("Hello."), len("Goodbye")]
 
 
+@pytest.mark.slow
 def test_both_python_clients_speak_and_hear(mesh, member):
     def broken():
         yield b"\0\0"
