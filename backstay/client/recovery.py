@@ -97,8 +97,8 @@ class Watch:
 
     def open(self) -> Any:
         self._had_contact = False
-        request = build(runs_pb2.WatchRunRequest, run_id=self._run_id, after=self._cursor)
-        request.ending_only = self._ending_only
+        wanted = {"after": self._cursor, "ending_only": self._ending_only}
+        request = build(runs_pb2.WatchRunRequest, run_id=self._run_id, **wanted)
         return self._connection.send(request, self._connection.timing.stream_timeout)
 
     def receive(self, response: runs_pb2.WatchRunResponse) -> Iterator[Event]:
