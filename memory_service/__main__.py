@@ -34,8 +34,9 @@ async def serving(settings: MemoryServiceSettings) -> AsyncIterator[None]:
         memories = await parts.enter_async_context(
             open_memories(settings, database, keyring, directory, store, index)
         )
+        reads_scans = bool(settings.document_service_address)
         knowledge = await parts.enter_async_context(
-            open_knowledge(database, keyring, directory, store, index)
+            open_knowledge(database, keyring, directory, store, index, reads_scans=reads_scans)
         )
         servicers = {
             **memories.servicers,

@@ -30,7 +30,7 @@ def files_in(paths: list[Path]) -> dict[str, Path]:
             name = file.relative_to(root)
             if file != path and (not file.is_file() or any(p[0] == "." for p in name.parts)):
                 continue
-            if file != path and not format_of(file.name):
+            if file != path and format_of(file.name) in (None, "image"):  # Few are scans.
                 skipped += 1
                 continue
             other = files.setdefault(unicodedata.normalize("NFC", name.as_posix()), file)

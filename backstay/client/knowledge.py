@@ -10,7 +10,7 @@ from backstay.client.records import ErrorDetail
 from backstay.errors import Code
 from backstay.memory.v1 import knowledge_pb2 as messages
 
-DocumentFormat = Literal["text", "markdown", "html", "pdf"]
+DocumentFormat = Literal["text", "markdown", "html", "pdf", "image"]
 DocumentStatus = Literal["queued", "reading", "indexing", "ready", "failed", "unknown"]
 
 

@@ -196,6 +196,7 @@ class SearchSettings(BaseSettings):
 
 class MemoryServiceSettings(StoreClientSettings, StorageSettings, SearchSettings):
     tool_host_address: str
+    document_service_address: str | None = None  # With it, scans are queued for that service.
     memory_bytes_per_actor: PositiveInt = 256 * MIB
 
 

@@ -131,6 +131,7 @@ services:
       <<: [*store-client, *storage]
       # Not in depends_on, which would be a circle. Without it, case memory is left out.
       BACKSTAY_TOOL_HOST_ADDRESS: dns:///tool-host:9000
+      BACKSTAY_DOCUMENT_SERVICE_ADDRESS:
       BACKSTAY_MEMORY_BYTES_PER_ACTOR:
       # An endpoint, in place of the image's own model.
       BACKSTAY_EMBEDDING_URL:

@@ -10,6 +10,7 @@ from backstay.shared.sources import ARTIFACT, DOCUMENT
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from backstay.shared.store.forgetting import Forgetting
+from memory_service.knowledge.scans import Scans
 from memory_service.knowledge.versions import COLUMNS, Version
 from memory_service.search import Index
 
@@ -55,7 +56,10 @@ _IN_USE = "SELECT id FROM memory_service.document_versions WHERE artifact_id = $
 
 
 class Erasure:
-    def __init__(self, database: Database, keyring: Keyring, index: Index, store: Peer) -> None:
+    def __init__(
+        self, database: Database, keyring: Keyring, index: Index, store: Peer, scans: Scans
+    ) -> None:
+        self._scans = scans
         self._database = database
         self._keyring = keyring
         self._index = index
@@ -89,6 +93,7 @@ class Erasure:
             reason = INVALIDATION_REASON_SUPERSEDED
             await self._forgetting.invalidate(version.tenant, [version.ref], reason)
         await self.withdraw(version)
+        await self._scans.discard(version)
         await self.erase_passages(version.id)
         if version.details.content.owns_artifact:
             await self._erase_artifact(version)

@@ -17,9 +17,16 @@ from backstay.shared import metrics
 from backstay.shared.directory import Directory
 from backstay.shared.extraction.chunks import Chunk, chunks_of
 from backstay.shared.extraction.isolation import read_pages
-from backstay.shared.extraction.pages import format_of, over_limit, unreadable
+from backstay.shared.extraction.pages import (
+    Page,
+    Section,
+    format_of,
+    over_limit,
+    unreadable,
+    unwrapped,
+)
 from backstay.shared.ids import new_id
-from backstay.shared.limits import MAX_DOCUMENT_PASSAGES
+from backstay.shared.limits import MAX_DOCUMENT_BYTES, MAX_DOCUMENT_PASSAGES
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
@@ -27,6 +34,7 @@ from backstay.shared.store.artifacts import ArtifactReader
 from backstay.shared.store.forgetting import Forgetting
 from backstay.shared.tasks import is_outage, patiently
 from memory_service.knowledge.erasure import Erasure
+from memory_service.knowledge.scans import NotYet, Scans
 from memory_service.knowledge.versions import Placing, Version, scope_of
 from memory_service.search import Entry, Index
 
@@ -42,6 +50,10 @@ _END = """
 UPDATE memory_service.document_versions
 SET sealed = $3, passages_indexed = $4, sealed_text = NULL, due_at = NULL, lease = NULL
 WHERE id = $1 AND lease = $2 RETURNING id
+"""
+_POSTPONE = """
+UPDATE memory_service.document_versions
+SET due_at = now() + interval '1 second', lease = NULL, stalls = 0 WHERE id = $1 AND lease = $2
 """
 _ADD = """
 WITH held AS (
@@ -81,6 +93,7 @@ class Ingestion:
         index: Index,
         store: Peer,
         erasure: Erasure,
+        scans: Scans,
     ) -> None:
         self._database = database
         self._keyring = keyring
@@ -89,6 +102,7 @@ class Ingestion:
         self._artifacts = ArtifactReader(store)
         self._forgetting = Forgetting(store)
         self._erasure = erasure
+        self._scans = scans
 
     async def ingest(self, version: Version, lease: str) -> None:
         details = version.details
@@ -101,6 +115,7 @@ class Ingestion:
                     raise
                 details.status, details.error = "failed", (error.code, error.message)
                 await self._start_over(version, lease)
+            await self._scans.discard(version)
             if await patiently(partial(self._is_unwanted, version)):
                 await self._erasure.erase_version(version)
                 return
@@ -109,6 +124,8 @@ class Ingestion:
                 details.status = "ready"
             await self._note(version, lease, _END)
             metrics.DOCUMENTS.labels(details.status).inc()
+        except NotYet:
+            await self._database.fetch(_POSTPONE, version.id, lease)
         except _Overtaken:
             pass
 
@@ -117,9 +134,10 @@ class Ingestion:
         if version.stalls > _MOST_STALLS:
             message = f"Its ingestion was cut short {_MOST_STALLS} times in a row."
             raise BackstayError(Code.INTERNAL, message)
+        recognised = await self._scans.texts(version)
         details.status, details.error = "reading", None
         await self._note(version, lease)
-        chunks = await self._read(version, await patiently(partial(self._content, version, lease)))
+        chunks = await self._chunks(version, await self._pages(version, lease, recognised))
         digest = sha256(msgspec.json.encode(chunks)).hexdigest()
         if version.passages_indexed and digest != details.passages_digest:
             await self._start_over(version, lease)  # A newer parser cuts it differently.
@@ -135,27 +153,47 @@ class Ingestion:
                 raise _Overtaken
             return self._keyring.open(row[0], version.id, "text")
         opening = Opening(artifact_id=details.content.artifact_id or "", actor_id=details.actor_id)
-        return b"".join([part.data async for part in self._artifacts.download(opening)])
+        return await self._artifacts.read(opening, MAX_DOCUMENT_BYTES)
 
-    async def _read(self, version: Version, content: bytes) -> list[Chunk]:
-        details, chunks, pages, blank = version.details, list[Chunk](), 0, 0
-        reading = read_pages(content, details.content.format, details.content.encoding)
-        async with aclosing(reading):
-            async for page in reading:
-                pages, blank = page.number or 0, blank + (not page.sections)
-                for chunk in chunks_of(page):
-                    chunks.append(chunk)
-                    if len(chunks) > MAX_DOCUMENT_PASSAGES:
-                        most = f"{MAX_DOCUMENT_PASSAGES:,} passages"
-                        raise over_limit(f"The document comes to over {most}. Split it.")
-                    if len(chunks) % _BATCH == 0:
-                        await asyncio.sleep(0)
-        if pages:
-            details.pages, details.pages_without_text = pages, blank
-        if not chunks:
-            scan = "The PDF has no text, and is probably a scan. Run it through OCR first."
-            raise unreadable(scan if pages else "The document has no text.")
-        return chunks
+    async def _pages(
+        self, version: Version, lease: str, recognised: list[str] | None
+    ) -> list[Page]:
+        details = version.details
+        if details.content.format == "image":
+            pages = [Page([], n, scanned=True) for n, _ in enumerate(recognised or [""], 1)]
+        else:
+            content = await patiently(partial(self._content, version, lease))
+            reading = read_pages(content, details.content.format, details.content.encoding)
+            async with aclosing(reading):
+                pages = [page async for page in reading]
+        scanned = [page.number for page in pages if page.scanned and page.number]
+        if scanned and recognised is None and not await self._scans.why_not(version):
+            details.scan_run_id = new_id()
+            await self._note(version, lease)
+            await self._scans.start(version, scanned if details.content.format == "pdf" else [])
+            raise NotYet
+        for number, text in zip(scanned, recognised or (), strict=False):
+            pages[number - 1] = Page([Section(unwrapped(text))] if text.strip() else [], number)
+        return pages
+
+    async def _chunks(self, version: Version, pages: list[Page]) -> list[Chunk]:
+        details, chunks = version.details, list[Chunk]()
+        for page in pages:
+            for chunk in chunks_of(page):
+                chunks.append(chunk)
+                if len(chunks) > MAX_DOCUMENT_PASSAGES:
+                    most = f"{MAX_DOCUMENT_PASSAGES:,} passages"
+                    raise over_limit(f"The document comes to over {most}. Split it.")
+                if len(chunks) % _BATCH == 0:
+                    await asyncio.sleep(0)
+        if pages and pages[0].number:
+            details.pages = len(pages)
+            details.pages_without_text = sum(not page.sections for page in pages)
+        if chunks:
+            return chunks
+        if details.pages and (mend := await self._scans.why_not(version)):
+            raise unreadable(f"The document has no text, and is probably a scan. {mend}")
+        raise unreadable("The document has no text.")
 
     async def _add(self, version: Version, lease: str, chunks: list[Chunk]) -> None:
         name, start = version.details.name, version.passages_indexed

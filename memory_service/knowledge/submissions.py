@@ -37,12 +37,12 @@ def content_of(request: Submission, name: str, artifact: Artifact | None, actor_
     if inline := request.HasField("text"):
         text, encoding = request.text.encode(), "utf-8"
         size, digest, most = len(text), sha256(text).hexdigest(), MAX_REQUEST_BYTES
-        if kind == "pdf" or request.encoding:
-            raise _invalid("A PDF, or a file in an `encoding`, is given as an artifact.")
+        if kind in ("pdf", "image") or request.encoding:
+            raise _invalid("A PDF, an image or a file in an `encoding` is given as an artifact.")
         if not request.text.strip():
             raise _invalid("The text is blank.")
         kind = kind or format_of(name)
-        kind = "text" if kind in (None, "pdf") else kind
+        kind = "text" if kind in (None, "pdf", "image") else kind
     elif artifact:
         size, digest, most = artifact.size_bytes, artifact.sha256, MAX_DOCUMENT_BYTES
         kind = kind or format_of(artifact.file_name) or format_of(name, artifact.media_type)
@@ -52,8 +52,8 @@ def content_of(request: Submission, name: str, artifact: Artifact | None, actor_
         raise _invalid("Give the document's `text`, or its `artifactId`.")
     if kind is None:
         raise _invalid(
-            "The artifact's name and media type are not those of text, Markdown, HTML or PDF. "
-            "Convert it, or if it is one of these, give its `format`."
+            "The artifact's name and media type are not those of text, Markdown, HTML or PDF, "
+            "or of a scan. Convert it, or if it is one of these, give its `format`."
         )
     if size > most:
         raise over_limit(f"The document is over {most:,} bytes.")

@@ -43,6 +43,7 @@ class Details(Struct, kw_only=True):
     pages_without_text: int | None = None
     passages: int | None = None
     passages_digest: str = ""
+    scan_run_id: str = ""  # Of the run that reads its scanned pages.
     error: tuple[str, str] | None = None  # A code and a message.
 
 

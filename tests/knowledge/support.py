@@ -45,7 +45,7 @@ class Shelf:
 
 
 def pdf(*pages, bookmarks=(), encrypted=False):
-    """Each page is a list of lines. A bookmark is a title and a page's index."""
+    """Each page is a list of lines, or a `Sheet`. A bookmark is a title and a page's index."""
     first_mark = 6 + 2 * len(pages)
     kids = " ".join(f"{6 + 2 * index} 0 R" for index in range(len(pages)))
     objects = [
@@ -57,16 +57,14 @@ def pdf(*pages, bookmarks=(), encrypted=False):
         f"<</First {first_mark} 0 R>>" if bookmarks else "<<>>",
         f"<</Filter/Standard/V 1/R 2/P -4/O<{'11' * 32}>/U<{'22' * 32}>>>",
     ]
-    for lines in pages:
-        shown = "".join(
-            f"/L 9 Tf ({line})'"
-            if line.isascii()
-            else f"/C 9 Tf <{line.encode('utf-16-be').hex()}>'"
-            for line in lines
+    for page in pages:
+        listed = not hasattr(page, "content")
+        stream, (width, height) = (
+            (_set(page), (612, 792)) if listed else (page.content(), page.size)
         )
-        stream = f"BT 14 TL 20 760 Td {shown} ET"
         objects += [
-            f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Contents {len(objects) + 2} 0 R"
+            f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 {width} {height}]"
+            f"/Contents {len(objects) + 2} 0 R"
             "/Resources<</Font<</C 3 0 R/L<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>>>",
             f"<</Length {len(stream)}>>\nstream\n{stream}\nendstream",
         ]
@@ -79,3 +77,11 @@ def pdf(*pages, bookmarks=(), encrypted=False):
         file += f"{number} 0 obj\n{body}\nendobj\n"
     trailer = f"/Size {len(objects) + 1}/Root 1 0 R" + ("/Encrypt 5 0 R" if encrypted else "")
     return f"{file}{table}trailer\n<<{trailer}>>\nstartxref\n{len(file)}\n%%EOF\n".encode()
+
+
+def _set(lines):
+    shown = "".join(
+        f"/L 9 Tf ({line})'" if line.isascii() else f"/C 9 Tf <{line.encode('utf-16-be').hex()}>'"
+        for line in lines
+    )
+    return f"BT 14 TL 20 760 Td {shown} ET"

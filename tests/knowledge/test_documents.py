@@ -159,7 +159,7 @@ def test_the_commands_keep_a_folder_in_step(mesh, shelf, tmp_path):
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
 
-    assert "'c.pdf': The PDF has no text" in complaint(knowledge("add", tmp_path))
+    assert "'c.pdf': The document has no text" in complaint(knowledge("add", tmp_path))
     (tmp_path / "c.pdf").write_bytes(pdf(["Cups."]))
     assert output(knowledge("add", tmp_path)) == "0 added, 1 replaced, 2 unchanged, 0 failed\n"
     assert "] teas/a.md, Tea\nOolong.\n" in output(knowledge("search", "oolong"))

@@ -32,6 +32,8 @@ class _DocumentFormatEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Docume
     DOCUMENT_FORMAT_MARKDOWN: _DocumentFormat.ValueType  # 2
     DOCUMENT_FORMAT_HTML: _DocumentFormat.ValueType  # 3
     DOCUMENT_FORMAT_PDF: _DocumentFormat.ValueType  # 4
+    DOCUMENT_FORMAT_IMAGE: _DocumentFormat.ValueType  # 310
+    """A PNG, JPEG or TIFF, which the document service reads."""
 
 class DocumentFormat(_DocumentFormat, metaclass=_DocumentFormatEnumTypeWrapper):
     """How a document is read."""
@@ -41,6 +43,8 @@ DOCUMENT_FORMAT_TEXT: DocumentFormat.ValueType  # 1
 DOCUMENT_FORMAT_MARKDOWN: DocumentFormat.ValueType  # 2
 DOCUMENT_FORMAT_HTML: DocumentFormat.ValueType  # 3
 DOCUMENT_FORMAT_PDF: DocumentFormat.ValueType  # 4
+DOCUMENT_FORMAT_IMAGE: DocumentFormat.ValueType  # 310
+"""A PNG, JPEG or TIFF, which the document service reads."""
 Global___DocumentFormat: _TypeAlias = DocumentFormat  # noqa: Y015
 
 class _DocumentStatus:
@@ -143,9 +147,9 @@ class Document(_message.Message):
     actor_id: _builtins.str
     """Who added this version, and when."""
     pages: _builtins.int
-    """Known once it has been read. Only a PDF has pages."""
+    """Known once it has been read. Only a PDF or an image has pages."""
     pages_without_text: _builtins.int
-    """Such as scanned ones, which searches cannot find."""
+    """Blank ones, and scans that were not read. Searches cannot find these."""
     passages: _builtins.int
     passages_indexed: _builtins.int
     @_builtins.property

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from backstay.errors import BackstayError, Code
 
-Format = Literal["text", "markdown", "html", "pdf"]
+Format = Literal["text", "markdown", "html", "pdf", "image"]
 
 _BY_SUFFIX: dict[str, Format] = {
     ".txt": "text",
@@ -21,6 +21,7 @@ _BY_SUFFIX: dict[str, Format] = {
     ".html": "html",
     ".xhtml": "html",
     ".pdf": "pdf",
+    **dict.fromkeys((".png", ".jpg", ".jpeg", ".tif", ".tiff"), "image"),
 }
 _BY_MEDIA_TYPE: dict[str, Format] = {
     "text/markdown": "markdown",
@@ -28,11 +29,14 @@ _BY_MEDIA_TYPE: dict[str, Format] = {
     "text/html": "html",
     "application/xhtml+xml": "html",
     "application/pdf": "pdf",
+    **dict.fromkeys(("image/png", "image/jpeg", "image/tiff"), "image"),
 }
 _LONGEST_HEADING = 120
 _LINE_END = re.compile("\r\n?|[\x85\u2028\u2029]")
 # Terminals' colour codes, and characters that show nothing.
 _UNSEEN = re.compile("\x1b\\[[0-9;]{0,32}m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\ufeff\ufffe]")
+_HAN_AND_KANA = "[\u2e80-\u2fdf\u3040-\u30ff\u3400-\u9fff]"
+_WRAP = re.compile(f"(?<={_HAN_AND_KANA})\n(?={_HAN_AND_KANA})")
 
 
 class Section(Struct, frozen=True):
@@ -42,10 +46,11 @@ class Section(Struct, frozen=True):
 
 
 class Page(Struct, frozen=True):
-    """A format without pages has one, with no number. A scanned page has no sections."""
+    """A format without pages has one, with no number."""
 
     sections: list[Section]
     number: int | None = None
+    scanned: bool = False  # It shows more than its text says, which is little or nothing.
 
 
 class Outline:
@@ -68,6 +73,11 @@ def tidy(text: str) -> str:
     """One spelling for what looks the same, whichever program saved it."""
     lines = _LINE_END.sub("\n", _UNSEEN.sub("", text).replace("\xa0", " ")).split("\n")
     return unicodedata.normalize("NFC", "\n".join(line.rstrip(" \t") for line in lines))
+
+
+def unwrapped(text: str) -> str:
+    """Chinese and Japanese wrap in the middle of a word."""
+    return _WRAP.sub("", text)
 
 
 def format_of(name: str, media_type: str = "") -> Format | None:

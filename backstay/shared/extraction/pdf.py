@@ -3,21 +3,29 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pypdfium2
 from pypdfium2 import raw
 
-from backstay.shared.extraction.pages import Outline, Page, Section, over_limit, tidy, unreadable
+from backstay.shared.extraction.pages import (
+    Outline,
+    Page,
+    Section,
+    over_limit,
+    tidy,
+    unreadable,
+    unwrapped,
+)
 from backstay.shared.limits import MAX_DOCUMENT_PAGES
 
-_HAN_AND_KANA = "[\u2e80-\u2fdf\u3040-\u30ff\u3400-\u9fff]"
-# These scripts wrap in the middle of a word.
-_WRAP = re.compile(f"(?<={_HAN_AND_KANA})\n(?={_HAN_AND_KANA})")
+_LONGEST_STAMP = 200  # What is added to a scan, such as a number or the name of its scanner.
 _FOLIO = re.compile("[0-9]{1,4}")
 
 
-def read_pdf(content: bytes, encoding: str | None) -> Iterator[Page]:
+@contextmanager
+def opened(content: bytes | Path) -> Iterator[pypdfium2.PdfDocument]:
     try:
         document = pypdfium2.PdfDocument(content)
     except pypdfium2.PdfiumError as error:
@@ -27,20 +35,35 @@ def read_pdf(content: bytes, encoding: str | None) -> Iterator[Page]:
     with closing(document):
         if len(document) > MAX_DOCUMENT_PAGES:
             raise over_limit(f"The PDF has over {MAX_DOCUMENT_PAGES:,} pages. Split it.")
+        yield document
+
+
+@contextmanager
+def layer_of(document: pypdfium2.PdfDocument, index: int) -> Iterator[pypdfium2.PdfTextPage]:
+    try:
+        with closing(document[index]) as page, closing(page.get_textpage()) as layer:
+            yield layer
+    except pypdfium2.PdfiumError:
+        raise unreadable(f"Page {index + 1:,} of the PDF is broken.") from None
+
+
+def read_pdf(content: bytes, encoding: str | None) -> Iterator[Page]:
+    with opened(content) as document:
         bookmarks, outline = defaultdict(list), Outline()
         for mark in document.get_toc(max_depth=6):
             if place := mark.get_dest():
                 bookmarks[place.get_index()].append((mark.level, mark.get_title()))
         for index in range(len(document)):
-            yield Page(_sections(_text_of(document, index), bookmarks[index], outline), index + 1)
+            with layer_of(document, index) as layer:
+                text = tidy(layer.get_text_bounded())
+                scanned = _seems_scanned(layer.page, text)
+            yield Page(_sections(text, bookmarks[index], outline), index + 1, scanned)
 
 
-def _text_of(document: pypdfium2.PdfDocument, index: int) -> str:
-    try:
-        with closing(document[index]) as page, closing(page.get_textpage()) as layer:
-            return tidy(layer.get_text_bounded())
-    except pypdfium2.PdfiumError:
-        raise unreadable(f"Page {index + 1:,} of the PDF is broken.") from None
+def _seems_scanned(page: pypdfium2.PdfPage, text: str) -> bool:
+    if not text.strip():
+        return any(page.get_objects())
+    return len(text) < _LONGEST_STAMP and any(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
 
 
 def _sections(text: str, bookmarks: list[tuple[int, str]], outline: Outline) -> list[Section]:
@@ -56,7 +79,7 @@ def _sections(text: str, bookmarks: list[tuple[int, str]], outline: Outline) -> 
             title = ""  # Where the one before it ends is unknown, so neither is named.
         outline.enter(level, title)
     parts.append((lines[start:], outline.headings))
-    texts = [(_WRAP.sub("", "\n".join(part).strip()), above) for part, above in parts]
+    texts = [(unwrapped("\n".join(part).strip()), above) for part, above in parts]
     if _FOLIO.fullmatch(texts[0][0]):  # A page's number alone is no passage.
         del texts[0]
     return [Section(text, above) for text, above in texts if text]

@@ -82,8 +82,9 @@ class ModelClient:
         self, deployment: Deployment, environ: Mapping[str, str]
     ) -> tuple[int, bytes]:
         """The status and the body of `GET /models`. Raises Fault. The caller sets a deadline."""
+        path = "health" if "paddleocr" in deployment.capabilities else "models"  # It lists none.
         request = httpx.Request(
-            "GET", _url(deployment.endpoint, "models"), headers=_headers(deployment, environ)
+            "GET", _url(deployment.endpoint, path), headers=_headers(deployment, environ)
         )
         return await self._exchange(deployment, request)
 

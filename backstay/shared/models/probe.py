@@ -55,6 +55,8 @@ async def probe(
         mend = "See the server's log." if status >= 500 else "Most endpoints end in /v1: check it."
         # Some services that work well have no list of models.
         return Verdict("unknown" if status == 404 else "unready", f"answered HTTP {status}. {mend}")
+    if "paddleocr" in deployment.capabilities:
+        return Verdict("ready", "answers.")
     return _find_model(deployment.model, body)
 
 

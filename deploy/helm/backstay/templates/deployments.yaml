@@ -6,7 +6,9 @@
   "BACKSTAY_LISTEN" (printf "%s:%v" $.Values.listenHost .port)
   "BACKSTAY_MONITOR_LISTEN" (printf "%s:%v" $.Values.listenHost .monitorPort)
   "BACKSTAY_DRAIN_SECONDS" (int $.Values.drainSeconds) }}
-{{- range .calls }}
+{{- /* The memory service never calls it, but only then queues scans for it. */}}
+{{- $readsScans := and (eq $name "memory-service") (hasKey $services "document-service") }}
+{{- range concat (.calls | default list) (ternary (list "document-service") list $readsScans) }}
   {{- $callee := get $services . }}
   {{- $target := printf "dns:///%s.%s.svc:%v" $callee.fullname $callee.namespace $callee.port }}
   {{- $_ := set $env (printf "BACKSTAY_%s_ADDRESS" (upper . | replace "-" "_")) $target }}

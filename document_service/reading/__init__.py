@@ -1,0 +1,1 @@
+"""From a file to its pages. All of this runs in worker processes."""

@@ -1,0 +1,1 @@
+"""Writes what has been read, a page at a time."""
