@@ -133,9 +133,9 @@ class Usage:
     output_tokens: int | None
     cached_tokens: int | None
     reasoning_tokens: int | None
-    pages: int | None
-    audio_seconds: float | None
-    characters: int | None
+    pages: int | None = None
+    audio_seconds: float | None = None
+    characters: int | None = None
 
 
 @mirrors(events_pb2.Error)

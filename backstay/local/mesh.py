@@ -82,9 +82,10 @@ class Mesh:
             self._environ[service.address_variable] = "ipv4:" + ",".join(map(_joined, addresses))
 
         provider_keys = provider_key_variables(options.project)
+        model_keys = provider_key_variables(options.project, of_models=True)
         for service, addresses in {**self._grpc, Service.GATEWAY: [self._gateway]}.items():
             for address in addresses:
-                env = environment_for(service, self._environ, provider_keys)
+                env = environment_for(service, self._environ, provider_keys, model_keys)
                 env["BACKSTAY_LISTEN"] = _joined(address)
                 if service is not Service.TOOL_HOST:
                     # glibc would give each of gRPC's threads a heap of its own to grow.

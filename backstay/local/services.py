@@ -67,13 +67,16 @@ _STORAGE_SECRETS = {
 
 
 def environment_for(
-    service: Service, everything: Mapping[str, str], provider_keys: Collection[str]
+    service: Service,
+    everything: Mapping[str, str],
+    provider_keys: Collection[str],
+    model_keys: Collection[str] = (),
 ) -> dict[str, str]:
-    """A service gets only the secrets that it uses."""
+    """A service gets only the secrets that it uses. `model_keys` are the deployments' alone."""
     needed = {SERVICE_TOKEN, *_STORAGE_SECRETS.get(service, ())}
     if service is Service.AGENT_SERVER:
         needed.update(provider_keys, [TEMPORAL_API_KEY])
     elif service in EXTRAS:
-        needed.update(provider_keys)
+        needed.update(model_keys)
     withheld = {*SECRET_VARIABLES, *provider_keys} - needed
     return {name: value for name, value in everything.items() if name not in withheld}

@@ -63,7 +63,7 @@ def test_an_absent_count_is_not_zero():
 
     converted = read_event(event(1, usage_reported={"usage": usage}))
 
-    assert converted.usage == api.Usage("provider-reported", 5, 0, *[None] * 5)
+    assert converted.usage == api.Usage("provider-reported", 5, 0, None, None)
 
 
 def test_events_are_frozen_values_that_match():

@@ -1,5 +1,7 @@
 """The built-in operations of the document and speech services, in a project."""
 
+from backstay.local.services import EXTRAS, environment_for
+from backstay.shared.project import provider_key_variables
 from tests.project.conftest import CONFIG
 
 OCR = "document.ocr.fast"
@@ -34,3 +36,17 @@ def test_a_module_keeps_a_key_that_is_also_built_in(project):
     release = project.write("modules/speech.yaml", own).release()
 
     assert release.operations["speech.synthesize"].runtime == "agent"
+
+
+def test_an_optional_service_gets_the_keys_of_models_and_no_other_secret(project):
+    project.config("""
+        deployments:
+          main: {endpoint: "http://127.0.0.1:8000/v1", model: small, api_key: "${MODEL_KEY}"}
+        webhooks:
+          desk: {endpoint: "http://127.0.0.1:8001", secret: "${HOOK_SECRET}"}
+    """)
+    keys = [provider_key_variables(project.path, of_models=each) for each in (False, True)]
+    everything = dict.fromkeys(["MODEL_KEY", "HOOK_SECRET", "DATABASE_URL"], "secret")
+
+    for service in EXTRAS:
+        assert environment_for(service, everything, *keys) == {"MODEL_KEY": "secret"}

@@ -136,6 +136,12 @@ def test_an_agent_reads_a_document_through_the_service(api, model):
     assert '"text":"ONE"' in ask_to_read(api, model, api.upload(b"one"))()
 
 
+def test_a_workflow_does_too(api):
+    run = api.start(api.upload(b"one")["artifactId"], "desk.file")
+
+    assert run.result()["output"] == {"text": "ONE"}
+
+
 def test_the_python_client_reaches_the_service(api, stand_in):
     with Client("unused:1", api.token, document_target=stand_in.address) as client:
         documents = client.document_service

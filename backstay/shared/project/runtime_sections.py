@@ -47,7 +47,7 @@ def built_in(key: str, **declared: Any) -> Operation:
     """The first part of the key names the runtime, and its engine unless `engine` does."""
     runtime = key.partition(".")[0]
     defaults: dict[str, Any] = {"permission": key, "instructions": "", "route": ""}
-    defaults |= {"engine": runtime, "timeout_seconds": 3600}
+    defaults |= {"engine": runtime, "timeout_seconds": 3600, "output": {"type": "object"}}
     return Operation(key=key, runtime=runtime, **defaults | declared)
 
 
