@@ -13,6 +13,7 @@ from gateway.app import build_app
 from gateway.connection import Connection
 from gateway.cors import allowing, listed_in
 from gateway.health import require_ready
+from gateway.languages import negotiating
 from gateway.services import DOCUMENTS, SPEECH
 from gateway.sse import EventStreams
 
@@ -39,7 +40,7 @@ async def serving(settings: GatewaySettings) -> AsyncIterator[None]:
         app = allowing(origins, build_app(services, streams, listed_in(origins)))
         async with (
             serve_monitor(settings.monitor_listen, partial(require_ready, services)),
-            serve_http(app, settings.listen, settings.drain_seconds, Connection),
+            serve_http(negotiating(app), settings.listen, settings.drain_seconds, Connection),
         ):
             yield
             streams.close_all()

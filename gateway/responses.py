@@ -13,7 +13,7 @@ from backstay.shared.http_answers import STATUS_BY_CODE, error_headers, json_res
 from backstay.shared.ids import new_id
 from backstay.shared.logs import log
 from backstay.statuses import to_message
-from gateway.shapes import to_json
+from gateway.shapes import error_json
 
 __all__ = ["error_response", "json_response"]
 
@@ -37,7 +37,7 @@ async def error_response(request: Request, failure: Exception) -> Response:
     else:
         log.debug("refused", extra=facts)
     metrics.HTTP_ERRORS.labels(error.code).inc()
-    body = {"error": to_json(to_message(error, request_id))}
+    body = {"error": error_json(to_message(error, request_id))}
     return json_response(body, status, {**headers, **error_headers(error, status)})
 
 

@@ -13,8 +13,9 @@ import msgspec
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import Message
 
-from backstay.agent.v1.events_pb2 import RunEvent
+from backstay.agent.v1.events_pb2 import Error, RunEvent
 from backstay.enum_words import enum_words
+from gateway.languages import worded
 
 _TIMESTAMP = "google.protobuf.Timestamp"
 _EVENT_SCHEMA = msgspec.Meta(extra_json_schema={"$ref": "#/components/schemas/RunEvent"})
@@ -115,6 +116,10 @@ def to_json(message: Message) -> dict[str, Any]:
     }
 
 
+def error_json(error: Error) -> dict[str, Any]:
+    return to_json(error) | {"message": worded(error.code, error.message)}
+
+
 def event_type(kind: str) -> str:
     """`tool_outcome_unknown` is `tool.outcome-unknown`."""
     return kind.replace("_", ".", 1).replace("_", "-")
@@ -143,6 +148,8 @@ def _converter(field: FieldDescriptor) -> Callable[[Any], Any] | None:
         convert = enum_words(field.enum_type).get
     elif field.message_type is RunEvent.DESCRIPTOR:
         return lambda events: list(filter(None, map(event_json, events)))
+    elif field.message_type is Error.DESCRIPTOR:
+        convert = error_json
     elif field.message_type:
         is_time = field.message_type.full_name == _TIMESTAMP
         convert = (lambda time: time.ToDatetime(UTC)) if is_time else to_json

@@ -27,7 +27,7 @@ from backstay.shared.rpc.handlers import bearer_token
 from backstay.statuses import from_message, to_message
 from gateway.routes.runtimes import Socket
 from gateway.services import AnyOf
-from gateway.shapes import event_json, event_type, proto_fields, struct_for, to_json
+from gateway.shapes import error_json, event_json, event_type, proto_fields, struct_for, to_json
 
 _AUDIO = "audio"
 _AUTH_SECONDS = 10
@@ -63,7 +63,7 @@ class Bridge:
                     await self._converse(client, await _credential(client))
             except BackstayError as error:
                 metrics.HTTP_ERRORS.labels(error.code).inc()
-                told = to_json(to_message(error, error.request_id or new_id()))
+                told = error_json(to_message(error, error.request_id or new_id()))
                 await _send_json(client, {"type": "error", "error": told})
                 code = _REFUSED + STATUS_BY_CODE.get(error.code, 500)
             await client.close(code)
