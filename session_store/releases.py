@@ -11,6 +11,7 @@ from backstay.shared.ids import not_found
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from session_store.audit.log import AuditLog
+from session_store.replicas import read_replicas
 
 _MAKE_CURRENT = """
 UPDATE session_store.directory
@@ -87,14 +88,17 @@ class ReleaseStoreServicer:
         return messages.ReportToolHostResponse()
 
     async def read_tool_hosts(
-        self, _: messages.ReadToolHostsRequest
+        self, request: messages.ReadToolHostsRequest
     ) -> messages.ReadToolHostsResponse:
         ((current, reports),) = await self._database.fetch(_READ_HOSTS)
         hosts = [
             ToolHost.FromString(self._keyring.open(sealed, worker_id, "tool host"))
             for worker_id, sealed in reports
         ]
-        return messages.ReadToolHostsResponse(current_digest=current, tool_hosts=hosts)
+        replicas = await read_replicas(self._database) if request.with_replicas else []
+        return messages.ReadToolHostsResponse(
+            current_digest=current, tool_hosts=hosts, replicas=replicas
+        )
 
     async def find_releases(
         self, request: messages.FindReleasesRequest

@@ -60,12 +60,14 @@ class ReleaseServicer:
         self, _: releases_pb2.GetProjectStatusRequest, caller: Actor
     ) -> releases_pb2.GetProjectStatusResponse:
         guard = await self._require(caller, READ_RELEASES)
+        reading = stored.ReadToolHostsRequest(with_replicas=True)
         found = await self._store.call(
-            self._stub.ReadToolHosts, stored.ReadToolHostsRequest(), timeout=5, repeatable=True
+            self._stub.ReadToolHosts, reading, timeout=5, repeatable=True
         )
         return releases_pb2.GetProjectStatusResponse(
             release_digest=found.current_digest or None,
             tool_hosts=found.tool_hosts,
+            replicas=found.replicas,
             problems=[*problems_in(found), *_missing_keys(guard.release)],
         )
 

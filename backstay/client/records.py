@@ -89,6 +89,17 @@ class ToolHost:
     read_at: datetime
 
 
+@mirrors(releases_pb2.Replica)
+class Replica:
+    """A process that executes the runs of one runtime. A lost one is listed for an hour."""
+
+    replica_id: str
+    runtime: str
+    state: Literal["serving", "draining", "lost", "unknown"]
+    heard_at: datetime
+    runs: int
+
+
 @mirrors(releases_pb2.GetProjectStatusResponse)
 class ProjectStatus:
     """`problems` is empty when all is well."""
@@ -96,6 +107,7 @@ class ProjectStatus:
     release_digest: str | None
     tool_hosts: tuple[ToolHost, ...]
     problems: tuple[str, ...]
+    replicas: tuple[Replica, ...]
 
 
 @mirrors(artifacts_pb2.Artifact)

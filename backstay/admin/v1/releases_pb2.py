@@ -25,29 +25,33 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n backstay/admin/v1/releases.proto\x12\x11\x62\x61\x63kstay.admin.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"p\n\x07Release\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12\x30\n\x0cpublished_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x63urrent\x18\x03 \x01(\x08\x12\x12\n\ntool_hosts\x18\x04 \x01(\r\"\x87\x01\n\x08ToolHost\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1b\n\x0erelease_digest\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x08problems\x18\x03 \x03(\t\x12+\n\x07read_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x11\n\x0f_release_digest\"S\n\x13ListReleasesRequest\x12\x12\n\x05limit\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x13\n\x06\x63ursor\x18\x02 \x01(\tH\x01\x88\x01\x01\x42\x08\n\x06_limitB\t\n\x07_cursor\"n\n\x14ListReleasesResponse\x12,\n\x08releases\x18\x01 \x03(\x0b\x32\x1a.backstay.admin.v1.Release\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"(\n\x16\x41\x63tivateReleaseRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\"F\n\x17\x41\x63tivateReleaseResponse\x12+\n\x07release\x18\x01 \x01(\x0b\x32\x1a.backstay.admin.v1.Release\"\x19\n\x17GetProjectStatusRequest\"\x8d\x01\n\x18GetProjectStatusResponse\x12\x1b\n\x0erelease_digest\x18\x01 \x01(\tH\x00\x88\x01\x01\x12/\n\ntool_hosts\x18\x02 \x03(\x0b\x32\x1b.backstay.admin.v1.ToolHost\x12\x10\n\x08problems\x18\x03 \x03(\tB\x11\n\x0f_release_digest2\xc8\x02\n\x0eReleaseService\x12_\n\x0cListReleases\x12&.backstay.admin.v1.ListReleasesRequest\x1a\'.backstay.admin.v1.ListReleasesResponse\x12h\n\x0f\x41\x63tivateRelease\x12).backstay.admin.v1.ActivateReleaseRequest\x1a*.backstay.admin.v1.ActivateReleaseResponse\x12k\n\x10GetProjectStatus\x12*.backstay.admin.v1.GetProjectStatusRequest\x1a+.backstay.admin.v1.GetProjectStatusResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n backstay/admin/v1/releases.proto\x12\x11\x62\x61\x63kstay.admin.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"p\n\x07Release\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12\x30\n\x0cpublished_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07\x63urrent\x18\x03 \x01(\x08\x12\x12\n\ntool_hosts\x18\x04 \x01(\r\"\x87\x01\n\x08ToolHost\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1b\n\x0erelease_digest\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x08problems\x18\x03 \x03(\t\x12+\n\x07read_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x11\n\x0f_release_digest\"\x9a\x01\n\x07Replica\x12\x12\n\nreplica_id\x18\x01 \x01(\t\x12\x0f\n\x07runtime\x18\x02 \x01(\t\x12.\n\x05state\x18\x03 \x01(\x0e\x32\x1f.backstay.admin.v1.ReplicaState\x12,\n\x08heard_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04runs\x18\x05 \x01(\r\"S\n\x13ListReleasesRequest\x12\x12\n\x05limit\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x13\n\x06\x63ursor\x18\x02 \x01(\tH\x01\x88\x01\x01\x42\x08\n\x06_limitB\t\n\x07_cursor\"n\n\x14ListReleasesResponse\x12,\n\x08releases\x18\x01 \x03(\x0b\x32\x1a.backstay.admin.v1.Release\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"(\n\x16\x41\x63tivateReleaseRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\"F\n\x17\x41\x63tivateReleaseResponse\x12+\n\x07release\x18\x01 \x01(\x0b\x32\x1a.backstay.admin.v1.Release\"\x19\n\x17GetProjectStatusRequest\"\xbc\x01\n\x18GetProjectStatusResponse\x12\x1b\n\x0erelease_digest\x18\x01 \x01(\tH\x00\x88\x01\x01\x12/\n\ntool_hosts\x18\x02 \x03(\x0b\x32\x1b.backstay.admin.v1.ToolHost\x12\x10\n\x08problems\x18\x03 \x03(\t\x12-\n\x08replicas\x18\xf7\x02 \x03(\x0b\x32\x1a.backstay.admin.v1.ReplicaB\x11\n\x0f_release_digest*|\n\x0cReplicaState\x12\x1d\n\x19REPLICA_STATE_UNSPECIFIED\x10\x00\x12\x19\n\x15REPLICA_STATE_SERVING\x10\x01\x12\x1a\n\x16REPLICA_STATE_DRAINING\x10\x02\x12\x16\n\x12REPLICA_STATE_LOST\x10\x03\x32\xc8\x02\n\x0eReleaseService\x12_\n\x0cListReleases\x12&.backstay.admin.v1.ListReleasesRequest\x1a\'.backstay.admin.v1.ListReleasesResponse\x12h\n\x0f\x41\x63tivateRelease\x12).backstay.admin.v1.ActivateReleaseRequest\x1a*.backstay.admin.v1.ActivateReleaseResponse\x12k\n\x10GetProjectStatus\x12*.backstay.admin.v1.GetProjectStatusRequest\x1a+.backstay.admin.v1.GetProjectStatusResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.admin.v1.releases_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_REPLICASTATE']._serialized_start=1026
+  _globals['_REPLICASTATE']._serialized_end=1150
   _globals['_RELEASE']._serialized_start=88
   _globals['_RELEASE']._serialized_end=200
   _globals['_TOOLHOST']._serialized_start=203
   _globals['_TOOLHOST']._serialized_end=338
-  _globals['_LISTRELEASESREQUEST']._serialized_start=340
-  _globals['_LISTRELEASESREQUEST']._serialized_end=423
-  _globals['_LISTRELEASESRESPONSE']._serialized_start=425
-  _globals['_LISTRELEASESRESPONSE']._serialized_end=535
-  _globals['_ACTIVATERELEASEREQUEST']._serialized_start=537
-  _globals['_ACTIVATERELEASEREQUEST']._serialized_end=577
-  _globals['_ACTIVATERELEASERESPONSE']._serialized_start=579
-  _globals['_ACTIVATERELEASERESPONSE']._serialized_end=649
-  _globals['_GETPROJECTSTATUSREQUEST']._serialized_start=651
-  _globals['_GETPROJECTSTATUSREQUEST']._serialized_end=676
-  _globals['_GETPROJECTSTATUSRESPONSE']._serialized_start=679
-  _globals['_GETPROJECTSTATUSRESPONSE']._serialized_end=820
-  _globals['_RELEASESERVICE']._serialized_start=823
-  _globals['_RELEASESERVICE']._serialized_end=1151
+  _globals['_REPLICA']._serialized_start=341
+  _globals['_REPLICA']._serialized_end=495
+  _globals['_LISTRELEASESREQUEST']._serialized_start=497
+  _globals['_LISTRELEASESREQUEST']._serialized_end=580
+  _globals['_LISTRELEASESRESPONSE']._serialized_start=582
+  _globals['_LISTRELEASESRESPONSE']._serialized_end=692
+  _globals['_ACTIVATERELEASEREQUEST']._serialized_start=694
+  _globals['_ACTIVATERELEASEREQUEST']._serialized_end=734
+  _globals['_ACTIVATERELEASERESPONSE']._serialized_start=736
+  _globals['_ACTIVATERELEASERESPONSE']._serialized_end=806
+  _globals['_GETPROJECTSTATUSREQUEST']._serialized_start=808
+  _globals['_GETPROJECTSTATUSREQUEST']._serialized_end=833
+  _globals['_GETPROJECTSTATUSRESPONSE']._serialized_start=836
+  _globals['_GETPROJECTSTATUSRESPONSE']._serialized_end=1024
+  _globals['_RELEASESERVICE']._serialized_start=1153
+  _globals['_RELEASESERVICE']._serialized_end=1481
 # @@protoc_insertion_point(module_scope)

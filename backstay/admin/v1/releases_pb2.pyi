@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -18,6 +19,29 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _ReplicaState:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ReplicaStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReplicaState.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    REPLICA_STATE_UNSPECIFIED: _ReplicaState.ValueType  # 0
+    REPLICA_STATE_SERVING: _ReplicaState.ValueType  # 1
+    REPLICA_STATE_DRAINING: _ReplicaState.ValueType  # 2
+    """It is stopping, and takes no more runs."""
+    REPLICA_STATE_LOST: _ReplicaState.ValueType  # 3
+    """It fell silent without leaving, and others take over its runs. It is listed for an hour."""
+
+class ReplicaState(_ReplicaState, metaclass=_ReplicaStateEnumTypeWrapper): ...
+
+REPLICA_STATE_UNSPECIFIED: ReplicaState.ValueType  # 0
+REPLICA_STATE_SERVING: ReplicaState.ValueType  # 1
+REPLICA_STATE_DRAINING: ReplicaState.ValueType  # 2
+"""It is stopping, and takes no more runs."""
+REPLICA_STATE_LOST: ReplicaState.ValueType  # 3
+"""It fell silent without leaving, and others take over its runs. It is listed for an hour."""
+Global___ReplicaState: _TypeAlias = ReplicaState  # noqa: Y015
 
 @_typing.final
 class Release(_message.Message):
@@ -92,6 +116,43 @@ class ToolHost(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__release_digest) -> _WhichOneofReturnType__release_digest | None: ...
 
 Global___ToolHost: _TypeAlias = ToolHost  # noqa: Y015
+
+@_typing.final
+class Replica(_message.Message):
+    """A process that executes runs."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REPLICA_ID_FIELD_NUMBER: _builtins.int
+    RUNTIME_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    HEARD_AT_FIELD_NUMBER: _builtins.int
+    RUNS_FIELD_NUMBER: _builtins.int
+    replica_id: _builtins.str
+    """New at each start."""
+    runtime: _builtins.str
+    """`agent`, `document` or `speech`."""
+    state: Global___ReplicaState.ValueType
+    runs: _builtins.int
+    """Those that it is executing now."""
+    @_builtins.property
+    def heard_at(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        replica_id: _builtins.str = ...,
+        runtime: _builtins.str = ...,
+        state: Global___ReplicaState.ValueType = ...,
+        heard_at: _timestamp_pb2.Timestamp | None = ...,
+        runs: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["heard_at", b"heard_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["heard_at", b"heard_at", "replica_id", b"replica_id", "runs", b"runs", "runtime", b"runtime", "state", b"state"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Replica: _TypeAlias = Replica  # noqa: Y015
 
 @_typing.final
 class ListReleasesRequest(_message.Message):
@@ -211,6 +272,7 @@ class GetProjectStatusResponse(_message.Message):
     RELEASE_DIGEST_FIELD_NUMBER: _builtins.int
     TOOL_HOSTS_FIELD_NUMBER: _builtins.int
     PROBLEMS_FIELD_NUMBER: _builtins.int
+    REPLICAS_FIELD_NUMBER: _builtins.int
     release_digest: _builtins.str
     """Of the current release. Absent until a tool host has published one."""
     @_builtins.property
@@ -219,16 +281,21 @@ class GetProjectStatusResponse(_message.Message):
     def problems(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Every tool host's problems, and those of the whole. Empty when all is well."""
 
+    @_builtins.property
+    def replicas(self) -> _containers.RepeatedCompositeFieldContainer[Global___Replica]:
+        """At most 500, the newest first."""
+
     def __init__(
         self,
         *,
         release_digest: _builtins.str | None = ...,
         tool_hosts: _abc.Iterable[Global___ToolHost] | None = ...,
         problems: _abc.Iterable[_builtins.str] | None = ...,
+        replicas: _abc.Iterable[Global___Replica] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_release_digest", b"_release_digest", "release_digest", b"release_digest"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_release_digest", b"_release_digest", "problems", b"problems", "release_digest", b"release_digest", "tool_hosts", b"tool_hosts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_release_digest", b"_release_digest", "problems", b"problems", "release_digest", b"release_digest", "replicas", b"replicas", "tool_hosts", b"tool_hosts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__release_digest: _TypeAlias = _typing.Literal["release_digest"]  # noqa: Y015
     _WhichOneofArgType__release_digest: _TypeAlias = _typing.Literal["_release_digest", b"_release_digest"]  # noqa: Y015

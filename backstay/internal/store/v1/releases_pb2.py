@@ -26,7 +26,7 @@ from backstay.admin.v1 import releases_pb2 as backstay_dot_admin_dot_v1_dot_rele
 from backstay.internal.store.v1 import audit_pb2 as backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n)backstay/internal/store/v1/releases.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a backstay/admin/v1/releases.proto\x1a&backstay/internal/store/v1/audit.proto\"k\n\x15PublishReleaseRequest\x12\x14\n\x0crelease_json\x18\x01 \x01(\x0c\x12\x0f\n\x07rollout\x18\x02 \x01(\t\x12\x13\n\x0b\x65\x64ited_from\x18\x03 \x01(\t\x12\x16\n\x0eshared_project\x18\x04 \x01(\x08\"(\n\x16PublishReleaseResponse\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\"Z\n\x15ReportToolHostRequest\x12\x11\n\tworker_id\x18\x01 \x01(\t\x12.\n\ttool_host\x18\x02 \x01(\x0b\x32\x1b.backstay.admin.v1.ToolHost\"\x18\n\x16ReportToolHostResponse\"\x16\n\x14ReadToolHostsRequest\"`\n\x15ReadToolHostsResponse\x12\x16\n\x0e\x63urrent_digest\x18\x01 \x01(\t\x12/\n\ntool_hosts\x18\x02 \x03(\x0b\x32\x1b.backstay.admin.v1.ToolHost\";\n\x13\x46indReleasesRequest\x12\x15\n\rbefore_digest\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\r\"R\n\x14\x46indReleasesResponse\x12,\n\x08releases\x18\x01 \x03(\x0b\x32\x1a.backstay.admin.v1.Release\x12\x0c\n\x04last\x18\x02 \x01(\x08\"^\n\x18SetCurrentReleaseRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12\x32\n\x06\x61\x63tion\x18\x02 \x01(\x0b\x32\".backstay.internal.store.v1.Action\"H\n\x19SetCurrentReleaseResponse\x12+\n\x07release\x18\x01 \x01(\x0b\x32\x1a.backstay.admin.v1.Release\"6\n\x0eReadPinRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x02 \x01(\t\")\n\x0fReadPinResponse\x12\x16\n\x0erelease_digest\x18\x01 \x01(\t2\xd7\x05\n\x13ReleaseStoreService\x12w\n\x0ePublishRelease\x12\x31.backstay.internal.store.v1.PublishReleaseRequest\x1a\x32.backstay.internal.store.v1.PublishReleaseResponse\x12w\n\x0eReportToolHost\x12\x31.backstay.internal.store.v1.ReportToolHostRequest\x1a\x32.backstay.internal.store.v1.ReportToolHostResponse\x12t\n\rReadToolHosts\x12\x30.backstay.internal.store.v1.ReadToolHostsRequest\x1a\x31.backstay.internal.store.v1.ReadToolHostsResponse\x12q\n\x0c\x46indReleases\x12/.backstay.internal.store.v1.FindReleasesRequest\x1a\x30.backstay.internal.store.v1.FindReleasesResponse\x12\x80\x01\n\x11SetCurrentRelease\x12\x34.backstay.internal.store.v1.SetCurrentReleaseRequest\x1a\x35.backstay.internal.store.v1.SetCurrentReleaseResponse\x12\x62\n\x07ReadPin\x12*.backstay.internal.store.v1.ReadPinRequest\x1a+.backstay.internal.store.v1.ReadPinResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n)backstay/internal/store/v1/releases.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a backstay/admin/v1/releases.proto\x1a&backstay/internal/store/v1/audit.proto\"k\n\x15PublishReleaseRequest\x12\x14\n\x0crelease_json\x18\x01 \x01(\x0c\x12\x0f\n\x07rollout\x18\x02 \x01(\t\x12\x13\n\x0b\x65\x64ited_from\x18\x03 \x01(\t\x12\x16\n\x0eshared_project\x18\x04 \x01(\x08\"(\n\x16PublishReleaseResponse\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\"Z\n\x15ReportToolHostRequest\x12\x11\n\tworker_id\x18\x01 \x01(\t\x12.\n\ttool_host\x18\x02 \x01(\x0b\x32\x1b.backstay.admin.v1.ToolHost\"\x18\n\x16ReportToolHostResponse\".\n\x14ReadToolHostsRequest\x12\x16\n\rwith_replicas\x18\xf7\x02 \x01(\x08\"\x8f\x01\n\x15ReadToolHostsResponse\x12\x16\n\x0e\x63urrent_digest\x18\x01 \x01(\t\x12/\n\ntool_hosts\x18\x02 \x03(\x0b\x32\x1b.backstay.admin.v1.ToolHost\x12-\n\x08replicas\x18\xf7\x02 \x03(\x0b\x32\x1a.backstay.admin.v1.Replica\";\n\x13\x46indReleasesRequest\x12\x15\n\rbefore_digest\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\r\"R\n\x14\x46indReleasesResponse\x12,\n\x08releases\x18\x01 \x03(\x0b\x32\x1a.backstay.admin.v1.Release\x12\x0c\n\x04last\x18\x02 \x01(\x08\"^\n\x18SetCurrentReleaseRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12\x32\n\x06\x61\x63tion\x18\x02 \x01(\x0b\x32\".backstay.internal.store.v1.Action\"H\n\x19SetCurrentReleaseResponse\x12+\n\x07release\x18\x01 \x01(\x0b\x32\x1a.backstay.admin.v1.Release\"6\n\x0eReadPinRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x02 \x01(\t\")\n\x0fReadPinResponse\x12\x16\n\x0erelease_digest\x18\x01 \x01(\t2\xd7\x05\n\x13ReleaseStoreService\x12w\n\x0ePublishRelease\x12\x31.backstay.internal.store.v1.PublishReleaseRequest\x1a\x32.backstay.internal.store.v1.PublishReleaseResponse\x12w\n\x0eReportToolHost\x12\x31.backstay.internal.store.v1.ReportToolHostRequest\x1a\x32.backstay.internal.store.v1.ReportToolHostResponse\x12t\n\rReadToolHosts\x12\x30.backstay.internal.store.v1.ReadToolHostsRequest\x1a\x31.backstay.internal.store.v1.ReadToolHostsResponse\x12q\n\x0c\x46indReleases\x12/.backstay.internal.store.v1.FindReleasesRequest\x1a\x30.backstay.internal.store.v1.FindReleasesResponse\x12\x80\x01\n\x11SetCurrentRelease\x12\x34.backstay.internal.store.v1.SetCurrentReleaseRequest\x1a\x35.backstay.internal.store.v1.SetCurrentReleaseResponse\x12\x62\n\x07ReadPin\x12*.backstay.internal.store.v1.ReadPinRequest\x1a+.backstay.internal.store.v1.ReadPinResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,21 +42,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REPORTTOOLHOSTRESPONSE']._serialized_start=390
   _globals['_REPORTTOOLHOSTRESPONSE']._serialized_end=414
   _globals['_READTOOLHOSTSREQUEST']._serialized_start=416
-  _globals['_READTOOLHOSTSREQUEST']._serialized_end=438
-  _globals['_READTOOLHOSTSRESPONSE']._serialized_start=440
-  _globals['_READTOOLHOSTSRESPONSE']._serialized_end=536
-  _globals['_FINDRELEASESREQUEST']._serialized_start=538
-  _globals['_FINDRELEASESREQUEST']._serialized_end=597
-  _globals['_FINDRELEASESRESPONSE']._serialized_start=599
-  _globals['_FINDRELEASESRESPONSE']._serialized_end=681
-  _globals['_SETCURRENTRELEASEREQUEST']._serialized_start=683
-  _globals['_SETCURRENTRELEASEREQUEST']._serialized_end=777
-  _globals['_SETCURRENTRELEASERESPONSE']._serialized_start=779
-  _globals['_SETCURRENTRELEASERESPONSE']._serialized_end=851
-  _globals['_READPINREQUEST']._serialized_start=853
-  _globals['_READPINREQUEST']._serialized_end=907
-  _globals['_READPINRESPONSE']._serialized_start=909
-  _globals['_READPINRESPONSE']._serialized_end=950
-  _globals['_RELEASESTORESERVICE']._serialized_start=953
-  _globals['_RELEASESTORESERVICE']._serialized_end=1680
+  _globals['_READTOOLHOSTSREQUEST']._serialized_end=462
+  _globals['_READTOOLHOSTSRESPONSE']._serialized_start=465
+  _globals['_READTOOLHOSTSRESPONSE']._serialized_end=608
+  _globals['_FINDRELEASESREQUEST']._serialized_start=610
+  _globals['_FINDRELEASESREQUEST']._serialized_end=669
+  _globals['_FINDRELEASESRESPONSE']._serialized_start=671
+  _globals['_FINDRELEASESRESPONSE']._serialized_end=753
+  _globals['_SETCURRENTRELEASEREQUEST']._serialized_start=755
+  _globals['_SETCURRENTRELEASEREQUEST']._serialized_end=849
+  _globals['_SETCURRENTRELEASERESPONSE']._serialized_start=851
+  _globals['_SETCURRENTRELEASERESPONSE']._serialized_end=923
+  _globals['_READPINREQUEST']._serialized_start=925
+  _globals['_READPINREQUEST']._serialized_end=979
+  _globals['_READPINRESPONSE']._serialized_start=981
+  _globals['_READPINRESPONSE']._serialized_end=1022
+  _globals['_RELEASESTORESERVICE']._serialized_start=1025
+  _globals['_RELEASESTORESERVICE']._serialized_end=1752
 # @@protoc_insertion_point(module_scope)

@@ -113,12 +113,16 @@ Global___ReportToolHostResponse: _TypeAlias = ReportToolHostResponse  # noqa: Y0
 class ReadToolHostsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    WITH_REPLICAS_FIELD_NUMBER: _builtins.int
+    with_replicas: _builtins.bool
     def __init__(
         self,
+        *,
+        with_replicas: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["with_replicas", b"with_replicas"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -130,18 +134,22 @@ class ReadToolHostsResponse(_message.Message):
 
     CURRENT_DIGEST_FIELD_NUMBER: _builtins.int
     TOOL_HOSTS_FIELD_NUMBER: _builtins.int
+    REPLICAS_FIELD_NUMBER: _builtins.int
     current_digest: _builtins.str
     @_builtins.property
     def tool_hosts(self) -> _containers.RepeatedCompositeFieldContainer[_releases_pb2.ToolHost]: ...
+    @_builtins.property
+    def replicas(self) -> _containers.RepeatedCompositeFieldContainer[_releases_pb2.Replica]: ...
     def __init__(
         self,
         *,
         current_digest: _builtins.str = ...,
         tool_hosts: _abc.Iterable[_releases_pb2.ToolHost] | None = ...,
+        replicas: _abc.Iterable[_releases_pb2.Replica] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["current_digest", b"current_digest", "tool_hosts", b"tool_hosts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["current_digest", b"current_digest", "replicas", b"replicas", "tool_hosts", b"tool_hosts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
