@@ -15,6 +15,7 @@ from agent_server.api.releases import ReleaseServicer
 from agent_server.api.sessions import SessionServicer
 from agent_server.api.skills import SkillServicer
 from agent_server.api.sources import SourceServicer
+from agent_server.api.teams import TeamServicer
 from agent_server.api.tenants import TenantServicer
 from agent_server.api.usage import UsageServicer
 from agent_server.api.work_items import WorkItemServicer
@@ -34,6 +35,7 @@ from agent_server.engines.engine import ExternalEngine
 from agent_server.proxy import ModelProxy
 from agent_server.readiness import Readiness
 from agent_server.remote_agents.engine import RemoteEngine
+from agent_server.teams.calls import Teams
 from agent_server.vision.images import Images
 from agent_server.workflows.engine import WorkflowEngine
 from backstay.admin.v1 import (
@@ -56,6 +58,7 @@ from backstay.agent.v1 import (
     runs_pb2,
     sessions_pb2,
     sources_pb2,
+    teams_pb2,
     trajectories_pb2,
     usage_pb2,
     work_items_pb2,
@@ -99,7 +102,8 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
         models = await enter(ModelClient())
         images = Images(store)
         capacity = Capacity(lambda: runner.peers + 1)
-        tools = ToolCaller(tool_host, Children(store))
+        children = Children(store)
+        tools = ToolCaller(tool_host, children, Teams(store, commits, children))
         memories = Memories(memory)
         gatherers: list[Gatherer] = [tools, memories, KnowledgeGatherer(memory)]
         direct = DirectEngine(
@@ -170,6 +174,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
             work_items_pb2.DESCRIPTOR: WorkItemServicer(store, commits, directory),
             workflows_pb2.DESCRIPTOR: WorkflowServicer(store, commits, directory, runs),
             delegation_pb2.DESCRIPTOR: DelegationServicer(store, runs),
+            teams_pb2.DESCRIPTOR: TeamServicer(store, directory, runs),
             actors_pb2.DESCRIPTOR: ActorServicer(administration),
             sources_pb2.DESCRIPTOR: SourceServicer(store, directory, administration),
             skills_pb2.DESCRIPTOR: SkillServicer(store, administration),

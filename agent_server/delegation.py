@@ -44,6 +44,15 @@ def starting(run: ActiveRun, call_id: str, step_id: str, order: Order, guard: Gu
     return Event(wait_started=WaitStarted(wait_id=call_id, step_id=step_id, child=child))
 
 
+def told_of(refusal: BackstayError) -> ToolResult:
+    """For a model that may go on without its child. Any other refusal is raised."""
+    if refusal.code in _INPUT_REFUSALS:
+        return ToolResult(error_code=Code.TOOL_ARGUMENTS_INVALID, text=refusal.message)
+    if refusal.code not in (Code.TOOL_DENIED, Code.BUDGET_EXCEEDED):
+        raise refusal
+    return ToolResult(error_code=refusal.code, text=refusal.message)
+
+
 def offered(run: ActiveRun, guard: Guard) -> list[Tool]:
     """Its subagents, as its model is shown them."""
     return [
@@ -114,9 +123,5 @@ class Children:
         try:
             await run.commit_authorized(prepare)
         except BackstayError as refusal:
-            if refusal.code in _INPUT_REFUSALS:
-                return ToolResult(error_code=Code.TOOL_ARGUMENTS_INVALID, text=refusal.message)
-            if refusal.code not in (Code.TOOL_DENIED, Code.BUDGET_EXCEEDED):
-                raise
-            return ToolResult(error_code=refusal.code, text=refusal.message)
+            return told_of(refusal)
         return None

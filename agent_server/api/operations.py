@@ -61,7 +61,7 @@ def _describe(operation: Operation, release: Release) -> operations_pb2.Operatio
         takes_message=takes_message,
         gives_text=gives_text,
         max_images=operation.max_images,
-        has_effects=commands or bool(operation.subagents) or does_more,
+        has_effects=commands or bool(operation.subagents or operation.team) or does_more,
         is_direct_tool=operation.is_direct_tool,
         streams_answer=gives_text and not operation.workflow,
     )

@@ -12,6 +12,7 @@ from agent_server.context.room import UNTRIED, Allowance
 from agent_server.context.turn import Turn
 from agent_server.context.versions import SHED, Named, list_changes, named
 from agent_server.delegation import offered as subagents
+from agent_server.teams.tools import team_tools
 from agent_server.vision.images import ShownImage, require_showable
 from backstay.internal.store.v1.log_pb2 import Carried, ContextVersion, Egress, ModelRequested
 from backstay.shared.asking.attempts import TurnTooLong
@@ -199,6 +200,8 @@ def offered_tools(
     tools = [screen.tool(each, findings) for each in allowed]
     if operation.subagents:
         tools += (screen.tool(each, findings) for each in subagents(run, guard))
+    if operation.is_in_team:
+        tools += (screen.tool(each, findings) for each in team_tools(run, guard))
     return tools
 
 

@@ -13,6 +13,8 @@ from agent_server.context.conversations import Conversation
 from agent_server.context.history import own_call_id
 from agent_server.context.turn import Turn
 from agent_server.delegation import Children
+from agent_server.teams.calls import Teams
+from agent_server.teams.tools import team_tool_keys
 from backstay.agent.v1.events_pb2 import ToolRequested
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import log_pb2
@@ -53,10 +55,9 @@ _NOT_AN_OBJECT = ToolResult(
 def request_events(
     run: ActiveRun, conversation: Conversation, answer: Answer, other_keys: Sequence[str] = ()
 ) -> list[Event]:
-    keys_by_alias = {
-        tool_alias(key): key
-        for key in (*run.operation.tools, *run.operation.subagents, *other_keys)
-    }
+    operation = run.operation
+    keys = (*operation.tools, *operation.subagents, *team_tool_keys(operation), *other_keys)
+    keys_by_alias = {tool_alias(key): key for key in keys}
     earlier = (conversation.history.provider_ids, conversation.turn.provider_ids, ids := set[str]())
     calls = []
     for number, asked in enumerate(answer.reply.calls, 1):
@@ -90,8 +91,9 @@ def request_events(
 
 
 class ToolCaller:
-    def __init__(self, tool_host: Peer, children: Children) -> None:
+    def __init__(self, tool_host: Peer, children: Children, teams: Teams) -> None:
         self.children = children
+        self._teams = teams
         self._relay = Relay(tool_host)
 
     async def prepare(self, run: ActiveRun, turn: Turn) -> None:
@@ -131,7 +133,8 @@ class ToolCaller:
 
     async def finish_open_calls(self, run: ActiveRun, turn: Turn) -> None:
         calls, renewing = turn.open_calls, asyncio.Lock()
-        if run.operation.subagents:  # Each child is about to be looked at.
+        # Each child, and the mail, is about to be looked at.
+        if run.operation.subagents or run.operation.is_in_team:
             run.log.heard_through = run.log.news
         if len(calls) == 1:  # Without a task, its result shares a commit with the next request.
             await self._finish(run, turn, calls[0], renewing)
@@ -154,6 +157,8 @@ class ToolCaller:
         result: ToolResult | None = _NOT_AN_OBJECT
         if whole and call.tool_key in run.operation.subagents:
             result = await self.children.call(run, call, run.step_id(turn.steps))
+        elif whole and call.tool_key in team_tool_keys(run.operation):
+            result = await self._teams.call(run, turn, call)
         elif whole and call.tool_key in (RUN_CODE, RUN_SKILL_SCRIPT):
             async with turn.workspace_lock:
                 if turn.carried:  # The store must know the sources of what this call finds there.

@@ -27,6 +27,7 @@ from backstay.client import (
     skills,
     sources,
     speech,
+    teams,
     usage,
     workflows,
 )
@@ -192,6 +193,11 @@ class Client(BaseClient[grpc.Channel]):
     signal_run = _unary(workflows.signal_run)
     list_run_children = _paged(delegation.list_run_children)
     get_run_usage = _unary(delegation.get_run_usage)
+    list_teams = _paged(teams.list_teams)
+    get_run_team = _unary(teams.get_run_team)
+    list_team_tasks = _paged(teams.list_team_tasks)
+    list_team_messages = _paged(teams.list_team_messages)
+    list_team_notes = _paged(teams.list_team_notes)
     list_runs = _paged(calls.list_runs)
     list_work_items = _paged(calls.list_work_items)
     get_work_item = _unary(calls.get_work_item)

@@ -180,6 +180,7 @@ class Module:
         tools: Sequence[Callable[..., Any] | str] = (),
         description: str = "",
         subagents: Sequence[str] = (),
+        team: Mapping[str, str] | None = None,
         delegated_tools: Sequence[Callable[..., Any] | str] | None = None,
         budget: Mapping[str, float] | None = None,
         client: Mapping[str, Any] | None = None,
@@ -224,6 +225,7 @@ class Module:
             tools: What the model may call: declared functions, or keys such as "shop.refund".
             description: What it does, for the models of operations that delegate to it.
             subagents: The keys of operations that the model may call like tools.
+            team: Makes it the lead of these workers: the keys of their operations, by their names.
             delegated_tools: The only tools that its descendants may call.
             budget: The most that a run and its descendants may use, such as {"tokens": 50000}.
             client: Makes it a client operation, whose loop runs in a web page: its `origins`, and
@@ -264,6 +266,7 @@ class Module:
             "instructions": instructions,
             "description": description,
             "subagents": subagents,
+            "team": None if team is None else dict(team),
             "delegated_tools": delegated_tools,
             "budget": None if budget is None else dict(budget),
             "client": None if client is None else dict(client),

@@ -25,4 +25,5 @@ def as_delegated(operation: Operation, delegation: Delegation) -> Operation:
         operation,
         classification="sensitive" if delegation.sensitive else operation.classification,
         data_policy=with_pinned(operation.data_policy, delegation.data_policy_json),
+        is_worker=delegation.HasField("seat"),
     )

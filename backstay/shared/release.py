@@ -23,6 +23,8 @@ SYSTEM_MODULE = "system"
 # The runtimes, each of which is a service that executes its own operations.
 AGENT, DOCUMENT, SPEECH = "agent", "document", "speech"
 REMOTE_ENGINE = "a2a"
+# No worker of a team has these names.
+LEAD, ALL_MEMBERS = "lead", "all"
 SEARCH_KNOWLEDGE = "system.search_knowledge"
 RUN_CODE = "system.run_code"
 ACTIVATE_SKILL, READ_SKILL_FILE, RUN_SKILL_SCRIPT = SKILL_TOOLS = (
@@ -162,6 +164,8 @@ class Operation(Struct, frozen=True, kw_only=True):
     tools: tuple[str, ...] = ()
     description: str = ""  # For callers, and for the models that have it as a subagent.
     subagents: tuple[str, ...] = ()  # The operations that its model may call like tools.
+    team: dict[str, str] = {}  # The operations of the workers that it leads, by their names.
+    is_worker: bool = False  # Set only for a run that does a team's task.
     delegated_tools: tuple[str, ...] | None = None  # All that its descendants may call.
     budget: Budget | None = None
     input: JsonSchema | None = None  # None is `{"message": string}`.
@@ -193,7 +197,12 @@ class Operation(Struct, frozen=True, kw_only=True):
     def delegates(self) -> tuple[str, ...]:
         """The operations that it may start."""
         nodes = self.workflow.all_nodes() if self.workflow else ()
-        return (*self.subagents, *(node.operation for node in nodes if isinstance(node, Subagent)))
+        of_nodes = (node.operation for node in nodes if isinstance(node, Subagent))
+        return (*self.subagents, *self.team.values(), *of_nodes)
+
+    @property
+    def is_in_team(self) -> bool:
+        return self.is_worker or bool(self.team)
 
     @property
     def sent(self) -> tuple[str, ...]:

@@ -14,7 +14,8 @@ def needs_of(operation: Operation) -> set[str]:
     if engine := ENGINES.get(operation.engine):
         return engine.needs
     client_tools = operation.client and operation.client.tools
-    needs = {"tools"} if operation.tools or operation.subagents or client_tools else set()
+    calls = operation.tools or operation.subagents or operation.is_in_team or client_tools
+    needs = {"tools"} if calls else set()
     return needs | {"vision"} if operation.max_images else needs
 
 

@@ -1,6 +1,16 @@
 """Every REST route that is one call of a public RPC."""
 
-from gateway.routes import clients, directory, memory, operating, runs, runtimes, sessions, skills
+from gateway.routes import (
+    clients,
+    directory,
+    memory,
+    operating,
+    runs,
+    runtimes,
+    sessions,
+    skills,
+    teams,
+)
 from gateway.routes.route import UPDATE_MASK, Route
 from gateway.routes.runs import EVENTS_PATH
 
@@ -17,3 +27,4 @@ ROUTES = [
 ]
 ROUTES += runtimes.ROUTES
 ROUTES += skills.ROUTES
+ROUTES += teams.ROUTES

@@ -94,6 +94,8 @@ def record(ledger: Ledger, run: Run, event: Event) -> None:
                 run.set_alarm()
             work.news = event.sequence
             ledger.has_news_for_workers = True
+        case "mail_arrived":
+            work.news, ledger.has_news_for_workers = event.sequence, True
 
 
 def wake_if_settled(ledger: Ledger, run: Run) -> None:
@@ -155,7 +157,7 @@ def close_work_item(
         )
         record(ledger, run, Event(approval_resolved=resolved))
     work = run.open_work  # Whatever else it waits for, it hears.
-    if work.nodes or work.children or (work.stays_held and not run.ended_at):
+    if work.nodes or work.waits or (work.stays_held and not run.ended_at):
         ended = WaitEnded(wait_id=item.tool_call_id, outcome=outcome, decided_by=decided_by or "")
         if item.receipt and item.call.HasField("node"):
             ended.text = item.receipt.text

@@ -6,7 +6,7 @@ from backstay.agent.v1.events_pb2 import WORK_ITEM_OUTCOME_TIMED_OUT, OutputRese
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.changes_pb2 import Append, Change, Lease, Outcome
 from backstay.internal.store.v1.log_pb2 import Event, ToolResult
-from session_store.ledger import budgets, children, jobs, metering, steering, waits
+from session_store.ledger import budgets, children, jobs, metering, steering, teams, waits
 from session_store.ledger.events import (
     close_attempt,
     close_work_item,
@@ -19,6 +19,7 @@ from session_store.ledger.state import Ledger, Run, Status
 
 MAX_CRASHES = 5
 
+_RULES = {"wait_started": waits.start, "team_posted": teams.post}
 _UNDECIDED = ToolResult(error_code=Code.APPROVAL_TIMED_OUT, text="Nobody decided in time.")
 
 
@@ -99,10 +100,7 @@ def append(ledger: Ledger, change: Change) -> Outcome:
         run.version += 1
         ledger.mark_changed(run)
         for event in request.events:
-            if event.HasField("wait_started"):
-                waits.start(ledger, run, event)
-            else:
-                record(ledger, run, event)
+            _RULES.get(event.WhichOneof("kind") or "", record)(ledger, run, event)
         if request.park:
             _park(ledger, run, request)
     return Outcome(last_sequence=run.last_sequence, news=run.open_work.news)

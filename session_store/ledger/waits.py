@@ -31,7 +31,7 @@ def start(ledger: Ledger, run: Run, event: Event) -> None:
         waiting.until.FromDatetime(wait.due)
     run.open_work.waits[started.wait_id] = wait
     run.set_alarm()
-    if run.open_work.nodes or not started.HasField("child"):
+    if run.open_work.nodes or not (started.HasField("child") or started.for_mail):
         record(ledger, run, Event(node_waiting=waiting))
     if started.HasField("child"):
         record(ledger, run, children.create(ledger, run, started))

@@ -10,6 +10,7 @@ _NODES = {
 }
 LISTEN = {"workflow": {"start": "hear", "nodes": _NODES}}
 PILOT = {"route": "agent.fast", "client": {"origins": [ORIGIN], "tools": ["click"]}}
+TEAM = {"foreman": {"engine": "mock", "team": {"hand": "own.hand"}}, "hand": {"engine": "mock"}}
 
 
 @pytest.fixture(scope="module")
@@ -23,5 +24,5 @@ def own_model():
 def project(tmp_path_factory):
     """The usual one, and `own.inspect`, whose input names artifacts, and a workflow."""
     return project_in(
-        tmp_path_factory.mktemp("project"), OPERATIONS | {"listen": LISTEN, "pilot": PILOT}
+        tmp_path_factory.mktemp("project"), OPERATIONS | TEAM | {"listen": LISTEN, "pilot": PILOT}
     )

@@ -47,6 +47,7 @@ class Victim:
         self._keep_knowledge()
         self._lend_a_page_a_model(model)
         self._upload_skills()
+        self._lead_a_team()
 
     def close(self):
         self.admin.close()
@@ -136,6 +137,19 @@ class Victim:
         self.ids["skillId"] = [draft["skillId"], skill["skillId"]]
         self.ids["sha256"] = [draft["sha256"], skill["sha256"]]
         self.ids["Import.artifactId"] = [stored(self.admin, archive)]
+
+    def _lead_a_team(self):
+        said = self.secret
+        posts = {
+            "write_note": {"name": said, "text": said},
+            "send_message": {"to": "all", "text": said},
+            "assign_task": {"member": "hand", "title": said, "instructions": "Go."},
+        }
+        lines = [f"/call system.{name} {json.dumps(given)}" for name, given in posts.items()]
+        run = self.owner.start("\n".join([*lines, "/call system.wait_for_tasks"]), "own.foreman")
+        assert run.result()["status"] == "completed"
+        self.ids |= {f"{noun}.runId": [run.id] for noun in ("Team", "Tasks", "Notes")}
+        self.ids["Messages.runId"] = [*self.ids["runId"], run.id]
 
     def _harvest(self, response):
         for name, value in response.items():

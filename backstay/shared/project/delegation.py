@@ -36,10 +36,11 @@ def _cost(value: Any, place: Place) -> float | None:
 
 
 def check_delegates(
-    parent: Operation, operations: Mapping[str, Operation], config: Config, place: Place
+    parent: Operation, operations: Mapping[str, Operation], config: Config, declared: Place
 ) -> None:
-    place = place.at("workflow" if parent.workflow else "subagents")
     for key in dict.fromkeys(parent.delegates):
+        field = "team" if key in parent.team.values() else "subagents"
+        place = declared.at("workflow" if parent.workflow else field)
         if (child := operations.get(key)) is None:  # It has a mistake of its own.
             continue
         if child.client:

@@ -49,6 +49,7 @@ def check_engine(operation: Operation, given: Mapping[str, Any], place: Place) -
         "max_images": operation.max_images,
         "history": operation.history == "summarize",
         "subagents": operation.subagents and "supervise" not in engine.capabilities,
+        "team": operation.team and "supervise" not in engine.capabilities,
     }
     for field in filter(unfit.get, unfit):
         place.at(field).report(f"`{field}` does not apply to the engine {engine.name}. Remove it.")

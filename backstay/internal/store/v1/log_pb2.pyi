@@ -8,7 +8,9 @@ from backstay.agent.v1 import runs_pb2 as _runs_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -19,6 +21,35 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _PostKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _PostKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_PostKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    POST_KIND_UNSPECIFIED: _PostKind.ValueType  # 0
+    POST_KIND_TASK: _PostKind.ValueType  # 1
+    POST_KIND_PROGRESS: _PostKind.ValueType  # 2
+    POST_KIND_RESULT: _PostKind.ValueType  # 3
+    POST_KIND_FAILURE: _PostKind.ValueType  # 4
+    """In place of a result: why the task could not be done."""
+    POST_KIND_MESSAGE: _PostKind.ValueType  # 5
+    POST_KIND_NOTE: _PostKind.ValueType  # 6
+    """One without text removes the note."""
+
+class PostKind(_PostKind, metaclass=_PostKindEnumTypeWrapper): ...
+
+POST_KIND_UNSPECIFIED: PostKind.ValueType  # 0
+POST_KIND_TASK: PostKind.ValueType  # 1
+POST_KIND_PROGRESS: PostKind.ValueType  # 2
+POST_KIND_RESULT: PostKind.ValueType  # 3
+POST_KIND_FAILURE: PostKind.ValueType  # 4
+"""In place of a result: why the task could not be done."""
+POST_KIND_MESSAGE: PostKind.ValueType  # 5
+POST_KIND_NOTE: PostKind.ValueType  # 6
+"""One without text removes the note."""
+Global___PostKind: _TypeAlias = PostKind  # noqa: Y015
 
 @_typing.final
 class Event(_message.Message):
@@ -70,6 +101,8 @@ class Event(_message.Message):
     SOURCES_WITHHELD_FIELD_NUMBER: _builtins.int
     PART_SAVED_FIELD_NUMBER: _builtins.int
     ENGINE_ENGAGED_FIELD_NUMBER: _builtins.int
+    TEAM_POSTED_FIELD_NUMBER: _builtins.int
+    MAIL_ARRIVED_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The envelope, which the store fills in on the way out. A session's runs share one sequence."""
     sequence: _builtins.int
@@ -165,6 +198,10 @@ class Event(_message.Message):
     def part_saved(self) -> Global___PartSaved: ...
     @_builtins.property
     def engine_engaged(self) -> Global___EngineEngaged: ...
+    @_builtins.property
+    def team_posted(self) -> Global___TeamPosted: ...
+    @_builtins.property
+    def mail_arrived(self) -> Global___MailArrived: ...
     def __init__(
         self,
         *,
@@ -212,12 +249,14 @@ class Event(_message.Message):
         sources_withheld: Global___SourcesWithheld | None = ...,
         part_saved: Global___PartSaved | None = ...,
         engine_engaged: Global___EngineEngaged | None = ...,
+        team_posted: Global___TeamPosted | None = ...,
+        mail_arrived: Global___MailArrived | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "child_ended", b"child_ended", "child_started", b"child_started", "context_gathered", b"context_gathered", "engine_engaged", b"engine_engaged", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "part_saved", b"part_saved", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "remote_accepted", b"remote_accepted", "remote_requested", b"remote_requested", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_prepared", b"run_prepared", "run_progress", b"run_progress", "run_resumed", b"run_resumed", "run_started", b"run_started", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "child_ended", b"child_ended", "child_started", b"child_started", "context_gathered", b"context_gathered", "engine_engaged", b"engine_engaged", "history_summarized", b"history_summarized", "kind", b"kind", "mail_arrived", b"mail_arrived", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "part_saved", b"part_saved", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "remote_accepted", b"remote_accepted", "remote_requested", b"remote_requested", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_prepared", b"run_prepared", "run_progress", b"run_progress", "run_resumed", b"run_resumed", "run_started", b"run_started", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "team_posted", b"team_posted", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "child_ended", b"child_ended", "child_started", b"child_started", "context_gathered", b"context_gathered", "engine_engaged", b"engine_engaged", "history_summarized", b"history_summarized", "kind", b"kind", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "part_saved", b"part_saved", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "remote_accepted", b"remote_accepted", "remote_requested", b"remote_requested", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_prepared", b"run_prepared", "run_progress", b"run_progress", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_rejected", b"answer_rejected", "approval_required", b"approval_required", "approval_resolved", b"approval_resolved", "attempt", b"attempt", "child_ended", b"child_ended", "child_started", b"child_started", "context_gathered", b"context_gathered", "engine_engaged", b"engine_engaged", "history_summarized", b"history_summarized", "kind", b"kind", "mail_arrived", b"mail_arrived", "model_failed", b"model_failed", "model_requested", b"model_requested", "model_responded", b"model_responded", "node_advanced", b"node_advanced", "node_ended", b"node_ended", "node_started", b"node_started", "node_waiting", b"node_waiting", "output_delta", b"output_delta", "output_reset", b"output_reset", "part_saved", b"part_saved", "prepare_requested", b"prepare_requested", "question_asked", b"question_asked", "reasoning_kept", b"reasoning_kept", "remote_accepted", b"remote_accepted", "remote_requested", b"remote_requested", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_failed", b"run_failed", "run_id", b"run_id", "run_prepared", b"run_prepared", "run_progress", b"run_progress", "run_resumed", b"run_resumed", "run_started", b"run_started", "sequence", b"sequence", "signal_received", b"signal_received", "sources_withheld", b"sources_withheld", "steer_delivered", b"steer_delivered", "steer_received", b"steer_received", "team_posted", b"team_posted", "tool_completed", b"tool_completed", "tool_outcome_unknown", b"tool_outcome_unknown", "tool_requested", b"tool_requested", "usage_reported", b"usage_reported", "wait_ended", b"wait_ended", "wait_started", b"wait_started", "within_node", b"within_node"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "node_started", "node_waiting", "node_ended", "question_asked", "signal_received", "child_started", "child_ended", "steer_received", "steer_delivered", "run_progress", "wait_started", "wait_ended", "node_advanced", "within_node", "model_requested", "model_responded", "remote_requested", "remote_accepted", "reasoning_kept", "answer_rejected", "run_prepared", "prepare_requested", "model_failed", "context_gathered", "history_summarized", "sources_withheld", "part_saved", "engine_engaged"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_started", "run_resumed", "output_delta", "output_reset", "tool_requested", "tool_completed", "usage_reported", "run_completed", "run_failed", "run_cancelled", "approval_required", "approval_resolved", "tool_outcome_unknown", "node_started", "node_waiting", "node_ended", "question_asked", "signal_received", "child_started", "child_ended", "steer_received", "steer_delivered", "run_progress", "wait_started", "wait_ended", "node_advanced", "within_node", "model_requested", "model_responded", "remote_requested", "remote_accepted", "reasoning_kept", "answer_rejected", "run_prepared", "prepare_requested", "model_failed", "context_gathered", "history_summarized", "sources_withheld", "part_saved", "engine_engaged", "team_posted", "mail_arrived"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -473,6 +512,7 @@ class Delegation(_message.Message):
     TOOLS_FIELD_NUMBER: _builtins.int
     SENSITIVE_FIELD_NUMBER: _builtins.int
     DATA_POLICY_JSON_FIELD_NUMBER: _builtins.int
+    SEAT_FIELD_NUMBER: _builtins.int
     limits_tools: _builtins.bool
     """If it is set, the child and its descendants may call only `tools`."""
     sensitive: _builtins.bool
@@ -484,6 +524,10 @@ class Delegation(_message.Message):
 
     @_builtins.property
     def tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def seat(self) -> Global___Seat:
+        """Set if it does a task of its parent's team."""
+
     def __init__(
         self,
         *,
@@ -492,14 +536,116 @@ class Delegation(_message.Message):
         tools: _abc.Iterable[_builtins.str] | None = ...,
         sensitive: _builtins.bool = ...,
         data_policy_json: _builtins.bytes = ...,
+        seat: Global___Seat | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["seat", b"seat"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ancestors", b"ancestors", "data_policy_json", b"data_policy_json", "limits_tools", b"limits_tools", "sensitive", b"sensitive", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ancestors", b"ancestors", "data_policy_json", b"data_policy_json", "limits_tools", b"limits_tools", "seat", b"seat", "sensitive", b"sensitive", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Delegation: _TypeAlias = Delegation  # noqa: Y015
+
+@_typing.final
+class Seat(_message.Message):
+    """A run's place in a team."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEAM_RUN_ID_FIELD_NUMBER: _builtins.int
+    MEMBER_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
+    team_run_id: _builtins.str
+    """The lead's."""
+    member: _builtins.str
+    task: _builtins.int
+    """The number of its task. The lead has none."""
+    def __init__(
+        self,
+        *,
+        team_run_id: _builtins.str = ...,
+        member: _builtins.str = ...,
+        task: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["member", b"member", "task", b"task", "team_run_id", b"team_run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Seat: _TypeAlias = Seat  # noqa: Y015
+
+@_typing.final
+class TeamPosted(_message.Message):
+    """What a member has told its team. Whichever run appends it, the store writes it to the lead's log."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    AUTHOR_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
+    RECIPIENT_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    USES_FIELD_NUMBER: _builtins.int
+    POSTED_AT_FIELD_NUMBER: _builtins.int
+    tool_call_id: _builtins.str
+    """Of the call that made it."""
+    kind: Global___PostKind.ValueType
+    author: _builtins.str
+    task: _builtins.int
+    """The task that is assigned, or else the author's."""
+    recipient: _builtins.str
+    """Of a task or a message."""
+    title: _builtins.str
+    """Of a task or a note."""
+    text: _builtins.str
+    @_builtins.property
+    def uses(self) -> _containers.RepeatedCompositeFieldContainer[Global___SourceUse]:
+        """What the author held, and so what these may repeat. They enter a run only when it reads them."""
+
+    @_builtins.property
+    def posted_at(self) -> _timestamp_pb2.Timestamp:
+        """By the store's clock."""
+
+    def __init__(
+        self,
+        *,
+        tool_call_id: _builtins.str = ...,
+        kind: Global___PostKind.ValueType = ...,
+        author: _builtins.str = ...,
+        task: _builtins.int = ...,
+        recipient: _builtins.str = ...,
+        title: _builtins.str = ...,
+        text: _builtins.str = ...,
+        uses: _abc.Iterable[Global___SourceUse] | None = ...,
+        posted_at: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["posted_at", b"posted_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "kind", b"kind", "posted_at", b"posted_at", "recipient", b"recipient", "task", b"task", "text", b"text", "title", b"title", "tool_call_id", b"tool_call_id", "uses", b"uses"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TeamPosted: _TypeAlias = TeamPosted  # noqa: Y015
+
+@_typing.final
+class MailArrived(_message.Message):
+    """Only the store writes this. It is the news that the lead's log has a message for this run."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MailArrived: _TypeAlias = MailArrived  # noqa: Y015
 
 @_typing.final
 class ChildRequest(_message.Message):
@@ -1357,6 +1503,12 @@ class Carried(_message.Message):
     UPLOADED_SKILLS_FIELD_NUMBER: _builtins.int
     ACTIVE_SKILLS_FIELD_NUMBER: _builtins.int
     FILES_FIELD_NUMBER: _builtins.int
+    MAIL_THROUGH_FIELD_NUMBER: _builtins.int
+    TASKS_HEARD_FIELD_NUMBER: _builtins.int
+    mail_through: _builtins.int
+    """In a team: the sequence of the last message that the run was given, and the tasks whose
+    endings it was told.
+    """
     @_builtins.property
     def uploaded_skills(self) -> _containers.RepeatedCompositeFieldContainer[Global___SkillCard]:
         """The versions that the run pinned."""
@@ -1369,16 +1521,20 @@ class Carried(_message.Message):
     def files(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The working directory: each file's artifact id by its path. An empty id removes the file."""
 
+    @_builtins.property
+    def tasks_heard(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
     def __init__(
         self,
         *,
         uploaded_skills: _abc.Iterable[Global___SkillCard] | None = ...,
         active_skills: _abc.Iterable[_builtins.str] | None = ...,
         files: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        mail_through: _builtins.int = ...,
+        tasks_heard: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_skills", b"active_skills", "files", b"files", "uploaded_skills", b"uploaded_skills"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_skills", b"active_skills", "files", b"files", "mail_through", b"mail_through", "tasks_heard", b"tasks_heard", "uploaded_skills", b"uploaded_skills"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1555,6 +1711,7 @@ class WaitStarted(_message.Message):
     ASK_FIELD_NUMBER: _builtins.int
     CHILD_FIELD_NUMBER: _builtins.int
     JOB_RUN_ID_FIELD_NUMBER: _builtins.int
+    FOR_MAIL_FIELD_NUMBER: _builtins.int
     wait_id: _builtins.str
     """Unique among all runs."""
     step_id: _builtins.str
@@ -1565,6 +1722,8 @@ class WaitStarted(_message.Message):
     """It has HAPPENED when a signal of this name is there."""
     job_run_id: _builtins.str
     """Or likewise for a job that the run has submitted, which goes on if the wait is cancelled."""
+    for_mail: _builtins.bool
+    """It only bounds how long a member of a team waits for mail, and callers are not told of it."""
     @_builtins.property
     def ask(self) -> Global___CommandCall:
         """Or a work item is made of this, whose outcome is the wait's."""
@@ -1583,10 +1742,11 @@ class WaitStarted(_message.Message):
         ask: Global___CommandCall | None = ...,
         child: Global___ChildRequest | None = ...,
         job_run_id: _builtins.str = ...,
+        for_mail: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_seconds", b"_seconds", "ask", b"ask", "child", b"child", "seconds", b"seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seconds", b"_seconds", "ask", b"ask", "child", b"child", "job_run_id", b"job_run_id", "seconds", b"seconds", "signal", b"signal", "step_id", b"step_id", "wait_id", b"wait_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seconds", b"_seconds", "ask", b"ask", "child", b"child", "for_mail", b"for_mail", "job_run_id", b"job_run_id", "seconds", b"seconds", "signal", b"signal", "step_id", b"step_id", "wait_id", b"wait_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__seconds: _TypeAlias = _typing.Literal["seconds"]  # noqa: Y015
     _WhichOneofArgType__seconds: _TypeAlias = _typing.Literal["_seconds", b"_seconds"]  # noqa: Y015

@@ -1,0 +1,1 @@
+"""Teams: a lead, whose tasks are child runs, and what its members tell each other."""
