@@ -27,7 +27,7 @@ def before_call(_context, case, kwargs):
             # Schemathesis also learns ids from answers. With them it could disable or demote the
             # caller, or watch a run that never ends.
             is_unsafe = value == os.environ["CALLER"] or (
-                operation == "WatchRun" and is_id(str(value))
+                operation.endswith("WatchRun") and is_id(str(value))
             )
             if real and (is_unsafe or zlib.crc32(ascii(value).encode()) % 3):
                 fields[name] = real[0]
