@@ -6,9 +6,11 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 .PHONY: demo install test test-full check web-client bundle stubs baseline constraints
 
 demo: $(VENV)/.demo
+	@$(VENV)/bin/python scripts/build-web
 	$(VENV)/bin/backstay demo $(ARGS)
 
 install: $(VENV)/.dev
+	@scripts/build-web
 
 test: check
 	$(PYTEST)
@@ -16,7 +18,7 @@ test: check
 test-full: check
 	$(PYTEST) -m ''
 
-check: install
+check: $(VENV)/.dev
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy

@@ -13,6 +13,7 @@ from agent_server.api.imported_sessions import ImportedSessionServicer
 from agent_server.api.operations import OperationServicer
 from agent_server.api.releases import ReleaseServicer
 from agent_server.api.sessions import SessionServicer
+from agent_server.api.sign_ins import SignInServicer
 from agent_server.api.skills import SkillServicer
 from agent_server.api.sources import SourceServicer
 from agent_server.api.teams import TeamServicer
@@ -57,6 +58,7 @@ from backstay.agent.v1 import (
     operations_pb2,
     runs_pb2,
     sessions_pb2,
+    sign_ins_pb2,
     sources_pb2,
     teams_pb2,
     trajectories_pb2,
@@ -176,6 +178,9 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
             delegation_pb2.DESCRIPTOR: DelegationServicer(store, runs),
             teams_pb2.DESCRIPTOR: TeamServicer(store, directory, runs),
             actors_pb2.DESCRIPTOR: ActorServicer(administration),
+            sign_ins_pb2.DESCRIPTOR: SignInServicer(
+                administration, settings.service_token.get_secret_value()
+            ),
             sources_pb2.DESCRIPTOR: SourceServicer(store, directory, administration),
             skills_pb2.DESCRIPTOR: SkillServicer(store, administration),
             tenants_pb2.DESCRIPTOR: TenantServicer(administration),

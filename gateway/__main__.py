@@ -11,6 +11,7 @@ from backstay.shared.settings import GatewaySettings
 from backstay.shared.store.feed import EventFeed
 from gateway.app import build_app
 from gateway.connection import Connection
+from gateway.console.cookies import joining
 from gateway.cors import allowing, listed_in
 from gateway.health import require_ready
 from gateway.languages import negotiating
@@ -37,7 +38,7 @@ async def serving(settings: GatewaySettings) -> AsyncIterator[None]:
             if address:
                 services[name] = await optional.enter_async_context(connect(address, settings))
         origins = settings.cors_origins
-        app = allowing(origins, build_app(services, streams, listed_in(origins)))
+        app = allowing(origins, joining(build_app(services, streams, listed_in(origins))))
         async with (
             serve_monitor(settings.monitor_listen, partial(require_ready, services)),
             serve_http(negotiating(app), settings.listen, settings.drain_seconds, Connection),

@@ -15,6 +15,7 @@ from backstay.shared.rpc.channel import Peer
 from backstay.shared.rpc.relay import Relay
 from backstay.shared.store.artifacts import CONTENT_PATH
 from gateway import fronts, health, openapi
+from gateway.console import cookies, files
 from gateway.fronts import Endpoint
 from gateway.responses import error_response, json_response
 from gateway.routes import EVENTS_PATH, ROUTES, UPLOAD_PATH
@@ -57,6 +58,10 @@ def build_app(
         Route("/health/live", health.live),
         Route("/health/ready", partial(health.ready, services)),
         Route("/openapi.json", describe),
+        Route(
+            cookies.COOKIE_PATH, partial(cookies.keep_or_drop, agents), methods=["POST", "DELETE"]
+        ),
+        *files.routes(),
     ]
     handlers = dict.fromkeys((BackstayError, HTTPException, Exception), error_response)
     app = Starlette(routes=routes, exception_handlers=handlers)

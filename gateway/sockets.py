@@ -25,6 +25,7 @@ from backstay.shared.json_input import parse_json
 from backstay.shared.rpc.channel import Metadata, Peer, bearer, converted_errors
 from backstay.shared.rpc.handlers import bearer_token
 from backstay.statuses import from_message, to_message
+from gateway.console.cookies import whole_token
 from gateway.routes.runtimes import Socket
 from gateway.services import AnyOf
 from gateway.shapes import error_json, event_json, event_type, proto_fields, struct_for, to_json
@@ -133,7 +134,7 @@ async def _credential(client: WebSocket) -> Metadata:
     except (TimeoutError, ValueError, RecursionError):
         message = 'Send `Authorization`, or first of all {"type": "auth", "token": "<token>"}.'
         raise BackstayError(Code.UNAUTHENTICATED, message) from None
-    return bearer(bearer_token(f"Bearer {token}"))
+    return bearer(bearer_token(f"Bearer {whole_token(client, token)}"))
 
 
 async def _frame(client: WebSocket) -> str | bytes:

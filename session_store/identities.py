@@ -23,7 +23,8 @@ _PAGE_RECORDS = 1000
 
 _READ = f"""
 SELECT revision, release_digest, ARRAY(
-    SELECT (actors.revision, id, tenant, roles, scopes, disabled, oidc_subject, erased, ARRAY(
+    SELECT (actors.revision, id, tenant, roles, scopes, disabled, oidc_subject, erased, sign_ins,
+    ARRAY(
         SELECT (token_hash, api_keys.id::text, name, created_at, expires_at)
         FROM session_store.api_keys WHERE actor_id = actors.id
     ))
@@ -55,10 +56,10 @@ next AS (
 _WRITE_ACTOR = f"""
 WITH {_NEXT_REVISION}, done AS (
     INSERT INTO session_store.actors AS stored
-        (tenant, id, roles, scopes, disabled, oidc_subject, revision)
-    SELECT $3, $4, $5, $6, $7, $8, revision FROM next
+        (tenant, id, roles, scopes, disabled, oidc_subject, sign_ins, revision)
+    SELECT $3, $4, $5, $6, $7, $8, $15, revision FROM next
     ON CONFLICT (id) DO UPDATE
-    SET roles = $5, scopes = $6, disabled = $7, oidc_subject = $8, erased = $14,
+    SET roles = $5, scopes = $6, disabled = $7, oidc_subject = $8, erased = $14, sign_ins = $15,
         revision = excluded.revision
     WHERE stored.revision <= $1
     RETURNING id
@@ -133,7 +134,7 @@ async def read_page(database: Database, after_revision: int) -> messages.ReadDir
 
 
 def _actor(*fields: Any) -> messages.ActorRecord:
-    actor_id, tenant, roles, scopes, disabled, subject, erased, keys = fields
+    actor_id, tenant, roles, scopes, disabled, subject, erased, sign_ins, keys = fields
     return messages.ActorRecord(
         actor=Actor(
             id=actor_id,
@@ -144,6 +145,10 @@ def _actor(*fields: Any) -> messages.ActorRecord:
             oidc_subject=subject,
         ),
         erased=erased,
+        sign_ins=[
+            json_format.Parse(each, messages.SignInRecord(), ignore_unknown_fields=True)
+            for each in sign_ins
+        ],
         keys=[
             messages.KeyRecord(
                 token_hash=hashed,
@@ -172,6 +177,7 @@ async def write_actor(audit_log: AuditLog, request: messages.WriteActorRequest) 
                 for key in keys
             ],
             request.record.erased,
+            [json_format.MessageToJson(each, indent=None) for each in request.record.sign_ins],
         )
     except asyncpg.UniqueViolationError:
         raise BackstayError(Code.ALREADY_EXISTS, "Another actor has this OIDC subject.") from None

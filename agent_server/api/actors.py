@@ -31,6 +31,7 @@ from backstay.shared.guard import (
     FIRST_ADMIN,
     MANAGE_ACTORS,
     MANAGE_KEYS,
+    PERMISSIONS,
     Actor,
     Guard,
 )
@@ -96,6 +97,7 @@ class ActorServicer:
             actor=guard.roster.actors[caller.id].actor,
             release_digest=guard.release_digest or None,
             access_digest=hashlib.sha256(json.dumps(usable).encode()).hexdigest(),
+            permissions=[each for each in PERMISSIONS if guard.allows(caller.id, each)],
         )
 
     async def list_actors(
@@ -174,7 +176,7 @@ class ActorServicer:
             if request.key_id == ADMIN_TOKEN_KEY_ID:
                 raise invalid("To revoke this key, start with another BACKSTAY_ADMIN_TOKEN.")
             revocation = _action(caller, "key.revoke", record.actor, (), keyId=request.key_id)
-            return ActorRecord(actor=record.actor, keys=kept), revocation
+            return ActorRecord(actor=record.actor, keys=kept, sign_ins=record.sign_ins), revocation
 
         await self._write(caller, MANAGE_KEYS, revoke)
         return messages.RevokeApiKeyResponse()

@@ -50,7 +50,10 @@ class Administration:
         return guard
 
     async def write(
-        self, caller: Actor, permission: str, change: Callable[[Guard], tuple[RecordT, Action]]
+        self,
+        caller: Actor,
+        permission: str | None,
+        change: Callable[[Guard], tuple[RecordT, Action]],
     ) -> RecordT:
         """Store and audit what `change` makes. It is asked again if another write came first."""
         sent: list[RecordT] = []
@@ -59,7 +62,8 @@ class Administration:
             if sent and _is_stored(guard, sent[0]):  # The answer was lost, and the repeat refused.
                 return sent[0]
             guard.confirm(caller)
-            guard.require(caller.id, permission)
+            if permission:
+                guard.require(caller.id, permission)
             record, action = change(guard)
             if _is_stored(guard, record):
                 return record
@@ -89,7 +93,10 @@ def _is_stored(guard: Guard, record: ActorRecord | TenantRecord) -> bool:
     if isinstance(record, TenantRecord):
         return guard.roster.tenants.get(record.id) == record
     stored = guard.roster.actors.get(record.actor.id, ActorRecord())
-    hashes, wanted = ({key.token_hash for key in each.keys} for each in (stored, record))
+    hashes, wanted = (
+        {key.token_hash for key in each.keys} | {made.token_hash for made in each.sign_ins}
+        for each in (stored, record)
+    )
     return (stored.actor, stored.erased) == (record.actor, record.erased) and hashes == wanted
 
 

@@ -10,11 +10,8 @@ from backstay.internal.store.v1 import audit_pb2 as internal
 from backstay.internal.store.v1 import audit_pb2_grpc
 from backstay.shared.audit import Auditor, action
 from backstay.shared.directory import Directory
-from backstay.shared.guard import DEFAULT_TENANT, Actor, Guard
+from backstay.shared.guard import DEFAULT_TENANT, READ_AUDIT, VERIFY_AUDIT, Actor, Guard
 from backstay.shared.rpc.channel import Peer, RequestT, ResponseT
-
-READ_AUDIT = "system.audit.read"
-VERIFY_AUDIT = "system.audit.verify"
 
 
 class AuditServicer:

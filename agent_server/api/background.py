@@ -8,11 +8,9 @@ from backstay.admin.v1 import background_pb2 as messages
 from backstay.internal.store.v1.webhooks_pb2 import CountWebhookDeliveriesRequest
 from backstay.internal.store.v1.webhooks_pb2_grpc import WebhookStoreServiceStub
 from backstay.shared.cron import instant_after
-from backstay.shared.guard import Actor
+from backstay.shared.guard import READ_BACKGROUND, Actor
 from backstay.shared.paging import page_of
 from backstay.shared.rpc.channel import Peer
-
-READ_BACKGROUND = "system.background.read"
 
 
 class BackgroundServicer:

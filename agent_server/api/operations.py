@@ -64,4 +64,5 @@ def _describe(operation: Operation, release: Release) -> operations_pb2.Operatio
         has_effects=commands or bool(operation.subagents or operation.team) or does_more,
         is_direct_tool=operation.is_direct_tool,
         streams_answer=gives_text and not operation.workflow,
+        is_workflow=bool(operation.workflow),
     )

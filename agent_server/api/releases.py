@@ -9,15 +9,12 @@ from backstay.internal.store.v1 import releases_pb2 as stored
 from backstay.internal.store.v1 import releases_pb2_grpc
 from backstay.shared.audit import action
 from backstay.shared.directory import Directory
-from backstay.shared.guard import DEFAULT_TENANT, Actor, Guard
+from backstay.shared.guard import ACTIVATE_RELEASES, DEFAULT_TENANT, READ_RELEASES, Actor, Guard
 from backstay.shared.ids import not_found
 from backstay.shared.paging import checked_limit
 from backstay.shared.project_status import problems_in
 from backstay.shared.release import Release
 from backstay.shared.rpc.channel import Peer
-
-READ_RELEASES = "system.releases.read"
-ACTIVATE_RELEASES = "system.releases.activate"
 
 _DIGEST = re.compile("[0-9a-f]{1,128}")
 

@@ -14,7 +14,7 @@ from backstay.internal.store.v1.artifacts_pb2 import Opening
 from backstay.internal.store.v1.audit_pb2 import Action
 from backstay.internal.store.v1.skills_pb2_grpc import SkillStoreServiceStub
 from backstay.shared.audit import action
-from backstay.shared.guard import Actor
+from backstay.shared.guard import MANAGE_SKILLS, Actor
 from backstay.shared.ids import new_id, not_found
 from backstay.shared.limits import MAX_SKILL_BYTES
 from backstay.shared.paging import checked_cursor, checked_limit
@@ -23,8 +23,6 @@ from backstay.shared.rpc.channel import Peer
 from backstay.shared.skills.shelf import skill_of
 from backstay.shared.skills.uploads import card_of, uploaded_skills
 from backstay.shared.store.artifacts import ArtifactReader
-
-MANAGE_SKILLS = "system.skills.manage"
 
 
 class SkillServicer:

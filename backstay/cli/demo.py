@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import typer
 
 from backstay.cli.common import DATA_DIR, own_command, until_signalled
+from backstay.cli.console import sign_in_link
 from backstay.cli.serving import DataDir
 from backstay.local import LocalError
 from backstay.local.services import RUNTIMES_VARIABLE
@@ -20,8 +21,13 @@ _QUESTION = "Where is order A-1001?"
 _USUAL_PORT = 8080
 
 _NEXT_STEPS = """
-Backstay is serving on {url} until you press Ctrl-C. In another terminal:
+Backstay is serving on {url} until you press Ctrl-C. This link signs you in to its console, once:
 
+  {link}
+
+In another terminal:
+
+  {backstay} console --data-dir {data_dir}
   {backstay} chat shop.chat --data-dir {data_dir}
 
 Or over HTTP:
@@ -70,7 +76,10 @@ def demo(
         completed = _show_run(data_dir)
         if not once:
             where = shlex.quote(str(data_dir.resolve()))
-            steps = _NEXT_STEPS.format(backstay=own_command(), data_dir=where, url=mesh.url)
+            link = sign_in_link(data_dir, mesh.url)
+            steps = _NEXT_STEPS.format(
+                backstay=own_command(), data_dir=where, url=mesh.url, link=link
+            )
             print(steps, flush=True)
             mesh.supervise()
     if once and not completed:

@@ -29,6 +29,7 @@ def serve(
     options = MeshOptions(directory, data_dir, host, port, replicas)
     with until_signalled(), running_mesh(options) as mesh:
         print(f"Serving on {mesh.url}. The admin token is in {data_dir / MESH_FILE}.", flush=True)
+        print("`backstay console` prints a link that signs you in to the console.", flush=True)
         mesh.supervise()
 
 

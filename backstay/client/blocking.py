@@ -24,6 +24,7 @@ from backstay.client import (
     memories,
     operations,
     sessions,
+    sign_ins,
     skills,
     sources,
     speech,
@@ -206,6 +207,9 @@ class Client(BaseClient[grpc.Channel]):
     update_actor = _unary(calls.update_actor)
     get_actor = _unary(identities.get_actor)
     get_authority = _unary(identities.get_authority)
+    create_sign_in = _unary(sign_ins.create_sign_in)
+    create_sign_in_link = _unary(sign_ins.create_sign_in_link)
+    delete_sign_in = _unary(sign_ins.delete_sign_in)
     list_actors = _paged(identities.list_actors)
     erase_actor = _unary(sources.erase_actor)
     forget_source = _unary(sources.forget_source)

@@ -35,6 +35,7 @@ class Authority:
     actor: Actor
     release_digest: str | None
     access_digest: str
+    permissions: tuple[str, ...]
 
 
 @mirrors(tenants_pb2.Tenant)

@@ -23,6 +23,7 @@ class OperationInfo:
     is_direct_tool: bool
     has_effects: bool
     streams_answer: bool
+    is_workflow: bool
 
     @property
     def input_schema(self) -> Any:

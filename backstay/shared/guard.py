@@ -36,6 +36,15 @@ MANAGE_TENANTS = "system.tenants.manage"
 MANAGE_ROLES = "system.roles.manage"
 MANAGE_FEATURES = "system.features.manage"
 MANAGE_ENTITLEMENTS = "system.entitlements.manage"
+READ_DEPLOYMENTS = "system.deployments.read"
+READ_BACKGROUND = "system.background.read"
+MANAGE_SKILLS = "system.skills.manage"
+READ_AUDIT = "system.audit.read"
+VERIFY_AUDIT = "system.audit.verify"
+READ_RELEASES = "system.releases.read"
+ACTIVATE_RELEASES = "system.releases.activate"
+# All of the above.
+PERMISSIONS = sorted(v for v in vars().values() if isinstance(v, str) and v.startswith("system."))
 
 
 _NO_CREDENTIAL = Credential(b"")

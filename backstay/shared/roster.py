@@ -48,6 +48,8 @@ class Roster:
             for key in earlier.keys:
                 if self._keys[key.token_hash][0] == actor.id:
                     del self._keys[key.token_hash]
+            for made in earlier.sign_ins:
+                self._keys.pop(made.token_hash, None)
             if self._subjects.get(earlier.actor.oidc_subject) == actor.id:
                 del self._subjects[earlier.actor.oidc_subject]
         else:
@@ -60,6 +62,10 @@ class Roster:
         self.actors[actor.id] = record
         for key in record.keys:
             self._keys[key.token_hash] = actor.id, _expiry(key.key)
+        for made in record.sign_ins:
+            has_key = any(key.token_hash == made.key_hash for key in record.keys)
+            if has_key or (made.subject and made.subject == actor.oidc_subject):
+                self._keys[made.token_hash] = actor.id, made.expires_at
         if actor.oidc_subject:
             self._subjects[actor.oidc_subject] = actor.id
 
@@ -90,6 +96,10 @@ class Roster:
         )
         expires_at = min(expires_at, credential.expires_at or expires_at)
         return actor_id if time.time() < expires_at else None
+
+    def expiry_of(self, credential: Credential) -> float:
+        """That of a key or an OIDC token."""
+        return credential.expires_at or self._keys[credential.token_hash][1]
 
 
 def _expiry(item: ApiKey | Entitlement) -> float:

@@ -8,6 +8,7 @@ from gateway.routes import (
     runs,
     runtimes,
     sessions,
+    sign_ins,
     skills,
     teams,
 )
@@ -28,3 +29,4 @@ ROUTES = [
 ROUTES += runtimes.ROUTES
 ROUTES += skills.ROUTES
 ROUTES += teams.ROUTES
+ROUTES += sign_ins.ROUTES

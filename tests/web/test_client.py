@@ -44,7 +44,7 @@ def node(project, command, *arguments, **variables):
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     if not (ROOT / "web/client/dist").exists():
-        subprocess.run([sys.executable, ROOT / "scripts/build-web"], check=True)
+        subprocess.run([sys.executable, ROOT / "scripts/build-web", "build-client"], check=True)
     path = tmp_path_factory.mktemp("application")
     (path / "package.json").write_text('{"type": "module"}')
     packed = node(path, "npm", "pack", ROOT / "web/client").strip()

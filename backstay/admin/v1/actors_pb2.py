@@ -26,7 +26,7 @@ from google.protobuf import field_mask_pb2 as google_dot_protobuf_dot_field__mas
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x62\x61\x63kstay/admin/v1/actors.proto\x12\x11\x62\x61\x63kstay.admin.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x80\x01\n\x05\x41\x63tor\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\r\n\x05roles\x18\x03 \x03(\t\x12\x0e\n\x06scopes\x18\x04 \x03(\t\x12\x10\n\x08\x64isabled\x18\x05 \x01(\x08\x12\x19\n\x0coidc_subject\x18\x06 \x01(\tH\x00\x88\x01\x01\x42\x0f\n\r_oidc_subject\"\x86\x01\n\x06\x41piKey\x12\x0e\n\x06key_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12.\n\ncreated_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"e\n\x12\x43reateActorRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\r\n\x05roles\x18\x03 \x03(\t\x12\x0e\n\x06scopes\x18\x04 \x03(\t\x12\x14\n\x0coidc_subject\x18\x05 \x01(\t\"0\n\x13\x43reateActorResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05token\x18\x02 \x01(\t\"\x1d\n\x0fGetActorRequest\x12\n\n\x02id\x18\x01 \x01(\t\";\n\x10GetActorResponse\x12\'\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x18.backstay.admin.v1.Actor\"\x15\n\x13GetAuthorityRequest\"\x86\x01\n\x14GetAuthorityResponse\x12\'\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x18.backstay.admin.v1.Actor\x12\x1b\n\x0erelease_digest\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x15\n\raccess_digest\x18\x03 \x01(\tB\x11\n\x0f_release_digest\"Q\n\x11ListActorsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x12\n\x05limit\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\tB\x08\n\x06_limit\"h\n\x12ListActorsResponse\x12(\n\x06\x61\x63tors\x18\x01 \x03(\x0b\x32\x18.backstay.admin.v1.Actor\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"\xc0\x01\n\x12UpdateActorRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05roles\x18\x02 \x03(\t\x12\x0e\n\x06scopes\x18\x03 \x03(\t\x12\x15\n\x08\x64isabled\x18\x04 \x01(\x08H\x00\x88\x01\x01\x12\x19\n\x0coidc_subject\x18\x05 \x01(\tH\x01\x88\x01\x01\x12/\n\x0bupdate_mask\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.FieldMaskB\x0b\n\t_disabledB\x0f\n\r_oidc_subject\">\n\x13UpdateActorResponse\x12\'\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x18.backstay.admin.v1.Actor\"e\n\x13\x43reateApiKeyRequest\x12\x10\n\x08\x61\x63tor_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12.\n\nexpires_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"5\n\x14\x43reateApiKeyResponse\x12\x0e\n\x06key_id\x18\x01 \x01(\t\x12\r\n\x05token\x18\x02 \x01(\t\"T\n\x12ListApiKeysRequest\x12\x10\n\x08\x61\x63tor_id\x18\x01 \x01(\t\x12\x12\n\x05limit\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\tB\x08\n\x06_limit\"h\n\x13ListApiKeysResponse\x12\'\n\x04keys\x18\x01 \x03(\x0b\x32\x19.backstay.admin.v1.ApiKey\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"7\n\x13RevokeApiKeyRequest\x12\x10\n\x08\x61\x63tor_id\x18\x01 \x01(\t\x12\x0e\n\x06key_id\x18\x02 \x01(\t\"\x16\n\x14RevokeApiKeyResponse2\xfb\x05\n\x0c\x41\x63torService\x12\\\n\x0b\x43reateActor\x12%.backstay.admin.v1.CreateActorRequest\x1a&.backstay.admin.v1.CreateActorResponse\x12S\n\x08GetActor\x12\".backstay.admin.v1.GetActorRequest\x1a#.backstay.admin.v1.GetActorResponse\x12_\n\x0cGetAuthority\x12&.backstay.admin.v1.GetAuthorityRequest\x1a\'.backstay.admin.v1.GetAuthorityResponse\x12Y\n\nListActors\x12$.backstay.admin.v1.ListActorsRequest\x1a%.backstay.admin.v1.ListActorsResponse\x12\\\n\x0bUpdateActor\x12%.backstay.admin.v1.UpdateActorRequest\x1a&.backstay.admin.v1.UpdateActorResponse\x12_\n\x0c\x43reateApiKey\x12&.backstay.admin.v1.CreateApiKeyRequest\x1a\'.backstay.admin.v1.CreateApiKeyResponse\x12\\\n\x0bListApiKeys\x12%.backstay.admin.v1.ListApiKeysRequest\x1a&.backstay.admin.v1.ListApiKeysResponse\x12_\n\x0cRevokeApiKey\x12&.backstay.admin.v1.RevokeApiKeyRequest\x1a\'.backstay.admin.v1.RevokeApiKeyResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x62\x61\x63kstay/admin/v1/actors.proto\x12\x11\x62\x61\x63kstay.admin.v1\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x80\x01\n\x05\x41\x63tor\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\r\n\x05roles\x18\x03 \x03(\t\x12\x0e\n\x06scopes\x18\x04 \x03(\t\x12\x10\n\x08\x64isabled\x18\x05 \x01(\x08\x12\x19\n\x0coidc_subject\x18\x06 \x01(\tH\x00\x88\x01\x01\x42\x0f\n\r_oidc_subject\"\x86\x01\n\x06\x41piKey\x12\x0e\n\x06key_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12.\n\ncreated_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"e\n\x12\x43reateActorRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\r\n\x05roles\x18\x03 \x03(\t\x12\x0e\n\x06scopes\x18\x04 \x03(\t\x12\x14\n\x0coidc_subject\x18\x05 \x01(\t\"0\n\x13\x43reateActorResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05token\x18\x02 \x01(\t\"\x1d\n\x0fGetActorRequest\x12\n\n\x02id\x18\x01 \x01(\t\";\n\x10GetActorResponse\x12\'\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x18.backstay.admin.v1.Actor\"\x15\n\x13GetAuthorityRequest\"\x9c\x01\n\x14GetAuthorityResponse\x12\'\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x18.backstay.admin.v1.Actor\x12\x1b\n\x0erelease_digest\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x15\n\raccess_digest\x18\x03 \x01(\t\x12\x14\n\x0bpermissions\x18\xf2\x02 \x03(\tB\x11\n\x0f_release_digest\"Q\n\x11ListActorsRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x12\n\x05limit\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\tB\x08\n\x06_limit\"h\n\x12ListActorsResponse\x12(\n\x06\x61\x63tors\x18\x01 \x03(\x0b\x32\x18.backstay.admin.v1.Actor\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"\xc0\x01\n\x12UpdateActorRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05roles\x18\x02 \x03(\t\x12\x0e\n\x06scopes\x18\x03 \x03(\t\x12\x15\n\x08\x64isabled\x18\x04 \x01(\x08H\x00\x88\x01\x01\x12\x19\n\x0coidc_subject\x18\x05 \x01(\tH\x01\x88\x01\x01\x12/\n\x0bupdate_mask\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.FieldMaskB\x0b\n\t_disabledB\x0f\n\r_oidc_subject\">\n\x13UpdateActorResponse\x12\'\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x18.backstay.admin.v1.Actor\"e\n\x13\x43reateApiKeyRequest\x12\x10\n\x08\x61\x63tor_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12.\n\nexpires_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"5\n\x14\x43reateApiKeyResponse\x12\x0e\n\x06key_id\x18\x01 \x01(\t\x12\r\n\x05token\x18\x02 \x01(\t\"T\n\x12ListApiKeysRequest\x12\x10\n\x08\x61\x63tor_id\x18\x01 \x01(\t\x12\x12\n\x05limit\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\tB\x08\n\x06_limit\"h\n\x13ListApiKeysResponse\x12\'\n\x04keys\x18\x01 \x03(\x0b\x32\x19.backstay.admin.v1.ApiKey\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"7\n\x13RevokeApiKeyRequest\x12\x10\n\x08\x61\x63tor_id\x18\x01 \x01(\t\x12\x0e\n\x06key_id\x18\x02 \x01(\t\"\x16\n\x14RevokeApiKeyResponse2\xfb\x05\n\x0c\x41\x63torService\x12\\\n\x0b\x43reateActor\x12%.backstay.admin.v1.CreateActorRequest\x1a&.backstay.admin.v1.CreateActorResponse\x12S\n\x08GetActor\x12\".backstay.admin.v1.GetActorRequest\x1a#.backstay.admin.v1.GetActorResponse\x12_\n\x0cGetAuthority\x12&.backstay.admin.v1.GetAuthorityRequest\x1a\'.backstay.admin.v1.GetAuthorityResponse\x12Y\n\nListActors\x12$.backstay.admin.v1.ListActorsRequest\x1a%.backstay.admin.v1.ListActorsResponse\x12\\\n\x0bUpdateActor\x12%.backstay.admin.v1.UpdateActorRequest\x1a&.backstay.admin.v1.UpdateActorResponse\x12_\n\x0c\x43reateApiKey\x12&.backstay.admin.v1.CreateApiKeyRequest\x1a\'.backstay.admin.v1.CreateApiKeyResponse\x12\\\n\x0bListApiKeys\x12%.backstay.admin.v1.ListApiKeysRequest\x1a&.backstay.admin.v1.ListApiKeysResponse\x12_\n\x0cRevokeApiKey\x12&.backstay.admin.v1.RevokeApiKeyRequest\x1a\'.backstay.admin.v1.RevokeApiKeyResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -48,27 +48,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETAUTHORITYREQUEST']._serialized_start=633
   _globals['_GETAUTHORITYREQUEST']._serialized_end=654
   _globals['_GETAUTHORITYRESPONSE']._serialized_start=657
-  _globals['_GETAUTHORITYRESPONSE']._serialized_end=791
-  _globals['_LISTACTORSREQUEST']._serialized_start=793
-  _globals['_LISTACTORSREQUEST']._serialized_end=874
-  _globals['_LISTACTORSRESPONSE']._serialized_start=876
-  _globals['_LISTACTORSRESPONSE']._serialized_end=980
-  _globals['_UPDATEACTORREQUEST']._serialized_start=983
-  _globals['_UPDATEACTORREQUEST']._serialized_end=1175
-  _globals['_UPDATEACTORRESPONSE']._serialized_start=1177
-  _globals['_UPDATEACTORRESPONSE']._serialized_end=1239
-  _globals['_CREATEAPIKEYREQUEST']._serialized_start=1241
-  _globals['_CREATEAPIKEYREQUEST']._serialized_end=1342
-  _globals['_CREATEAPIKEYRESPONSE']._serialized_start=1344
-  _globals['_CREATEAPIKEYRESPONSE']._serialized_end=1397
-  _globals['_LISTAPIKEYSREQUEST']._serialized_start=1399
-  _globals['_LISTAPIKEYSREQUEST']._serialized_end=1483
-  _globals['_LISTAPIKEYSRESPONSE']._serialized_start=1485
-  _globals['_LISTAPIKEYSRESPONSE']._serialized_end=1589
-  _globals['_REVOKEAPIKEYREQUEST']._serialized_start=1591
-  _globals['_REVOKEAPIKEYREQUEST']._serialized_end=1646
-  _globals['_REVOKEAPIKEYRESPONSE']._serialized_start=1648
-  _globals['_REVOKEAPIKEYRESPONSE']._serialized_end=1670
-  _globals['_ACTORSERVICE']._serialized_start=1673
-  _globals['_ACTORSERVICE']._serialized_end=2436
+  _globals['_GETAUTHORITYRESPONSE']._serialized_end=813
+  _globals['_LISTACTORSREQUEST']._serialized_start=815
+  _globals['_LISTACTORSREQUEST']._serialized_end=896
+  _globals['_LISTACTORSRESPONSE']._serialized_start=898
+  _globals['_LISTACTORSRESPONSE']._serialized_end=1002
+  _globals['_UPDATEACTORREQUEST']._serialized_start=1005
+  _globals['_UPDATEACTORREQUEST']._serialized_end=1197
+  _globals['_UPDATEACTORRESPONSE']._serialized_start=1199
+  _globals['_UPDATEACTORRESPONSE']._serialized_end=1261
+  _globals['_CREATEAPIKEYREQUEST']._serialized_start=1263
+  _globals['_CREATEAPIKEYREQUEST']._serialized_end=1364
+  _globals['_CREATEAPIKEYRESPONSE']._serialized_start=1366
+  _globals['_CREATEAPIKEYRESPONSE']._serialized_end=1419
+  _globals['_LISTAPIKEYSREQUEST']._serialized_start=1421
+  _globals['_LISTAPIKEYSREQUEST']._serialized_end=1505
+  _globals['_LISTAPIKEYSRESPONSE']._serialized_start=1507
+  _globals['_LISTAPIKEYSRESPONSE']._serialized_end=1611
+  _globals['_REVOKEAPIKEYREQUEST']._serialized_start=1613
+  _globals['_REVOKEAPIKEYREQUEST']._serialized_end=1668
+  _globals['_REVOKEAPIKEYRESPONSE']._serialized_start=1670
+  _globals['_REVOKEAPIKEYRESPONSE']._serialized_end=1692
+  _globals['_ACTORSERVICE']._serialized_start=1695
+  _globals['_ACTORSERVICE']._serialized_end=2458
 # @@protoc_insertion_point(module_scope)

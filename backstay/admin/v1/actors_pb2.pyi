@@ -218,6 +218,7 @@ class GetAuthorityResponse(_message.Message):
     ACTOR_FIELD_NUMBER: _builtins.int
     RELEASE_DIGEST_FIELD_NUMBER: _builtins.int
     ACCESS_DIGEST_FIELD_NUMBER: _builtins.int
+    PERMISSIONS_FIELD_NUMBER: _builtins.int
     release_digest: _builtins.str
     """Of the current release. Absent until a tool host has published one."""
     access_digest: _builtins.str
@@ -226,16 +227,21 @@ class GetAuthorityResponse(_message.Message):
     """
     @_builtins.property
     def actor(self) -> Global___Actor: ...
+    @_builtins.property
+    def permissions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The administrative permissions that the actor holds, such as `system.audit.read`."""
+
     def __init__(
         self,
         *,
         actor: Global___Actor | None = ...,
         release_digest: _builtins.str | None = ...,
         access_digest: _builtins.str = ...,
+        permissions: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_release_digest", b"_release_digest", "actor", b"actor", "release_digest", b"release_digest"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_release_digest", b"_release_digest", "access_digest", b"access_digest", "actor", b"actor", "release_digest", b"release_digest"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_release_digest", b"_release_digest", "access_digest", b"access_digest", "actor", b"actor", "permissions", b"permissions", "release_digest", b"release_digest"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__release_digest: _TypeAlias = _typing.Literal["release_digest"]  # noqa: Y015
     _WhichOneofArgType__release_digest: _TypeAlias = _typing.Literal["_release_digest", b"_release_digest"]  # noqa: Y015

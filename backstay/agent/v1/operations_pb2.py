@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"backstay/agent/v1/operations.proto\x12\x11\x62\x61\x63kstay.agent.v1\"\xf5\x01\n\tOperation\x12\x15\n\roperation_key\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x19\n\x11input_schema_json\x18\x03 \x01(\x0c\x12\x1a\n\x12output_schema_json\x18\x04 \x01(\x0c\x12\x15\n\rtakes_message\x18\x05 \x01(\x08\x12\x12\n\ngives_text\x18\x06 \x01(\x08\x12\x12\n\nmax_images\x18\x07 \x01(\r\x12\x17\n\x0eis_direct_tool\x18\xfa\x01 \x01(\x08\x12\x14\n\x0bhas_effects\x18\x84\x02 \x01(\x08\x12\x17\n\x0estreams_answer\x18\x85\x02 \x01(\x08\"U\n\x15ListOperationsRequest\x12\x12\n\x05limit\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x13\n\x06\x63ursor\x18\x02 \x01(\tH\x01\x88\x01\x01\x42\x08\n\x06_limitB\t\n\x07_cursor\"t\n\x16ListOperationsResponse\x12\x30\n\noperations\x18\x01 \x03(\x0b\x32\x1c.backstay.agent.v1.Operation\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\",\n\x13GetOperationRequest\x12\x15\n\roperation_key\x18\x01 \x01(\t\"G\n\x14GetOperationResponse\x12/\n\toperation\x18\x01 \x01(\x0b\x32\x1c.backstay.agent.v1.Operation2\xda\x01\n\x10OperationService\x12\x65\n\x0eListOperations\x12(.backstay.agent.v1.ListOperationsRequest\x1a).backstay.agent.v1.ListOperationsResponse\x12_\n\x0cGetOperation\x12&.backstay.agent.v1.GetOperationRequest\x1a\'.backstay.agent.v1.GetOperationResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"backstay/agent/v1/operations.proto\x12\x11\x62\x61\x63kstay.agent.v1\"\x8b\x02\n\tOperation\x12\x15\n\roperation_key\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x19\n\x11input_schema_json\x18\x03 \x01(\x0c\x12\x1a\n\x12output_schema_json\x18\x04 \x01(\x0c\x12\x15\n\rtakes_message\x18\x05 \x01(\x08\x12\x12\n\ngives_text\x18\x06 \x01(\x08\x12\x12\n\nmax_images\x18\x07 \x01(\r\x12\x17\n\x0eis_direct_tool\x18\xfa\x01 \x01(\x08\x12\x14\n\x0bhas_effects\x18\x84\x02 \x01(\x08\x12\x17\n\x0estreams_answer\x18\x85\x02 \x01(\x08\x12\x14\n\x0bis_workflow\x18\xf2\x02 \x01(\x08\"U\n\x15ListOperationsRequest\x12\x12\n\x05limit\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x13\n\x06\x63ursor\x18\x02 \x01(\tH\x01\x88\x01\x01\x42\x08\n\x06_limitB\t\n\x07_cursor\"t\n\x16ListOperationsResponse\x12\x30\n\noperations\x18\x01 \x03(\x0b\x32\x1c.backstay.agent.v1.Operation\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\",\n\x13GetOperationRequest\x12\x15\n\roperation_key\x18\x01 \x01(\t\"G\n\x14GetOperationResponse\x12/\n\toperation\x18\x01 \x01(\x0b\x32\x1c.backstay.agent.v1.Operation2\xda\x01\n\x10OperationService\x12\x65\n\x0eListOperations\x12(.backstay.agent.v1.ListOperationsRequest\x1a).backstay.agent.v1.ListOperationsResponse\x12_\n\x0cGetOperation\x12&.backstay.agent.v1.GetOperationRequest\x1a\'.backstay.agent.v1.GetOperationResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,15 +32,15 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.agent.v1.operation
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_OPERATION']._serialized_start=58
-  _globals['_OPERATION']._serialized_end=303
-  _globals['_LISTOPERATIONSREQUEST']._serialized_start=305
-  _globals['_LISTOPERATIONSREQUEST']._serialized_end=390
-  _globals['_LISTOPERATIONSRESPONSE']._serialized_start=392
-  _globals['_LISTOPERATIONSRESPONSE']._serialized_end=508
-  _globals['_GETOPERATIONREQUEST']._serialized_start=510
-  _globals['_GETOPERATIONREQUEST']._serialized_end=554
-  _globals['_GETOPERATIONRESPONSE']._serialized_start=556
-  _globals['_GETOPERATIONRESPONSE']._serialized_end=627
-  _globals['_OPERATIONSERVICE']._serialized_start=630
-  _globals['_OPERATIONSERVICE']._serialized_end=848
+  _globals['_OPERATION']._serialized_end=325
+  _globals['_LISTOPERATIONSREQUEST']._serialized_start=327
+  _globals['_LISTOPERATIONSREQUEST']._serialized_end=412
+  _globals['_LISTOPERATIONSRESPONSE']._serialized_start=414
+  _globals['_LISTOPERATIONSRESPONSE']._serialized_end=530
+  _globals['_GETOPERATIONREQUEST']._serialized_start=532
+  _globals['_GETOPERATIONREQUEST']._serialized_end=576
+  _globals['_GETOPERATIONRESPONSE']._serialized_start=578
+  _globals['_GETOPERATIONRESPONSE']._serialized_end=649
+  _globals['_OPERATIONSERVICE']._serialized_start=652
+  _globals['_OPERATIONSERVICE']._serialized_end=870
 # @@protoc_insertion_point(module_scope)

@@ -34,6 +34,7 @@ class Operation(_message.Message):
     IS_DIRECT_TOOL_FIELD_NUMBER: _builtins.int
     HAS_EFFECTS_FIELD_NUMBER: _builtins.int
     STREAMS_ANSWER_FIELD_NUMBER: _builtins.int
+    IS_WORKFLOW_FIELD_NUMBER: _builtins.int
     operation_key: _builtins.str
     description: _builtins.str
     """Empty if the project gives none."""
@@ -52,6 +53,8 @@ class Operation(_message.Message):
     """Whether a run can have side effects, so that a second run is not a harmless repeat."""
     streams_answer: _builtins.bool
     """Whether the text that a run streams is its answer, and not JSON or a workflow's steps."""
+    is_workflow: _builtins.bool
+    """Whether its runs have a graph."""
     def __init__(
         self,
         *,
@@ -65,10 +68,11 @@ class Operation(_message.Message):
         is_direct_tool: _builtins.bool = ...,
         has_effects: _builtins.bool = ...,
         streams_answer: _builtins.bool = ...,
+        is_workflow: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "gives_text", b"gives_text", "has_effects", b"has_effects", "input_schema_json", b"input_schema_json", "is_direct_tool", b"is_direct_tool", "max_images", b"max_images", "operation_key", b"operation_key", "output_schema_json", b"output_schema_json", "streams_answer", b"streams_answer", "takes_message", b"takes_message"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "gives_text", b"gives_text", "has_effects", b"has_effects", "input_schema_json", b"input_schema_json", "is_direct_tool", b"is_direct_tool", "is_workflow", b"is_workflow", "max_images", b"max_images", "operation_key", b"operation_key", "output_schema_json", b"output_schema_json", "streams_answer", b"streams_answer", "takes_message", b"takes_message"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -27,7 +27,7 @@ from backstay.admin.v1 import tenants_pb2 as backstay_dot_admin_dot_v1_dot_tenan
 from backstay.internal.store.v1 import audit_pb2 as backstay_dot_internal_dot_store_dot_v1_dot_audit__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n*backstay/internal/store/v1/directory.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a\x1e\x62\x61\x63kstay/admin/v1/actors.proto\x1a\x1f\x62\x61\x63kstay/admin/v1/tenants.proto\x1a&backstay/internal/store/v1/audit.proto\"{\n\x0b\x41\x63torRecord\x12\'\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x18.backstay.admin.v1.Actor\x12\x33\n\x04keys\x18\x02 \x03(\x0b\x32%.backstay.internal.store.v1.KeyRecord\x12\x0e\n\x06\x65rased\x18< \x01(\x08\"G\n\tKeyRecord\x12&\n\x03key\x18\x01 \x01(\x0b\x32\x19.backstay.admin.v1.ApiKey\x12\x12\n\ntoken_hash\x18\x02 \x01(\x0c\"\x8c\x03\n\x0cTenantRecord\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08\x64isabled\x18\x02 \x01(\x08\x12\x42\n\x05roles\x18\x03 \x03(\x0b\x32\x33.backstay.internal.store.v1.TenantRecord.RolesEntry\x12\x14\n\x0c\x66\x65\x61tures_off\x18\x04 \x03(\t\x12P\n\x0c\x65ntitlements\x18\x05 \x03(\x0b\x32:.backstay.internal.store.v1.TenantRecord.EntitlementsEntry\x12\x16\n\x0einvalidated_at\x18< \x01(\x04\x1a\x45\n\nRolesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.backstay.admin.v1.Role:\x02\x38\x01\x1aS\n\x11\x45ntitlementsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12-\n\x05value\x18\x02 \x01(\x0b\x32\x1e.backstay.admin.v1.Entitlement:\x02\x38\x01\".\n\x14ReadDirectoryRequest\x12\x16\n\x0e\x61\x66ter_revision\x18\x01 \x01(\x04\"\xd6\x01\n\x15ReadDirectoryResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12\x37\n\x06\x61\x63tors\x18\x02 \x03(\x0b\x32\'.backstay.internal.store.v1.ActorRecord\x12\x16\n\x0erelease_digest\x18\x03 \x01(\t\x12\x0c\n\x04last\x18\x04 \x01(\x08\x12\x39\n\x07tenants\x18\n \x03(\x0b\x32(.backstay.internal.store.v1.TenantRecord\x12\x11\n\tgrant_key\x18\x0b \x01(\x0c\"Q\n\tJudgement\x12\x32\n\x06\x61\x63tion\x18\x01 \x01(\x0b\x32\".backstay.internal.store.v1.Action\x12\x10\n\x08revision\x18\x02 \x01(\x04\"\x86\x01\n\x11WriteActorRequest\x12\x37\n\x06record\x18\x01 \x01(\x0b\x32\'.backstay.internal.store.v1.ActorRecord\x12\x38\n\tjudgement\x18\x02 \x01(\x0b\x32%.backstay.internal.store.v1.Judgement\"\x14\n\x12WriteActorResponse\"\x88\x01\n\x12WriteTenantRequest\x12\x38\n\x06record\x18\x01 \x01(\x0b\x32(.backstay.internal.store.v1.TenantRecord\x12\x38\n\tjudgement\x18\x02 \x01(\x0b\x32%.backstay.internal.store.v1.Judgement\"\x15\n\x13WriteTenantResponse\"#\n\x12VerifyTokenRequest\x12\r\n\x05token\x18\x01 \x01(\t\":\n\x13VerifyTokenResponse\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\x12\n\nexpires_at\x18\x02 \x01(\x01\"$\n\x12ReadReleaseRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\"+\n\x13ReadReleaseResponse\x12\x14\n\x0crelease_json\x18\x01 \x01(\x0c\x32\xc5\x04\n\x10\x44irectoryService\x12t\n\rReadDirectory\x12\x30.backstay.internal.store.v1.ReadDirectoryRequest\x1a\x31.backstay.internal.store.v1.ReadDirectoryResponse\x12k\n\nWriteActor\x12-.backstay.internal.store.v1.WriteActorRequest\x1a..backstay.internal.store.v1.WriteActorResponse\x12n\n\x0bWriteTenant\x12..backstay.internal.store.v1.WriteTenantRequest\x1a/.backstay.internal.store.v1.WriteTenantResponse\x12n\n\x0bVerifyToken\x12..backstay.internal.store.v1.VerifyTokenRequest\x1a/.backstay.internal.store.v1.VerifyTokenResponse\x12n\n\x0bReadRelease\x12..backstay.internal.store.v1.ReadReleaseRequest\x1a/.backstay.internal.store.v1.ReadReleaseResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n*backstay/internal/store/v1/directory.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a\x1e\x62\x61\x63kstay/admin/v1/actors.proto\x1a\x1f\x62\x61\x63kstay/admin/v1/tenants.proto\x1a&backstay/internal/store/v1/audit.proto\"\xb8\x01\n\x0b\x41\x63torRecord\x12\'\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x18.backstay.admin.v1.Actor\x12\x33\n\x04keys\x18\x02 \x03(\x0b\x32%.backstay.internal.store.v1.KeyRecord\x12\x0e\n\x06\x65rased\x18< \x01(\x08\x12;\n\x08sign_ins\x18\xf2\x02 \x03(\x0b\x32(.backstay.internal.store.v1.SignInRecord\"~\n\x0cSignInRecord\x12\x12\n\nsign_in_id\x18\x01 \x01(\t\x12\x12\n\ntoken_hash\x18\x02 \x01(\x0c\x12\x12\n\nexpires_at\x18\x03 \x01(\x01\x12\x10\n\x08key_hash\x18\x04 \x01(\x0c\x12\x0f\n\x07subject\x18\x05 \x01(\t\x12\x0f\n\x07is_link\x18\x06 \x01(\x08\"G\n\tKeyRecord\x12&\n\x03key\x18\x01 \x01(\x0b\x32\x19.backstay.admin.v1.ApiKey\x12\x12\n\ntoken_hash\x18\x02 \x01(\x0c\"\x8c\x03\n\x0cTenantRecord\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08\x64isabled\x18\x02 \x01(\x08\x12\x42\n\x05roles\x18\x03 \x03(\x0b\x32\x33.backstay.internal.store.v1.TenantRecord.RolesEntry\x12\x14\n\x0c\x66\x65\x61tures_off\x18\x04 \x03(\t\x12P\n\x0c\x65ntitlements\x18\x05 \x03(\x0b\x32:.backstay.internal.store.v1.TenantRecord.EntitlementsEntry\x12\x16\n\x0einvalidated_at\x18< \x01(\x04\x1a\x45\n\nRolesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.backstay.admin.v1.Role:\x02\x38\x01\x1aS\n\x11\x45ntitlementsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12-\n\x05value\x18\x02 \x01(\x0b\x32\x1e.backstay.admin.v1.Entitlement:\x02\x38\x01\".\n\x14ReadDirectoryRequest\x12\x16\n\x0e\x61\x66ter_revision\x18\x01 \x01(\x04\"\xd6\x01\n\x15ReadDirectoryResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12\x37\n\x06\x61\x63tors\x18\x02 \x03(\x0b\x32\'.backstay.internal.store.v1.ActorRecord\x12\x16\n\x0erelease_digest\x18\x03 \x01(\t\x12\x0c\n\x04last\x18\x04 \x01(\x08\x12\x39\n\x07tenants\x18\n \x03(\x0b\x32(.backstay.internal.store.v1.TenantRecord\x12\x11\n\tgrant_key\x18\x0b \x01(\x0c\"Q\n\tJudgement\x12\x32\n\x06\x61\x63tion\x18\x01 \x01(\x0b\x32\".backstay.internal.store.v1.Action\x12\x10\n\x08revision\x18\x02 \x01(\x04\"\x86\x01\n\x11WriteActorRequest\x12\x37\n\x06record\x18\x01 \x01(\x0b\x32\'.backstay.internal.store.v1.ActorRecord\x12\x38\n\tjudgement\x18\x02 \x01(\x0b\x32%.backstay.internal.store.v1.Judgement\"\x14\n\x12WriteActorResponse\"\x88\x01\n\x12WriteTenantRequest\x12\x38\n\x06record\x18\x01 \x01(\x0b\x32(.backstay.internal.store.v1.TenantRecord\x12\x38\n\tjudgement\x18\x02 \x01(\x0b\x32%.backstay.internal.store.v1.Judgement\"\x15\n\x13WriteTenantResponse\"#\n\x12VerifyTokenRequest\x12\r\n\x05token\x18\x01 \x01(\t\":\n\x13VerifyTokenResponse\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\x12\n\nexpires_at\x18\x02 \x01(\x01\"$\n\x12ReadReleaseRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\"+\n\x13ReadReleaseResponse\x12\x14\n\x0crelease_json\x18\x01 \x01(\x0c\x32\xc5\x04\n\x10\x44irectoryService\x12t\n\rReadDirectory\x12\x30.backstay.internal.store.v1.ReadDirectoryRequest\x1a\x31.backstay.internal.store.v1.ReadDirectoryResponse\x12k\n\nWriteActor\x12-.backstay.internal.store.v1.WriteActorRequest\x1a..backstay.internal.store.v1.WriteActorResponse\x12n\n\x0bWriteTenant\x12..backstay.internal.store.v1.WriteTenantRequest\x1a/.backstay.internal.store.v1.WriteTenantResponse\x12n\n\x0bVerifyToken\x12..backstay.internal.store.v1.VerifyTokenRequest\x1a/.backstay.internal.store.v1.VerifyTokenResponse\x12n\n\x0bReadRelease\x12..backstay.internal.store.v1.ReadReleaseRequest\x1a/.backstay.internal.store.v1.ReadReleaseResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,38 +38,40 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TENANTRECORD_ROLESENTRY']._serialized_options = b'8\001'
   _globals['_TENANTRECORD_ENTITLEMENTSENTRY']._loaded_options = None
   _globals['_TENANTRECORD_ENTITLEMENTSENTRY']._serialized_options = b'8\001'
-  _globals['_ACTORRECORD']._serialized_start=179
-  _globals['_ACTORRECORD']._serialized_end=302
-  _globals['_KEYRECORD']._serialized_start=304
-  _globals['_KEYRECORD']._serialized_end=375
-  _globals['_TENANTRECORD']._serialized_start=378
-  _globals['_TENANTRECORD']._serialized_end=774
-  _globals['_TENANTRECORD_ROLESENTRY']._serialized_start=620
-  _globals['_TENANTRECORD_ROLESENTRY']._serialized_end=689
-  _globals['_TENANTRECORD_ENTITLEMENTSENTRY']._serialized_start=691
-  _globals['_TENANTRECORD_ENTITLEMENTSENTRY']._serialized_end=774
-  _globals['_READDIRECTORYREQUEST']._serialized_start=776
-  _globals['_READDIRECTORYREQUEST']._serialized_end=822
-  _globals['_READDIRECTORYRESPONSE']._serialized_start=825
-  _globals['_READDIRECTORYRESPONSE']._serialized_end=1039
-  _globals['_JUDGEMENT']._serialized_start=1041
-  _globals['_JUDGEMENT']._serialized_end=1122
-  _globals['_WRITEACTORREQUEST']._serialized_start=1125
-  _globals['_WRITEACTORREQUEST']._serialized_end=1259
-  _globals['_WRITEACTORRESPONSE']._serialized_start=1261
-  _globals['_WRITEACTORRESPONSE']._serialized_end=1281
-  _globals['_WRITETENANTREQUEST']._serialized_start=1284
-  _globals['_WRITETENANTREQUEST']._serialized_end=1420
-  _globals['_WRITETENANTRESPONSE']._serialized_start=1422
-  _globals['_WRITETENANTRESPONSE']._serialized_end=1443
-  _globals['_VERIFYTOKENREQUEST']._serialized_start=1445
-  _globals['_VERIFYTOKENREQUEST']._serialized_end=1480
-  _globals['_VERIFYTOKENRESPONSE']._serialized_start=1482
-  _globals['_VERIFYTOKENRESPONSE']._serialized_end=1540
-  _globals['_READRELEASEREQUEST']._serialized_start=1542
-  _globals['_READRELEASEREQUEST']._serialized_end=1578
-  _globals['_READRELEASERESPONSE']._serialized_start=1580
-  _globals['_READRELEASERESPONSE']._serialized_end=1623
-  _globals['_DIRECTORYSERVICE']._serialized_start=1626
-  _globals['_DIRECTORYSERVICE']._serialized_end=2207
+  _globals['_ACTORRECORD']._serialized_start=180
+  _globals['_ACTORRECORD']._serialized_end=364
+  _globals['_SIGNINRECORD']._serialized_start=366
+  _globals['_SIGNINRECORD']._serialized_end=492
+  _globals['_KEYRECORD']._serialized_start=494
+  _globals['_KEYRECORD']._serialized_end=565
+  _globals['_TENANTRECORD']._serialized_start=568
+  _globals['_TENANTRECORD']._serialized_end=964
+  _globals['_TENANTRECORD_ROLESENTRY']._serialized_start=810
+  _globals['_TENANTRECORD_ROLESENTRY']._serialized_end=879
+  _globals['_TENANTRECORD_ENTITLEMENTSENTRY']._serialized_start=881
+  _globals['_TENANTRECORD_ENTITLEMENTSENTRY']._serialized_end=964
+  _globals['_READDIRECTORYREQUEST']._serialized_start=966
+  _globals['_READDIRECTORYREQUEST']._serialized_end=1012
+  _globals['_READDIRECTORYRESPONSE']._serialized_start=1015
+  _globals['_READDIRECTORYRESPONSE']._serialized_end=1229
+  _globals['_JUDGEMENT']._serialized_start=1231
+  _globals['_JUDGEMENT']._serialized_end=1312
+  _globals['_WRITEACTORREQUEST']._serialized_start=1315
+  _globals['_WRITEACTORREQUEST']._serialized_end=1449
+  _globals['_WRITEACTORRESPONSE']._serialized_start=1451
+  _globals['_WRITEACTORRESPONSE']._serialized_end=1471
+  _globals['_WRITETENANTREQUEST']._serialized_start=1474
+  _globals['_WRITETENANTREQUEST']._serialized_end=1610
+  _globals['_WRITETENANTRESPONSE']._serialized_start=1612
+  _globals['_WRITETENANTRESPONSE']._serialized_end=1633
+  _globals['_VERIFYTOKENREQUEST']._serialized_start=1635
+  _globals['_VERIFYTOKENREQUEST']._serialized_end=1670
+  _globals['_VERIFYTOKENRESPONSE']._serialized_start=1672
+  _globals['_VERIFYTOKENRESPONSE']._serialized_end=1730
+  _globals['_READRELEASEREQUEST']._serialized_start=1732
+  _globals['_READRELEASEREQUEST']._serialized_end=1768
+  _globals['_READRELEASERESPONSE']._serialized_start=1770
+  _globals['_READRELEASERESPONSE']._serialized_end=1813
+  _globals['_DIRECTORYSERVICE']._serialized_start=1816
+  _globals['_DIRECTORYSERVICE']._serialized_end=2397
 # @@protoc_insertion_point(module_scope)

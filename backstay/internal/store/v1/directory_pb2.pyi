@@ -28,26 +28,71 @@ class ActorRecord(_message.Message):
     ACTOR_FIELD_NUMBER: _builtins.int
     KEYS_FIELD_NUMBER: _builtins.int
     ERASED_FIELD_NUMBER: _builtins.int
+    SIGN_INS_FIELD_NUMBER: _builtins.int
     erased: _builtins.bool
     """Only its id is kept, so that nobody else gets it. The write that sets this leaves a tombstone."""
     @_builtins.property
     def actor(self) -> _actors_pb2.Actor: ...
     @_builtins.property
     def keys(self) -> _containers.RepeatedCompositeFieldContainer[Global___KeyRecord]: ...
+    @_builtins.property
+    def sign_ins(self) -> _containers.RepeatedCompositeFieldContainer[Global___SignInRecord]:
+        """Oldest first."""
+
     def __init__(
         self,
         *,
         actor: _actors_pb2.Actor | None = ...,
         keys: _abc.Iterable[Global___KeyRecord] | None = ...,
         erased: _builtins.bool = ...,
+        sign_ins: _abc.Iterable[Global___SignInRecord] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "erased", b"erased", "keys", b"keys"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "erased", b"erased", "keys", b"keys", "sign_ins", b"sign_ins"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ActorRecord: _TypeAlias = ActorRecord  # noqa: Y015
+
+@_typing.final
+class SignInRecord(_message.Message):
+    """It counts for as long as its actor has the key, or the OIDC subject, that made it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SIGN_IN_ID_FIELD_NUMBER: _builtins.int
+    TOKEN_HASH_FIELD_NUMBER: _builtins.int
+    EXPIRES_AT_FIELD_NUMBER: _builtins.int
+    KEY_HASH_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    IS_LINK_FIELD_NUMBER: _builtins.int
+    sign_in_id: _builtins.str
+    """For the audit log. A link and the sign-in that it becomes have the same."""
+    token_hash: _builtins.bytes
+    expires_at: _builtins.float
+    """In seconds since 1970."""
+    key_hash: _builtins.bytes
+    subject: _builtins.str
+    is_link: _builtins.bool
+    """It is yet to be exchanged, which only a bound token can ask for."""
+    def __init__(
+        self,
+        *,
+        sign_in_id: _builtins.str = ...,
+        token_hash: _builtins.bytes = ...,
+        expires_at: _builtins.float = ...,
+        key_hash: _builtins.bytes = ...,
+        subject: _builtins.str = ...,
+        is_link: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expires_at", b"expires_at", "is_link", b"is_link", "key_hash", b"key_hash", "sign_in_id", b"sign_in_id", "subject", b"subject", "token_hash", b"token_hash"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SignInRecord: _TypeAlias = SignInRecord  # noqa: Y015
 
 @_typing.final
 class KeyRecord(_message.Message):

@@ -1,0 +1,34 @@
+from playwright.sync_api import expect
+
+from tests.console.browsing import check_accessibility, link_for, watched_page
+from tests.support.api import Api, refusal
+
+
+def test_a_link_signs_in_once_and_signing_out_ends_it(browser, mesh, member):
+    link = link_for(member, "/runs")
+    with watched_page(browser, expected=["401"]) as page:
+        page.goto(link)
+        expect(page.get_by_text("No runs yet")).to_be_visible()
+        assert page.url == f"{mesh.url}/console/runs"
+        assert page.evaluate("document.cookie") == ""
+        (cookie,) = page.context.cookies()
+        half = page.evaluate("localStorage['backstay.sign-in']")
+        check_accessibility(page)
+
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.get_by_label("Token")).to_be_visible()
+        assert page.context.cookies() == []
+        with Api(mesh.url, half, "") as thief:
+            thief.cookies[cookie["name"]] = cookie["value"]
+            assert refusal(thief.get("/api/agent/authority")) == (401, "UNAUTHENTICATED")
+
+        page.goto(link)
+        expect(page.get_by_text("This link has been used")).to_be_visible()
+        page.get_by_label("Token").fill("wrong")
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("This token is not valid.")).to_be_visible()
+        check_accessibility(page)
+        page.get_by_label("Token").fill(member.token)
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("No runs yet")).to_be_visible()
+        assert member.token not in page.evaluate("JSON.stringify([localStorage, sessionStorage])")

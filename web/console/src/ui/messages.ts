@@ -1,0 +1,48 @@
+import { defineMessages } from "@/lib/i18n";
+
+export default defineMessages(
+  {
+    cancel: "Cancel",
+    close: "Close",
+    failed: "This could not be loaded",
+    loading: "Loading",
+    next: "Next",
+    page: (number: number) => `Page ${number}`,
+    previous: "Previous",
+    requestId: "Request id",
+    retry: "Try again",
+    statuses: {
+      accepted: "Queued",
+      running: "Running",
+      "awaiting-approval": "Needs approval",
+      waiting: "Waiting",
+      completed: "Completed",
+      failed: "Failed",
+      cancelled: "Cancelled",
+      pending: "Pending",
+      "not-reached": "Not reached",
+    },
+  },
+  {
+    cancel: "取消",
+    close: "关闭",
+    failed: "加载失败",
+    loading: "加载中",
+    next: "下一页",
+    page: (number) => `第 ${number} 页`,
+    previous: "上一页",
+    requestId: "请求 ID",
+    retry: "重试",
+    statuses: {
+      accepted: "排队中",
+      running: "运行中",
+      "awaiting-approval": "待审批",
+      waiting: "等待中",
+      completed: "已完成",
+      failed: "失败",
+      cancelled: "已取消",
+      pending: "未开始",
+      "not-reached": "未执行",
+    },
+  },
+);

@@ -1,0 +1,21 @@
+import vue from "@vitejs/plugin-vue";
+import { fileURLToPath } from "node:url";
+import { defineConfig } from "vite";
+
+const here = (path) => fileURLToPath(new URL(path, import.meta.url));
+
+export default defineConfig({
+  base: "/console/",
+  logLevel: "warn",
+  plugins: [vue()],
+  // From its source, so that building needs neither its types nor a type checker.
+  resolve: { alias: { "@backstay/client": here("../client/src/index.ts"), "@": here("src") } },
+  build: {
+    outDir: here("../../gateway/console/static"),
+    emptyOutDir: true,
+    assetsInlineLimit: 0, // The content policy allows no data: URL.
+    license: { fileName: "assets/licenses.txt" },
+    reportCompressedSize: false,
+    target: ["chrome123", "firefox128", "safari17.5"],
+  },
+});
