@@ -79,7 +79,7 @@ def _rows(table: LexborNode) -> list[list[str]]:
     rows: list[list[str]] = []
     held: dict[int, int] = {}  # By column: the row before which a cell from above ends.
     for index, row in enumerate(table.css("tr")):
-        rows.append(cells := [])
+        rows.append(cells := list[str]())
         for cell in row.css("th, td"):
             while held.get(len(cells), 0) > index:
                 cells.append("")

@@ -64,14 +64,14 @@ class Models:
         return [] if found.boxes is None else list((found.boxes - _MARGIN) / scale)
 
     def are_upside_down(self, crops: list[MatLike]) -> bool:
-        votes = self._classifier(crops).cls_res
-        return bool(sum(score if label == "180" else -score for label, score in votes) > 0)
+        votes = self._classifier(crops).cls_res or []
+        return math.fsum(score if label == "180" else -score for label, score in votes) > 0
 
     def recognise(self, crops: list[MatLike]) -> list[tuple[str, float]]:
         if not crops:
             return []
         found = self._recogniser(TextRecInput(crops))
-        return list(zip(found.txts, found.scores, strict=True))
+        return list(zip(found.txts or (), found.scores, strict=True))
 
     @cached_property
     def _detector(self) -> TextDetector:

@@ -17,7 +17,7 @@ def grids_in(image: MatLike, line_height: float) -> tuple[list[Grid], MatLike]:
     # No stroke of a letter is as long as these.
     thin_level, level = _rules(grey, round(2 * line_height), reach)
     thin_plumb, plumb = (each.T for each in _rules(grey.T, round(1.05 * line_height), reach))
-    joined = cv2.dilate(level | plumb, np.ones((5, 5), np.uint8))
+    joined = cv2.dilate(np.maximum(level, plumb), np.ones((5, 5), np.uint8))
     _, labels, stats, _ = cv2.connectedComponentsWithStats(joined)
     grids, mask = [], np.zeros_like(grey)
     for label, (left, top, width, height, _) in enumerate(stats.tolist()):
@@ -28,7 +28,7 @@ def grids_in(image: MatLike, line_height: float) -> tuple[list[Grid], MatLike]:
             ys, xs = _places(across.any(1), line_height), _places(down.any(0), line_height)
             if len(xs) > 2 and len(ys) > 2:
                 grids.append(_grid(left, top, xs, ys, across, down, reach))
-                mask[area] |= (thin_level[area] | thin_plumb[area]) & own
+                mask[area][own] = np.maximum(thin_level[area], thin_plumb[area])[own]
     return grids, cv2.dilate(mask, np.ones((3, 3), np.uint8))
 
 
@@ -57,7 +57,7 @@ def _rules(grey: MatLike, length: int, reach: int) -> tuple[MatLike, MatLike]:
         return cv2.morphologyEx(marked, cv2.MORPH_OPEN, np.ones((1, length | 1), np.uint8))
 
     thin = long(cv2.MORPH_BLACKHAT, reach | 1)
-    return thin, thin | long(cv2.MORPH_GRADIENT, 3)
+    return thin, np.maximum(thin, long(cv2.MORPH_GRADIENT, 3))
 
 
 def _places(ruled: MatLike, line_height: float) -> list[int]:

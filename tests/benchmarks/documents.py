@@ -67,8 +67,14 @@ def directly(read, path, pages):
     with ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn")) as pool:
         list(pool.map(partial(read, path), [1] * CORES))
         began = time.perf_counter()
-        list(pool.map(partial(read, path), range(1, pages + 1)))
-        return time.perf_counter() - began
+        cpu = sum(pool.map(partial(cpu_seconds, read, path), range(1, pages + 1)))
+        return time.perf_counter() - began, cpu
+
+
+def cpu_seconds(read, *arguments):
+    began = time.process_time()
+    read(*arguments)
+    return time.process_time() - began
 
 
 def served(api, source, **options):
@@ -104,8 +110,9 @@ def measure(mesh, folder, pages, text_pages):
     print(f"  cores in use: {(cpu - cpu_before) / seconds:.2f} of {CORES}")
     print(f"  memory: {memory_before:.0f} MB before it, {memory:.0f} MB after")
     for name, read in ("its own pipeline", by_pipeline), ("RapidOCR as it comes", by_rapidocr):
-        direct = directly(read, path, pages)
-        print(f"  against {name}, {direct:.1f} s: {seconds / direct - 1:+.1%}")
+        direct, its_cpu = directly(read, path, pages)
+        more = f"{seconds / direct - 1:+.1%} time, {(cpu - cpu_before) / its_cpu - 1:+.1%} CPU"
+        print(f"  against {name} ({direct:.1f} s): {more}")
 
     served(api, typed)
     parsed, _ = served(api, typed)
