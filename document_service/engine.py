@@ -96,6 +96,7 @@ class _Reading:
 
     async def recognise(self, recogniser: Recogniser) -> None:
         async def read(number: int) -> None:
+            await self._task.open_source()  # No page is read, or sent, after a deletion.
             await self._finish(await recogniser.page(number, self._step_id(number)))
 
         await _each(sorted(self._missing), read, recogniser.at_once)

@@ -53,7 +53,8 @@ WHERE id = $1 AND lease = $2 RETURNING id
 """
 _POSTPONE = """
 UPDATE memory_service.document_versions
-SET due_at = now() + interval '1 second', lease = NULL, stalls = 0 WHERE id = $1 AND lease = $2
+SET due_at = now() + make_interval(secs => $3), lease = NULL, stalls = 0
+WHERE id = $1 AND lease = $2
 """
 _ADD = """
 WITH held AS (
@@ -124,8 +125,8 @@ class Ingestion:
                 details.status = "ready"
             await self._note(version, lease, _END)
             metrics.DOCUMENTS.labels(details.status).inc()
-        except NotYet:
-            await self._database.fetch(_POSTPONE, version.id, lease)
+        except NotYet as wait:
+            await self._database.fetch(_POSTPONE, version.id, lease, wait.seconds)
         except _Overtaken:
             pass
 

@@ -25,9 +25,14 @@ from backstay.shared.store.commits import CommitStream
 from backstay.shared.tasks import patiently
 from memory_service.knowledge.versions import Version
 
+_FULL_QUEUE_SECONDS = 30
+
 
 class NotYet(Exception):
     """The version has to wait, which it does without holding a place."""
+
+    def __init__(self, seconds: float = 1) -> None:
+        self.seconds = seconds
 
 
 class Scans:
@@ -67,6 +72,7 @@ class Scans:
         except BackstayError as refusal:
             if refusal.code != Code.RATE_LIMITED or not refusal.retryable:
                 raise
+            raise NotYet(refusal.retry_after or _FULL_QUEUE_SECONDS) from None
 
     async def texts(self, version: Version) -> list[str] | None:
         """One for each page that was asked for. None if there is no run, and NotYet during it."""

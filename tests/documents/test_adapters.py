@@ -2,6 +2,7 @@
 
 import base64
 import json
+import threading
 from io import BytesIO
 
 import pypdfium2
@@ -27,6 +28,7 @@ from tests.knowledge.support import Shelf, pdf
 from tests.support.api import answer, next_of, refusal, types
 from tests.support.runs import call_tools
 from tests.support.scripted_model import says
+from tests.support.waiting import eventually
 
 # A relay counts as public, wherever it is.
 CONFIG = """
@@ -70,7 +72,7 @@ def mesh(new_mesh, tmp_path_factory, paddle, seer):
     (project / "modules").mkdir()
     (project / "modules" / "desk.yaml").write_text(MODULE)
     (project / "backstay.yaml").write_text(CONFIG)
-    variables = {"PADDLE_URL": paddle.url, "TAG": seer.tag}
+    variables = {"PADDLE_URL": paddle.url, "TAG": seer.tag, "BACKSTAY_MODEL_WORKERS": 2}
     with new_mesh(project, BACKSTAY_RUNTIMES="documents", **variables) as mesh:
         yield mesh
 
@@ -116,6 +118,18 @@ def test_what_is_sensitive_stays_here(api, model, seer):
     vault.ready(vault.add("note.png", artifactId=stored(api, NOTE)))
     assert vault.texts("refunds") == ENGLISH[:1]
     assert len(seer.requests) == before
+
+
+def test_no_page_leaves_once_its_file_is_deleted(api, seer):
+    gate, before = threading.Event(), len(seer.requests)
+    seer.replies += [says("A page.", after=gate)] * 4
+    source = api.upload(saved("TIFF", *[Sheet(90, 30).write(["Page"]).scan()] * 6))
+    run = api.start({"source": source}, HANDWRITING, runtime="document")
+    eventually(lambda: len(seer.requests) == before + 4, seconds=60)
+    api.delete(f"/api/artifacts/{source['artifactId']}").raise_for_status()
+    gate.set()
+    assert run.result()["error"]["code"] == "NOT_FOUND"
+    assert len(seer.requests) == before + 4
 
 
 def test_an_agent_reads_only_what_its_actor_may(api, model, mesh):

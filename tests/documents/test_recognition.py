@@ -1,6 +1,7 @@
 """The real models on harder pages, without a mesh."""
 
 import tracemalloc
+from importlib.resources import files
 
 import pytest
 from PIL import Image, ImageOps
@@ -88,3 +89,12 @@ def test_a_table_may_have_a_dark_head(read, quality):
     head = [round(each * quality.dpi / 72) for each in (15, 15, 240, 37)]
     image.paste(ImageOps.invert(image.crop(head)), head)
     assert [block.rows for block in read("PNG", image, quality).blocks] == [TABLE]
+
+
+def test_models_may_be_in_a_folder(tmp_path):
+    for name in ("det", "rec"):
+        (tmp_path / f"{name}.onnx").symlink_to(
+            files("rapidocr") / f"models/PP-OCRv6_{name}_small.onnx"
+        )
+    (source := tmp_path / "source").write_bytes(saved("PNG", Sheet().write(LINES).scan()))
+    assert text_of(recognise(Order(str(source), "PNG", FAST, str(tmp_path)), 1)) == "\n".join(LINES)

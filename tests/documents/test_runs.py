@@ -117,12 +117,14 @@ def test_a_long_text_is_given_in_parts(api):
 
 def test_bad_files_fail_with_their_cause(api):
     png, tiff = (saved(kind, Sheet(90, 40).scan()) for kind in ("PNG", "TIFF"))
+    pages = saved("TIFF", *[Image.new("1", (40, 40))] * 4, compression="group4")
     for content, label, code, cause in [
         (b"", "image/png", "DOCUMENT_UNREADABLE", "is empty"),
         (b"Plain words.", "application/pdf", "DOCUMENT_UNREADABLE", "not a PDF, PNG"),
         (png, "application/pdf", "DOCUMENT_UNREADABLE", "is a PNG, but"),
         (png[:-900], "image/png", "DOCUMENT_UNREADABLE", "PNG is broken"),
         (tiff[:-900], "image/tiff", "DOCUMENT_UNREADABLE", "TIFF is broken"),
+        (pages[: len(pages) // 2], "image/tiff", "DOCUMENT_UNREADABLE", "TIFF is broken"),
         (pdf(["a"])[:60], "application/pdf", "DOCUMENT_UNREADABLE", "cut short"),
         (pdf(["a"], encrypted=True), "application/pdf", "DOCUMENT_UNREADABLE", "encrypted"),
         (bomb(), "image/png", "PAYLOAD_TOO_LARGE", "over 50,000,000 pixels"),

@@ -83,7 +83,7 @@ class Task:
 
     async def source(self, most_bytes: int | None = None) -> tuple[Artifact, Path]:
         """Copies the input's `source` into the folder, on the actor's authority."""
-        artifact, path = await self._open_source(), self.folder / "source"
+        artifact, path = await self.open_source(), self.folder / "source"
         if most_bytes is not None and artifact.size_bytes > most_bytes:
             message = f"The file is over the {most_bytes:,} bytes that this operation takes."
             raise BackstayError(Code.PAYLOAD_TOO_LARGE, message)
@@ -144,13 +144,14 @@ class Task:
         output_json = msgspec.json.encode(output)
         _require_small("The output", output_json)
         if self._sources:
-            await self._open_source()
+            await self.open_source()
         uses = [SourceUse(source=source, reason="source") for source in self._sources]
         completed = Event(run_completed=RunCompleted(output_json=output_json, uses=uses))
         await self.run.commit_authorized(lambda _: ((*events, completed), None))
         self.run.released = True
 
-    async def _open_source(self) -> Artifact:
+    async def open_source(self) -> Artifact:
+        """Raises NOT_FOUND once it is deleted, or the actor may no longer read it."""
         return await patiently(partial(self._reader.open, self._opening))
 
 
