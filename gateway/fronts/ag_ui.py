@@ -15,12 +15,12 @@ from backstay.agent.v1.operations_pb2 import Operation
 from backstay.agent.v1.runs_pb2 import HISTORY_ROLE_SYSTEM, IF_BUSY_INTERRUPT, HistoryMessage, Run
 from backstay.errors import BackstayError, Code
 from backstay.shared.http_answers import data_frame
-from backstay.shared.http_bodies import read_body
 from backstay.shared.json_input import parse_json
 from gateway.fronts.ag_ui_events import Narrator
 from gateway.fronts.answering import Answering, Parts
 from gateway.fronts.caller import Caller, key_of
 from gateway.fronts.following import Follower
+from gateway.fronts.images import Image, input_of, read_with_images
 from gateway.fronts.pauses import decide
 
 _INTERRUPT = re.compile(r"([^/]+)/([0-9]{1,18})/([^/]+)")
@@ -28,7 +28,7 @@ _INTERRUPT = re.compile(r"([^/]+)/([0-9]{1,18})/([^/]+)")
 
 async def run_agent(request: Request, caller: Caller) -> Response:
     operation = await caller.operation(request.path_params["operation_key"])
-    given = _decoded(await read_body(request))
+    given = _decoded(await read_with_images(request, caller))
     if given.resume:
         run, cursor, decided = await _resume(caller, operation, given.resume)
         follower = Follower(caller, operation, run, told_through=cursor, decided=decided)
@@ -52,12 +52,15 @@ async def _start(caller: Caller, operation: Operation, given: core.RunAgentInput
     last = given.messages[-1] if given.messages else None
     if not isinstance(last, core.UserMessage):
         raise _invalid("The messages have to end with a user's.")
-    text = last.content if isinstance(last.content, str) else "\n".join(map(_text, last.content))
+    parts = [core.TextPart(text=last.content)] if isinstance(last.content, str) else last.content
+    text = "\n".join(each.text for each in parts if isinstance(each, core.TextPart))
+    images = [_image(each) for each in parts if not isinstance(each, core.TextPart)]
+    input_json = await input_of(caller, operation, text, images)
     notes = (f"{each.description}: {each.value}" for each in given.context or ())
     session = await caller.call("CreateSession", key=key_of("ag-ui", given.thread_id))
     return await caller.start(
         operation,
-        text,
+        input_json,
         key_of("ag-ui", session.session_id, given.run_id, last.id),
         session_id=session.session_id,
         if_busy=IF_BUSY_INTERRUPT,
@@ -65,10 +68,13 @@ async def _start(caller: Caller, operation: Operation, given: core.RunAgentInput
     )
 
 
-def _text(part: object) -> str:
-    if not isinstance(part, core.TextPart):
-        raise _invalid("Only text is taken here. Upload files, and start the run over REST.")
-    return part.text
+def _image(part: object) -> Image:
+    match part:
+        case core.ImagePart(source=core.DataSource() as source):
+            return Image.of_base64(source.mime_type, source.value)
+        case core.ImagePart(source=core.UrlSource() as source):
+            return Image.of_url(source.value)
+    raise _invalid("Only text and images are taken. Upload files, and start the run over REST.")
 
 
 async def _resume(

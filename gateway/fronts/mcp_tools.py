@@ -50,7 +50,7 @@ class _Meta(msgspec.Struct):
 def endpoint(agents: Relay, streams: EventStreams, origins: Collection[str]) -> McpEndpoint:
     async def authenticate(token: str) -> Operations:
         caller = Caller(agents, streams, f"Bearer {token}")
-        await caller.call("ListOperations", limit=1)
+        await caller.confirm()
         return Operations(caller)
 
     return McpEndpoint(authenticate, origins)

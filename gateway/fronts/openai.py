@@ -22,13 +22,14 @@ from backstay.shared.chat_completions import (
     model_list,
 )
 from backstay.shared.http_answers import json_response
-from backstay.shared.http_bodies import read_body
 from backstay.shared.ids import new_id
+from backstay.shared.models.images import noting_images
 from backstay.shared.models.replies import RequestedCall
 from backstay.shared.rpc.handlers import bearer_token
 from gateway.fronts.answering import Answering, Parts
 from gateway.fronts.caller import Caller
 from gateway.fronts.following import Ended, Follower, Retracted, Text, Waiting
+from gateway.fronts.images import Image, input_of, read_with_images
 
 
 async def list_models(_: Request, caller: Caller) -> Response:
@@ -56,7 +57,7 @@ async def complete(request: Request, caller: Caller) -> Response:
     key, blind = request.headers.get("idempotency-key"), False
     try:
         bearer_token(request.headers.get("authorization", ""))  # Before the body is read.
-        chat = decode_request(await read_body(request))
+        chat = decode_request(await read_with_images(request, caller))
         operation = await caller.operation(chat.model)
         # The packages also try again after a timeout or a lost connection, which no answer of ours
         # can stop. Without a key, nothing tells whether the try before had started a run.
@@ -67,8 +68,12 @@ async def complete(request: Request, caller: Caller) -> Response:
                 f"This is an automatic retry, and the try before may have run commands of "
                 f"{chat.model}. Send an Idempotency-Key header to make retries safe.",
             )
-        text, history = _conversation(chat)
-        run = await caller.start(operation, text, new_id() if key is None else key, history=history)
+        last, history = _conversation(chat)
+        images = [Image.of_url(url) for url in last.image_urls]
+        given = await input_of(caller, operation, last.text, images)
+        run = await caller.start(
+            operation, given, new_id() if key is None else key, history=history
+        )
     except BackstayError as error:
         error.retryable &= not blind
         return refusal(error)
@@ -141,22 +146,23 @@ class ChatAnswer:
                             yield json_response(completion.whole(update.text, calls, usage))
 
 
-def _conversation(chat: ChatRequest) -> tuple[str, list[HistoryMessage]]:
+def _conversation(chat: ChatRequest) -> tuple[Message, list[HistoryMessage]]:
     """The newest message, and those before it. Some front ends put a system message last."""
     if chat.tool_choice not in (None, "none", "auto"):
         raise _invalid("An operation calls only its own tools, so `tool_choice` cannot be met.")
     last = next((each for each in reversed(chat.messages) if not each.is_system), None)
     if last is None or last.role != "user":
         raise _invalid("The conversation has to end with a user's message.")
-    if last.image_urls:
-        raise _invalid("Images are not taken here. Upload them, and start the run over REST.")
     earlier = (each for each in chat.messages if each is not last and each.role != "tool")
-    return last.text, [_in_history(each) for each in earlier if each.text]
+    return last, [each for each in map(_in_history, earlier) if each.text]
 
 
 def _in_history(message: Message) -> HistoryMessage:
     role = "system" if message.is_system else message.role
-    return HistoryMessage(role=HistoryRole.Value(f"HISTORY_ROLE_{role.upper()}"), text=message.text)
+    text = message.text
+    if count := len(message.image_urls):
+        text = noting_images(text, count)
+    return HistoryMessage(role=HistoryRole.Value(f"HISTORY_ROLE_{role.upper()}"), text=text)
 
 
 def _invalid(message: str) -> BackstayError:

@@ -1,5 +1,6 @@
 """The client of `a2a-sdk` against us."""
 
+import json
 import signal
 import threading
 import uuid
@@ -127,6 +128,17 @@ async def test_data_goes_in_and_comes_out(user, model):
         f'"times":2,"what":"{script.tag}"}}'
     )
     assert [MessageToDict(part.data) for part in task.parts] == [{"count": 3}]
+
+
+@pytest.mark.parametrize(
+    "more", ["9007199254740993", '{"a":' * 50 + "1" + "}" * 50], ids=["long", "deep"]
+)
+async def test_what_a_data_part_cannot_hold_comes_as_json(user, model, more):
+    script = model.script(says(output := f'{{"count": 3, "more": {more}}}'))
+    async with agent(user, "desk.count") as client:
+        task = await seen(client.send_message(message({"what": script.tag})))
+
+    assert (task.states[-1], json.loads(task.text)) == ("COMPLETED", json.loads(output))
 
 
 async def test_an_approval_needs_input_and_a_subscriber_sees_it_given(

@@ -14,5 +14,8 @@ def with_images(message: bytes, data_urls: Sequence[str]) -> bytes:
 
 
 def without_images(message: bytes, count: int) -> bytes:
-    note = f"(Images that came with this message, and are no longer shown: {count}.)"
-    return user_message(f"{decode(message)['content']}\n\n{note}")
+    return user_message(noting_images(decode(message)["content"], count))
+
+
+def noting_images(text: str, count: int) -> str:
+    return f"{text}\n\n(Images that came with this message, and are no longer shown: {count}.)"

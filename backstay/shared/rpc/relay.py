@@ -36,7 +36,7 @@ class ReplicaLost(BackstayError):
 
 class Relay:
     def __init__(self, peer: Peer) -> None:
-        self._peer = peer
+        self.peer = peer
         self._stream: _Stream | None = None
 
     async def call(
@@ -44,8 +44,8 @@ class Relay:
     ) -> Any:
         """Waits for a replica, however long. `credential` replaces our own."""
         if self._stream is None or not self._stream.taking:
-            self._stream = _Stream(self._peer)
-        ((_, authorization),) = credential or self._peer.credential
+            self._stream = _Stream(self.peer)
+        ((_, authorization),) = credential or self.peer.credential
         answer = await self._stream.call(
             RelayedCall(
                 method=method.full_name,

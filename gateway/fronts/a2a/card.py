@@ -14,6 +14,7 @@ from backstay.shared.http_answers import json_response
 from gateway.fronts.caller import Caller
 
 _TEXT, _JSON = "text/plain", "application/json"
+_IMAGES = ["image/png", "image/jpeg", "image/webp"]
 
 
 async def serve_card(request: Request, caller: Caller) -> Response:
@@ -30,6 +31,7 @@ def card_of(request: Request, operation: Operation | None) -> a2a.AgentCard:
     if operation:
         description = operation.description or description
         takes = [_TEXT if operation.takes_message else _JSON]
+        takes += _IMAGES if operation.max_images else []
         gives = [_TEXT if operation.gives_text else _JSON]
     purpose = description
     if operation and not operation.takes_message:

@@ -6,7 +6,7 @@ has no way to answer 401.
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from a2a.types import a2a_pb2 as a2a
@@ -20,13 +20,13 @@ from starlette.responses import Response
 from backstay.errors import BackstayError, Code
 from backstay.shared import metrics
 from backstay.shared.http_answers import STATUS_BY_CODE, data_frame, error_headers, json_response
-from backstay.shared.http_bodies import read_body
 from backstay.shared.json_input import convert, parse_json
 from backstay.statuses import DOMAIN
 from gateway.fronts.a2a.card import card_of
 from gateway.fronts.a2a.methods import Agent
 from gateway.fronts.answering import Answering, Parts
 from gateway.fronts.caller import Caller
+from gateway.fronts.images import read_with_images
 
 _METHODS: dict[str, tuple[Any, type[Message]]] = {
     "SendMessage": (Agent.send_message, a2a.SendMessageRequest),
@@ -42,7 +42,7 @@ _ERROR_INFO = "type.googleapis.com/google.rpc.ErrorInfo"
 
 class _Call(msgspec.Struct):
     jsonrpc: Literal["2.0"]
-    id: str | int
+    id: Annotated[str, msgspec.Meta(max_length=256)] | int  # Each event of a stream repeats it.
     method: str
     params: dict[str, Any] = {}
 
@@ -50,7 +50,7 @@ class _Call(msgspec.Struct):
 async def answer(request: Request, caller: Caller) -> Response:
     try:
         operation = await caller.operation(request.path_params["operation_key"])
-        call = _decoded(await read_body(request))
+        call = _decoded(await read_with_images(request, caller))
     except (BackstayError, errors.A2AError) as error:
         return _refusal(None, error)
     return Answering(_serve(request, call, Agent(caller, operation)), resumable=caller.streams)

@@ -15,6 +15,7 @@ from backstay.shared.a2a_data import plain
 from gateway.fronts.a2a.tasks import TaskView
 from gateway.fronts.caller import Caller, key_of
 from gateway.fronts.following import Follower
+from gateway.fronts.images import Image, input_of
 from gateway.fronts.pauses import decide
 
 # An empty list means that the run has been quiet.
@@ -61,13 +62,19 @@ class Agent:
             raise errors.InvalidParamsError("The message needs a `messageId` and `parts`.")
         if request.configuration.HasField("task_push_notification_config"):
             raise errors.PushNotificationNotSupportedError
-        if any(part.WhichOneof("content") not in ("text", "data") for part in message.parts):
-            raise errors.ContentTypeNotSupportedError("Only text and data parts are taken.")
+        files = [p for p in message.parts if p.WhichOneof("content") not in ("text", "data")]
+        takes_images = self.operation.max_images and not message.task_id
+        if not all(takes_images and p.raw and p.media_type.startswith("image/") for p in files):
+            raise errors.ContentTypeNotSupportedError(
+                "Only text and data parts are taken, and `raw` images if the card lists their type."
+            )
         if message.task_id:
             return await self._continue(message)
         text, context_id = self._input(message), message.context_id
         key = key_of("a2a", self.operation.operation_key, context_id, message.message_id, text)
-        run = await self.caller.start(self.operation, text, key, session_id=context_id or None)
+        images = [Image(part.media_type, part.raw) for part in files]
+        given = await input_of(self.caller, self.operation, text, images)
+        run = await self.caller.start(self.operation, given, key, session_id=context_id or None)
         is_new = run.status == RUN_STATUS_ACCEPTED  # Or else the message was a repeat.
         return (TaskView(run), self._follower(run)) if is_new else await self._read(run)
 
@@ -75,7 +82,7 @@ class Agent:
         """An operation's own input is the data, which some clients send with a word of text."""
         data = [part for part in message.parts if part.HasField("data")]
         parts = message.parts if self.operation.takes_message or not data else data
-        return "\n".join(map(_as_text, parts))
+        return "\n".join(_as_text(part) for part in parts if not part.raw)
 
     async def _continue(self, message: a2a.Message) -> tuple[TaskView, Follower]:
         run = await self._run(message.task_id)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import msgspec
 from a2a.types import a2a_pb2 as a2a
 from a2a.utils.constants import TERMINAL_TASK_STATES
 from google.protobuf.json_format import ParseDict
@@ -15,6 +16,7 @@ from gateway.fronts.pauses import Pause
 from gateway.shapes import to_json
 
 _ANSWER = "answer"
+_DEEPEST_DATA = 24  # Protobuf takes 100 levels, and needs three for each of an object's.
 
 
 class TaskView:
@@ -103,6 +105,17 @@ def _parts(text: str, facts: dict[str, Any]) -> list[a2a.Part]:
 
 
 def _data(value: Any) -> a2a.Part:
+    """What a data part cannot hold exactly goes as JSON in a text part."""
     part = a2a.Part(media_type="application/json")
-    ParseDict(value, part.data)
+    if _fits(value, _DEEPEST_DATA):
+        ParseDict(value, part.data)
+    else:
+        part.text = msgspec.json.encode(value).decode()
     return part
+
+
+def _fits(value: Any, levels: int) -> bool:
+    if isinstance(value, dict | list):
+        within = value.values() if isinstance(value, dict) else value
+        return levels > 0 and all(_fits(each, levels - 1) for each in within)
+    return not isinstance(value, int) or abs(value) <= 2**53  # It has only doubles.

@@ -6,8 +6,13 @@ deployments:
     endpoint: ${MODEL_URL}
     model: scripted
     context_tokens: 1000
+  eyes:
+    endpoint: ${MODEL_URL}
+    model: scripted
+    capabilities: [tools, vision]
 
 routes:
+  eyes: [eyes]
   agent.fast: [scripted]
   narrow: [narrow]
 

@@ -5,6 +5,9 @@ operations:
     instructions: Be kind.
     route: agent.fast
     data_policy: {secrets: {prompt: reject}, personal_data: {prompt: redact}}
+  look:
+    route: eyes
+    max_images: 2
   narrow:
     route: narrow
   wrapped:

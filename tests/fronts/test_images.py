@@ -1,0 +1,106 @@
+"""Images inside a message, in each protocol."""
+
+import base64
+import random
+from io import BytesIO
+
+import httpx
+import openai
+import pytest
+from a2a.types import a2a_pb2 as a2a
+from a2a.utils import errors
+from PIL import Image
+
+from backstay.shared.limits import MAX_BODY_WITH_IMAGES_BYTES, MIB
+from tests.artifacts.pictures import opened, picture
+from tests.fronts.test_a2a import agent, message, seen
+from tests.fronts.test_openai import ask, client_of
+from tests.support.api import answer
+from tests.support.scripted_model import says
+
+RED = base64.b64encode(picture()).decode()
+
+
+def image(url):
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def shown_to(script):
+    """The text and the first image of the newest message."""
+    text, part = script.requests[0]["messages"][-1]["content"]
+    return text["text"], opened(part["image_url"]["url"])
+
+
+def stored(api):
+    return answer(api.get("/api/artifacts"))["artifacts"]
+
+
+def test_a_photo_is_seen_in_its_turn_and_stored_once(user, model):
+    noise = Image.frombytes("RGB", (700, 600), random.Random(1).randbytes(700 * 600 * 3))
+    noise.save(file := BytesIO(), "PNG")
+    assert file.tell() > MIB
+    photo = image(f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}")
+    script = model.script(says("Noise."), says("Yes."))
+    content = [{"type": "text", "text": script.tag}, photo]
+    keyed = {"extra_headers": {"Idempotency-Key": script.tag}}
+    with client_of(user) as client:
+        first, repeat = (ask(client, content, "desk.look", **keyed) for _ in range(2))
+        ask(client, script.tag, "desk.talk", [("user", [photo]), ("assistant", "Noise.")])
+
+    assert (first.id, first.choices[0].message.content) == (repeat.id, "Noise.")
+    assert shown_to(script)[1].tobytes() == noise.tobytes()
+    assert "no longer shown: 1" in script.requests[1]["messages"][1]["content"]
+    assert len(stored(user)) == 1
+
+
+@pytest.mark.parametrize(
+    ("operation", "urls", "cause"),
+    [
+        ("desk.talk", [f"data:image/png;base64,{RED}"], "takes no images"),
+        ("desk.look", [f"data:image/png;base64,{RED}"] * 3, "at most 2"),
+        ("desk.look", ["dent.png"], "None is fetched"),
+        ("desk.look", ["data:image/png;base64,é"], "not valid base64"),
+    ],
+)
+def test_an_image_that_is_refused_is_not_stored(user, operation, urls, cause):
+    with client_of(user) as client, pytest.raises(openai.BadRequestError, match=cause):
+        ask(client, [*map(image, urls)], operation)
+
+    assert stored(user) == []
+
+
+def test_only_an_actors_images_may_make_a_body_large(site, user):
+    def status(text, api=user):
+        body = {"model": "desk.talk", "messages": [{"role": "user", "content": text}]}
+        return api.post("/v1/chat/completions", json=body).status_code
+
+    assert {status("a" * size) for size in (2 * MIB, 5 * MIB, MAX_BODY_WITH_IMAGES_BYTES)} == {413}
+    headers = {"Authorization": "Bearer wrong"}
+    with httpx.Client(base_url=site.url, headers=headers, trust_env=False, verify=False) as nobody:
+        assert status(" " * 2 * MIB, nobody) == 401
+
+
+def test_ag_ui_takes_an_image(user, model):
+    script = model.script(says("Red."))
+    source = {"type": "data", "value": RED, "mimeType": "image/png"}
+    content = [{"type": "text", "text": script.tag}, {"type": "image", "source": source}]
+    messages = [{"id": "1", "role": "user", "content": content}]
+    events = user.post("/ag-ui/desk.look", json={"threadId": "", "runId": "", "messages": messages})
+
+    assert "RUN_FINISHED" in events.text
+    assert shown_to(script)[1].getpixel((0, 0)) == (255, 0, 0)
+
+
+async def test_a2a_takes_an_image_where_its_card_says_so(user, model):
+    script = model.script(says("Red."))
+    request = message(script.tag)
+    request.message.parts.add(raw=picture(), media_type="image/png")
+    async with agent(user, "desk.look") as seeing, agent(user, "desk.talk") as blind:
+        card = await seeing.get_extended_agent_card(a2a.GetExtendedAgentCardRequest())
+        task = await seen(seeing.send_message(request))
+        with pytest.raises(errors.ContentTypeNotSupportedError):
+            await seen(blind.send_message(request))
+
+    assert ("image/png" in card.default_input_modes, task.text) == (True, "Red.")
+    text, shown = shown_to(script)
+    assert (text, shown.size) == (script.tag, (40, 20))
