@@ -23,9 +23,6 @@ def checked_history(
         raise BackstayError(Code.INVALID_INPUT, message)
     if operation.workflow:  # Its nodes are shown no earlier turn of a session either.
         return ()
-    if operation.engine != "direct":
-        message = f"The engine of {operation.key} takes no earlier messages. Send only the last."
-        raise BackstayError(Code.INVALID_INPUT, message)
     filtered = operation.prepare or operation.prompt is not None or operation.input is not None
     if filtered and not operation.trust_history:
         raise BackstayError(

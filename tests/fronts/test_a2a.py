@@ -236,6 +236,7 @@ async def test_a_failure_and_what_is_not_supported_say_so(user, model):
     ("body", "code"),
     [
         ([], -32600),
+        ({"method": "GetTask", "id": "private" * 40}, -32600),
         ({"method": "message/send"}, -32009),
         ({"method": "Dance"}, -32601),
         ({"method": "GetTask", "params": {"id": 5}}, -32602),

@@ -94,6 +94,13 @@ def test_history_does_not_get_round_a_prompt(client, model):
     assert script.requests[0]["messages"][0]["content"] == "Raw"
 
 
+def test_an_external_engine_is_told_the_history_screened(client):
+    earlier = [("user", "I am ann@example.com"), ("assistant", "Hello.")]
+    told = text_of(ask(client, "/context", "desk.outside", earlier, stream=True))
+
+    assert told.count("I am [REDACTED:email]") == 1
+
+
 def test_a_stream_has_each_step_as_it_comes(client, model):
     gate = threading.Event()
     script = model.script(
@@ -159,6 +166,13 @@ def test_a_retry_after_a_timeout_starts_no_second_run(user, model, new_probe):
 
     assert len(answer(user.get("/api/agent/sessions"))["sessions"]) == 1
     assert probe.notes() == ["started"]
+
+
+@pytest.mark.parametrize("operation", ["probe.chat", "desk.lead", "desk.boss", "desk.outside"])
+def test_a_retry_is_refused_wherever_a_command_may_have_run(client, model, operation):
+    retry = {"X-Stainless-Retry-Count": "1"}
+    with pytest.raises(openai.ConflictError, match="automatic retry"):
+        ask(client, model.script(says("Again.")).tag, operation, extra_headers=retry)
 
 
 def test_an_approval_is_an_error_and_a_key_leads_back_to_the_run(

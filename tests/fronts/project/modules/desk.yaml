@@ -25,6 +25,12 @@ operations:
   lead:
     route: agent.fast
     subagents: [probe.chat, remote.helper]
+  boss:
+    route: agent.fast
+    team: {clerk: probe.chat}
+  outside:
+    engine: mock
+    data_policy: {personal_data: redact}
   ask:
     workflow:
       start: colour
