@@ -8,7 +8,7 @@ from pydantic_core import to_jsonable_python
 
 from backstay.errors import Code
 from backstay.internal.store.v1.log_pb2 import ToolResult
-from backstay.sdk import Sourced, ToolError
+from backstay.sdk import OutcomeUnknown, Sourced, ToolError
 from backstay.shared import metrics, tracing
 from backstay.shared.limits import MAX_TOOL_RESULT_BYTES
 from backstay.shared.logs import log
@@ -49,6 +49,8 @@ async def _execute(tool: Tool, call: Callable[[], Any], is_async: bool, run_id: 
 def as_failure(
     tool: Tool, error: BaseException, run_id: str, *, started: bool = True
 ) -> ToolResult:
+    if isinstance(error, OutcomeUnknown) and started and not tool.idempotent:
+        return failed(Code.TOOL_OUTCOME_UNKNOWN, str(error))
     if isinstance(error, ToolError):
         return failed(Code.TOOL_FAILED, str(error))
     log.error("a tool raised", extra={"tool": tool.key, "run_id": run_id}, exc_info=error)
