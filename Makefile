@@ -3,11 +3,16 @@ VENV := .venv
 PYTEST := $(VENV)/bin/pytest -n 2 --dist loadfile
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo install test test-full check web-client bundle stubs baseline constraints
+.PHONY: demo plant install test test-full check web-client bundle stubs baseline constraints
 
 demo: $(VENV)/.demo
 	@$(VENV)/bin/python scripts/build-web
 	$(VENV)/bin/backstay demo $(ARGS)
+
+# The simulated line of docs/plant.md, with its broker from conda-forge.
+plant: install
+	@broker=$$($(VENV)/bin/python -c 'from backstay.local.programs import mosquitto_bin; print(mosquitto_bin())') \
+		&& PATH="$$broker:$$PATH" exec $(VENV)/bin/python examples/plant/simulator.py
 
 install: $(VENV)/.dev
 	@scripts/build-web

@@ -54,6 +54,11 @@ def node_bin() -> Path:
     return install("node", "nodejs=24")
 
 
+def mosquitto_bin() -> Path:
+    """The directory of `mosquitto`, the MQTT broker of the plant example."""
+    return install("mosquitto", "mosquitto").with_name("sbin")
+
+
 def install(name: str, *specs: str) -> Path:
     """The `bin` directory of an environment that holds the conda packages `specs`."""
     # Programs have their own path built in, so a cache that was moved is filled anew.
