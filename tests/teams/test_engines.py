@@ -30,7 +30,7 @@ def test_goose_leads_crush_and_pi(new_mesh):
             Say("Handed in."),
         )
         bob = model.script(
-            use("read_messages", wait_seconds=120),
+            use("read_messages", wait_seconds=20),
             use("read_notes"),
             use("report_progress", text="Writing."),
             use("complete_task", result="Sail at noon."),
@@ -49,6 +49,7 @@ def test_goose_leads_crush_and_pi(new_mesh):
         assert text_of(run) == "We sail at noon."
         engines = [each.state()["engine"] for each in (run, worker(run, 1), worker(run, 2))]
         assert engines == ["goose", "pi", "crush"]
+        assert [text_of(worker(run, n)) for n in (1, 2)] == ["Handed in."] * 2
         assert [each["status"] for each in listed(run, "tasks")] == ["completed"] * 2
     assert "The tide is in the notes." in bob.bodies[-1]
     assert "High water is at noon." in bob.bodies[-1]
