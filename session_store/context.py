@@ -3,7 +3,7 @@
 from backstay.internal.store.v1 import context_pb2 as messages
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
-from session_store.log import Log
+from session_store.log import NOT_OF_CONVERSATIONS, Log
 from session_store.runs import read_run
 from session_store.sessions.lineage import lineage
 from session_store.tables import Codec
@@ -49,7 +49,7 @@ class ContextStoreServicer:
             after=after,
             through=through,
             run_id=request.run_id or None,
-            without=["output_delta", "usage_reported"],
+            without=NOT_OF_CONVERSATIONS,
         )
         return messages.ReadRangeResponse(events=events, last=not more)
 

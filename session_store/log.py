@@ -14,6 +14,7 @@ from session_store.sessions.lineage import END, first_event, lineage
 
 ALL_KINDS = frozenset(field.name for field in Event.DESCRIPTOR.oneofs_by_name["kind"].fields)
 VISIBLE_KINDS = frozenset(field.name for field in RunEvent.DESCRIPTOR.oneofs_by_name["kind"].fields)
+NOT_OF_CONVERSATIONS = ("output_delta", "usage_reported", "team_posted")
 
 _PAGE_EVENTS = 1000
 _PAGE_BYTES = MIB // 2

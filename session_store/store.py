@@ -19,7 +19,7 @@ from session_store.feed import Feed
 from session_store.follow import follow
 from session_store.grants import Grants
 from session_store.ledger.state import Ledger
-from session_store.log import Log
+from session_store.log import NOT_OF_CONVERSATIONS, Log
 from session_store.measures import measure_backlog
 from session_store.notices import Notice, Notices
 from session_store.recent import Recent
@@ -115,7 +115,7 @@ class StoreServicer:
         self, request: messages.ReadSessionRequest
     ) -> messages.ReadSessionResponse:
         events, more = await self._log.read(
-            request.session_id, after=request.after, without=["output_delta", "usage_reported"]
+            request.session_id, after=request.after, without=NOT_OF_CONVERSATIONS
         )
         return messages.ReadSessionResponse(events=events, last=not more)
 

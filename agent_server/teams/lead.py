@@ -105,16 +105,20 @@ class Lead(Member):
         assert ended is not None
         reading.result.carried.tasks_heard.append(task.number)
         told = {"error": ended.text} if ended.error_code else {}
-        if not (post := task.handed_in or (None if told else self._answer(task, ended))):
+        if told and not task.handed_in:
             return told
+        post = self._result(task, ended)
         await reading.vouch_for([post])
         result = reading.take(post, post.text)
-        if not (task.handed_in or is_left_out(result)):
+        if not is_left_out(result):
             reading.result.sources.extend(ended.sources)
         return told | {"result": result}
 
-    def _answer(self, task: Task, ended: ToolResult) -> TeamPosted:
-        member = task.assigned.recipient
-        is_text = members_of(self._run)[member].output is None
-        text = msgspec.json.decode(ended.text)["text"] if is_text else ended.text
-        return TeamPosted(author=member, text=text, uses=ended.uses)
+    def _result(self, task: Task, ended: ToolResult) -> TeamPosted:
+        """What was handed in, or else the run's output. The run's citations go with either."""
+        post = TeamPosted(author=task.assigned.recipient, text=ended.text, uses=ended.uses)
+        if task.handed_in:
+            post.MergeFrom(task.handed_in)
+        elif members_of(self._run)[post.author].output is None:
+            post.text = msgspec.json.decode(ended.text)["text"]
+        return post
