@@ -2,7 +2,6 @@
 
 import asyncio
 import codecs
-import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
@@ -16,7 +15,7 @@ from starlette.responses import Response
 
 from backstay.errors import BackstayError, Code
 from backstay.shared.http_bodies import read_body
-from backstay.shared.json_input import too_deep
+from backstay.shared.json_input import too_deep, why_not_json
 from backstay.shared.rpc.channel import CALL_SECONDS, Metadata, bearer
 from backstay.shared.rpc.handlers import bearer_token
 from backstay.shared.rpc.relay import Relay, ReplicaLost
@@ -24,9 +23,6 @@ from gateway.responses import json_response
 from gateway.routes import UPDATE_MASK, Route
 from gateway.services import AnyOf
 from gateway.shapes import proto_fields, struct_for, to_json
-
-# What JavaScript sends for text cut inside an emoji. msgspec may call it a truncated body.
-_UNPAIRED_ESCAPE = re.compile(rb"\\ud[89ab][0-9a-f]{2}(?!\\ud[c-f])", re.IGNORECASE)
 
 
 def request_struct(route: Route) -> type[msgspec.Struct]:
@@ -96,8 +92,7 @@ async def _body(request: Request, shape: type[msgspec.Struct]) -> msgspec.Struct
     except msgspec.ValidationError as error:
         raise _invalid("The body", error) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        cause = "it holds a lone surrogate" if _UNPAIRED_ESCAPE.search(data) else error
-        message = f"The body is not valid JSON in UTF-8: {cause}."
+        message = f"The body is not valid JSON in UTF-8: {why_not_json(data, error)}."
         raise BackstayError(Code.INVALID_INPUT, message) from None
     except RecursionError:
         raise too_deep("The body") from None

@@ -1,5 +1,6 @@
 """JSON from outside, read within the stated limits."""
 
+import re
 from typing import Any, TypeVar
 
 import jsonschema_rs
@@ -10,17 +11,24 @@ from backstay.shared.limits import MAX_JSON_DEPTH
 from backstay.shared.release import JsonSchema
 
 _T = TypeVar("_T")
+# What JavaScript sends for text cut inside an emoji. msgspec may call it a truncated body.
+_UNPAIRED_ESCAPE = re.compile(rb"\\ud[89ab][0-9a-f]{2}(?!\\ud[c-f])", re.IGNORECASE)
 
 
 def too_deep(what: str) -> BackstayError:
     return BackstayError(Code.INVALID_INPUT, f"{what} is nested over {MAX_JSON_DEPTH} levels deep.")
 
 
+def why_not_json(data: bytes, error: Exception) -> str:
+    return "it holds a lone surrogate" if _UNPAIRED_ESCAPE.search(data) else str(error)
+
+
 def parse_json(data: bytes, what: str) -> Any:
     try:
         value = msgspec.json.decode(data)
     except (msgspec.MsgspecError, UnicodeDecodeError) as error:
-        raise BackstayError(Code.INVALID_INPUT, f"{what} is not valid JSON: {error}.") from None
+        message = f"{what} is not valid JSON: {why_not_json(data, error)}."
+        raise BackstayError(Code.INVALID_INPUT, message) from None
     except RecursionError:
         raise too_deep(what) from None
     level = [value]

@@ -46,6 +46,7 @@ def test_unknown_usage_is_not_zero():
         ({"messages": []}, "$.messages"),
         ({"messages": [{"role": "tool", "content": "1"}]}, "tool_call_id"),
         ({"messages": [{"role": "user", "content": [{"type": "file"}]}]}, "content[0].type"),
+        ({"messages": [{"role": "user", "content": "Cut \ud83d"}]}, "lone surrogate"),
         ({"n": 2}, "$.n"),
         ({"tools": [{"type": "custom"}]}, "$.tools[0]"),
     ],
@@ -55,6 +56,12 @@ def test_a_bad_request_names_its_place(fields, named):
         decode_request(json.dumps({"messages": [HELLO], **fields}).encode())
     assert refusal.value.code == Code.INVALID_INPUT
     assert named in refusal.value.message
+
+
+def test_what_is_ignored_is_not_judged():
+    body = {"messages": [HELLO], "max_tokens": -1, "temperature": "0.7"}
+
+    assert decode_request(json.dumps(body).encode()).messages[0].text == "Hello"
 
 
 def test_only_a_retryable_error_invites_a_retry():

@@ -1,6 +1,6 @@
 """OpenAI's chat completions, as a server reads and writes them."""
 
-from backstay.shared.chat_completions.answers import DONE, Completion, FinishReason, model_list
+from backstay.shared.chat_completions.answers import DONE, Completion, model_list
 from backstay.shared.chat_completions.errors import error_frame, error_response
 from backstay.shared.chat_completions.requests import (
     ChatRequest,
@@ -14,7 +14,6 @@ __all__ = [
     "DONE",
     "ChatRequest",
     "Completion",
-    "FinishReason",
     "Function",
     "Message",
     "ToolCall",

@@ -10,7 +10,7 @@ from backstay.shared.models.replies import RequestedCall
 
 DONE = b"data: [DONE]\n\n"
 
-FinishReason = Literal["stop", "tool_calls", "length", "content_filter"]
+_Finish = Literal["stop", "tool_calls"]
 
 
 class Completion:
@@ -21,16 +21,12 @@ class Completion:
         self._streams_usage = streams_usage
 
     def whole(
-        self,
-        text: str,
-        calls: Sequence[RequestedCall] = (),
-        usage: Usage | None = None,
-        finish: FinishReason | None = None,
+        self, text: str, calls: Sequence[RequestedCall] = (), usage: Usage | None = None
     ) -> dict[str, Any]:
         message: dict[str, Any] = {"role": "assistant", "content": text, "refusal": None}
         if calls:
             message |= {"content": text or None, "tool_calls": [_call(call) for call in calls]}
-        choice = _choice(finish or _finish_after(calls), message=message)
+        choice = _choice(_finish_after(calls), message=message)
         body = {**self._head, "object": "chat.completion", "choices": [choice]}
         return body | {"usage": counts} if (counts := _counts(usage)) else body
 
@@ -40,22 +36,17 @@ class Completion:
     def text(self, text: str) -> bytes:
         return self._delta({"content": text})
 
-    def closing(
-        self,
-        calls: Sequence[RequestedCall] = (),
-        usage: Usage | None = None,
-        finish: FinishReason | None = None,
-    ) -> bytes:
+    def closing(self, calls: Sequence[RequestedCall] = (), usage: Usage | None = None) -> bytes:
         frames = [
             self._delta({"tool_calls": [{"index": index, **_call(call)}]})
             for index, call in enumerate(calls)
         ]
-        frames.append(self._delta({}, finish or _finish_after(calls)))
+        frames.append(self._delta({}, _finish_after(calls)))
         if self._streams_usage and (counts := _counts(usage)):
             frames.append(self._chunk(choices=[], usage=counts))
         return b"".join([*frames, DONE])
 
-    def _delta(self, delta: dict[str, Any], finish: FinishReason | None = None) -> bytes:
+    def _delta(self, delta: dict[str, Any], finish: _Finish | None = None) -> bytes:
         return self._chunk(choices=[_choice(finish, delta=delta)])
 
     def _chunk(self, **fields: Any) -> bytes:
@@ -69,11 +60,11 @@ def model_list(names: Iterable[str]) -> dict[str, Any]:
     return {"object": "list", "data": models}
 
 
-def _choice(finish: FinishReason | None, **fields: Any) -> dict[str, Any]:
+def _choice(finish: _Finish | None, **fields: Any) -> dict[str, Any]:
     return {"index": 0, **fields, "logprobs": None, "finish_reason": finish}
 
 
-def _finish_after(calls: Sequence[RequestedCall]) -> FinishReason:
+def _finish_after(calls: Sequence[RequestedCall]) -> _Finish:
     return "tool_calls" if calls else "stop"
 
 

@@ -8,7 +8,6 @@ from backstay.shared.json_input import parse_as
 from backstay.shared.limits import MAX_CHAT_MESSAGES, MAX_CHAT_TOOLS, MAX_TOOL_CALLS_PER_STEP
 
 _Name = Annotated[str, Meta(min_length=1, max_length=256)]
-_Tokens = Annotated[int, Meta(ge=1, lt=2**31)]
 
 
 class TextPart(Struct, tag="text"):
@@ -98,10 +97,6 @@ class ChatRequest(Struct):
     tool_choice: Literal["none", "auto", "required"] | NamedChoice | None = None
     parallel_tool_calls: bool | None = None
     response_format: dict[str, Any] | None = None
-    temperature: float | None = None
-    top_p: float | None = None
-    max_tokens: _Tokens | None = None
-    max_completion_tokens: _Tokens | None = None
     stop: str | list[str] | None = None
     n: Literal[1] | None = None
 
