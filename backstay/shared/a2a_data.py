@@ -4,6 +4,16 @@ from typing import Any
 
 from google.protobuf.struct_pb2 import Value
 
+_DEEPEST = 24  # Protobuf takes 100 levels, and needs three for each of an object's.
+
+
+def fits(value: Any, levels: int = _DEEPEST) -> bool:
+    """Whether a data part can hold it exactly."""
+    if isinstance(value, dict | list):
+        within = value.values() if isinstance(value, dict) else value
+        return levels > 0 and all(fits(each, levels - 1) for each in within)
+    return not isinstance(value, int) or abs(value) <= 2**53
+
 
 def plain(data: Value) -> Any:
     """Protobuf holds every number as a double, and whole ones are given back as integers.

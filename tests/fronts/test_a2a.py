@@ -20,6 +20,8 @@ from tests.support.scripted_model import HANG_UP, calls, fails, says
 from tests.support.waiting import eventually
 from tests.support.work_items import decide
 
+WITH_A_LONG_ID = {"messageId": "1", "parts": [{"data": {"order": 2**53 + 1}}]}
+
 
 @asynccontextmanager
 async def agent(api, operation="probe.chat", **config):
@@ -238,6 +240,7 @@ async def test_a_failure_and_what_is_not_supported_say_so(user, model):
         ([], -32600),
         ({"method": "GetTask", "id": "private" * 40}, -32600),
         ({"method": "message/send"}, -32009),
+        ({"method": "SendMessage", "params": {"message": WITH_A_LONG_ID}}, -32602),
         ({"method": "Dance"}, -32601),
         ({"method": "GetTask", "params": {"id": 5}}, -32602),
         ({"method": "SendMessage", "params": {"message": {"parts": "private"}}}, -32602),

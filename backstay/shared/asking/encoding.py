@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import ReasoningKept
 from backstay.shared.chat_completions import ChatRequest, Function, Message, ToolCall
-from backstay.shared.json_input import parse_json
 from backstay.shared.models import (
     REQUEST_TAIL,
     RequestedCall,
@@ -23,6 +22,7 @@ from backstay.shared.models import (
     tool_message,
     user_message,
 )
+from backstay.shared.models.arguments import is_json_object
 from backstay.shared.models.images import with_images
 from backstay.shared.release import Deployment, JsonSchema, Tool
 from backstay.shared.screening import Field, Findings, Screen
@@ -118,7 +118,7 @@ class Encoder:
         return RequestedCall(
             self._name("earlier_output", call.function.name),
             self._text("earlier_output", call.id),
-            arguments if _is_object(arguments) else None,
+            arguments if is_json_object(arguments) else None,
         )
 
     def _name(self, field: Field, name: str) -> str:
@@ -134,10 +134,3 @@ def _require_showable(message: Message) -> None:
         if message.role != "user" or not url.startswith("data:image/"):
             problem = "An image must be a `data:image/` URL, in a user's message."
             raise BackstayError(Code.INVALID_INPUT, problem)
-
-
-def _is_object(arguments: bytes) -> bool:
-    try:
-        return isinstance(parse_json(arguments, "The arguments"), dict)
-    except BackstayError:
-        return False

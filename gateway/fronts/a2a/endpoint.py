@@ -19,6 +19,7 @@ from starlette.responses import Response
 
 from backstay.errors import BackstayError, Code
 from backstay.shared import metrics
+from backstay.shared.a2a_data import fits
 from backstay.shared.http_answers import STATUS_BY_CODE, data_frame, error_headers, json_response
 from backstay.shared.json_input import convert, parse_json
 from backstay.statuses import DOMAIN
@@ -101,6 +102,11 @@ async def _dispatch(
     if call.method not in _METHODS:
         raise errors.UnsupportedOperationError
     serve, params = _METHODS[call.method]
+    match call.params:  # A rounded id would name another object.
+        case {"message": {"parts": [*parts]}}:
+            if not all(fits(each.get("data")) for each in parts if isinstance(each, dict)):
+                message = "A data part is too deep, or has an integer past 2^53. Send it as text."
+                raise errors.InvalidParamsError(message)
     try:
         given = ParseDict(call.params, params(), ignore_unknown_fields=True)
     except (ParseError, OverflowError):  # Its message would quote them.

@@ -10,13 +10,13 @@ from google.protobuf.json_format import ParseDict
 from backstay.agent.v1.events_pb2 import RunEvent
 from backstay.agent.v1.runs_pb2 import Run
 from backstay.errors import BackstayError
+from backstay.shared.a2a_data import fits
 from backstay.statuses import to_message
 from gateway.fronts.following import Ended, Retracted, Text, Update, Waiting
 from gateway.fronts.pauses import Pause
 from gateway.shapes import to_json
 
 _ANSWER = "answer"
-_DEEPEST_DATA = 24  # Protobuf takes 100 levels, and needs three for each of an object's.
 
 
 class TaskView:
@@ -107,15 +107,8 @@ def _parts(text: str, facts: dict[str, Any]) -> list[a2a.Part]:
 def _data(value: Any) -> a2a.Part:
     """What a data part cannot hold exactly goes as JSON in a text part."""
     part = a2a.Part(media_type="application/json")
-    if _fits(value, _DEEPEST_DATA):
+    if fits(value):
         ParseDict(value, part.data)
     else:
         part.text = msgspec.json.encode(value).decode()
     return part
-
-
-def _fits(value: Any, levels: int) -> bool:
-    if isinstance(value, dict | list):
-        within = value.values() if isinstance(value, dict) else value
-        return levels > 0 and all(_fits(each, levels - 1) for each in within)
-    return not isinstance(value, int) or abs(value) <= 2**53  # It has only doubles.
