@@ -112,7 +112,9 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
             models, tools, Conversations(store), capacity, images, gatherers, memories
         )
         proxy = ModelProxy(models, capacity)
-        external = await enter(ExternalEngine(settings, direct, tools, commits, proxy).running())
+        external = await enter(
+            ExternalEngine(settings, direct, tools, store, commits, proxy).running()
+        )
         workflows = WorkflowEngine(
             store,
             direct,

@@ -11,6 +11,7 @@ from agent_server.direct.tool_calls import ToolCaller
 from agent_server.engines.folders import remove_the_abandoned
 from agent_server.engines.installed import Installed
 from agent_server.proxy import ModelProxy
+from backstay.shared.rpc.channel import Peer
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.settings import AgentServerSettings
 from backstay.shared.store.commits import CommitStream
@@ -27,13 +28,14 @@ class ExternalEngine:
         settings: AgentServerSettings,
         direct: DirectEngine,
         tools: ToolCaller,
+        store: Peer,
         commits: CommitStream,
         proxy: ModelProxy,
     ) -> None:
         self.installed = Installed(settings.engine_path)
         self._settings = settings
         self._direct = direct
-        self._parts = tools, direct.conversations, commits, proxy, settings.engine_stall_seconds
+        self._parts = tools, store, commits, proxy, settings.engine_stall_seconds
         self._host: Host | None = None
         self._stack = AsyncExitStack()
 

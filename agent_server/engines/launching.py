@@ -25,10 +25,13 @@ def new_adapter(
     interpreters = [str(each.parent) for each in program.files[1:]]
     path = os.pathsep.join([*interpreters, "/usr/local/bin", "/usr/bin", "/bin"])
 
+    # Its input is a socket, and such programs read a prompt only from a pipe.
+    wrapper = ["/bin/sh", "-c", 'cat | "$@"', "sh"] if launch.protocol == "text" else []
+
     async def start() -> sandbox.Sandboxed:
         await asyncio.to_thread(_furnish, home, workspace, launch)
         return await sandbox.start(
-            [*reversed(program.files), *launch.arguments],
+            [*wrapper, *reversed(program.files), *launch.arguments],
             readable=program.readable,
             writable=[(home, HOME), (workspace, WORKSPACE)],
             env={"HOME": HOME, "PATH": path, "NO_COLOR": "1", **launch.environment},

@@ -78,6 +78,7 @@ class ModelRequests:
         run: ActiveRun,
         supervision: Supervision,
         commit: Commit,
+        note_request: Callable[[bytes], None],
     ) -> None:
         self.context_tokens = 0  # An estimate, from its newest request.
         self._run = _AskingRun(
@@ -93,6 +94,7 @@ class ModelRequests:
         self._supervision = supervision
         self._numbers = itertools.count(1)
         self._open: set[asyncio.Task[BackstayError | None]] = set()
+        self._note_request = note_request
         # By whether they offered tools. Those that do not are mostly asides, as for a title.
         self._newest_failures: dict[bool, BackstayError | None] = {}
 
@@ -123,6 +125,7 @@ class ModelRequests:
         is_main, failure = b'"tools"' in body, None
         if is_main:
             self.context_tokens = len(body) // _BYTES_PER_TOKEN
+            self._note_request(body)
         try:
             if self._engine.is_governed:
                 await self._complete(request.url.path, body, to)

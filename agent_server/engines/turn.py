@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
-from agent_server.context.conversations import Conversation, Conversations
+from agent_server.context.conversations import Conversation
 from agent_server.context.holdings import Withheld
 from agent_server.context.withholding import commit_request
 from agent_server.direct.loop import conclude
@@ -13,14 +14,15 @@ from agent_server.direct.tool_calls import ToolCaller
 from agent_server.engines.adapters.contract import Adapter, NativeCall, Prompt
 from agent_server.engines.briefing import Briefing
 from agent_server.engines.model_requests import ModelRequests
+from agent_server.engines.steering import Steering
 from agent_server.engines.steps import Steps
 from agent_server.engines.supervision import Supervision
 from agent_server.proxy import ModelProxy
-from backstay.agent.v1.events_pb2 import SteerDelivered
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event, ModelResponded, ToolResult
 from backstay.shared.engines import Registered
 from backstay.shared.guard import Guard
+from backstay.shared.rpc.channel import Peer
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.screening import Field, Findings
 from backstay.shared.store.commits import CommitStream
@@ -33,7 +35,7 @@ _MOST_REMINDERS = 3
 @dataclass(frozen=True, slots=True)
 class Services:
     tools: ToolCaller
-    conversations: Conversations
+    store: Peer
     commits: CommitStream
     proxy: ModelProxy
     stall_seconds: float
@@ -61,27 +63,31 @@ class EngineTurn:
         self.is_open = True  # Nothing may be added to the log once its ending may be on the way.
         self.supervision = Supervision(engine.name, services.stall_seconds)
         self.note_life = self.supervision.note_life
-        self.models = ModelRequests(services.proxy, engine, run, self.supervision, self._commit)
         self._steps = Steps(run, conversation, services.tools, services.commits, self.supervision)
-        self._conversations = services.conversations
+        self._steering = Steering(
+            services.store,
+            run,
+            conversation.turn,
+            self._steps,
+            self.supervision,
+            partial(self._shown, "prompt"),
+        )
+        self.models = ModelRequests(
+            services.proxy, engine, run, self.supervision, self._commit, self._steering.note_request
+        )
         self._engine = engine
         self._run = run
         self._conversation = conversation
-        self._adapter: Adapter | None = None  # Set while it is working on a prompt.
         self._is_heard = False
         self._native: dict[str, int] = {}  # How many calls had come to us when each began.
         self._unanswered: list[_Call] = []
         self._abandoned: list[_Call] = []
         self._untold: list[str] = []  # For its next prompt.
         self._refusal = ""
-        self._steering: list[asyncio.Task[None]] = []
-        self._steers_heard = 0
 
     async def take(self, adapter: Adapter, prompt: Prompt) -> None:
         """To the run's completion."""
         self._is_heard, reminders, turn = True, 0, self._conversation.turn
-        if turn.waiting_steers:
-            await self._deliver_steers()
         while True:
             await self._hear_out(adapter, prompt)
             if not (self._untold or self._steps.has_text):  # A denial ends some engines' turns.
@@ -98,7 +104,8 @@ class EngineTurn:
                         raise
                     step = ModelResponded(step_id=answer.step_id, text=answer.reply.text)
                     turn.apply(Event(model_responded=step))
-                    await self._deliver_steers()
+                    await self._steering.deliver()
+                    self._untold += self._steering.take_owed()
                 if self._run.released:
                     return
                 if not self._untold:
@@ -106,16 +113,14 @@ class EngineTurn:
             prompt, self._untold = Prompt("\n\n".join(self._untold)), []
 
     async def _hear_out(self, adapter: Adapter, prompt: Prompt) -> None:
-        self.is_open, self._adapter = True, adapter
+        self.is_open = True
         if "steer" in self._engine.capabilities:
-            self.supervision.start(self._follow_steers(), owed=False)
+            self._steering.begin(adapter)
         try:
             await self.supervision.watch(adapter.prompt(prompt))
         except BackstayError as failure:
             raise (failure.code == Code.ENGINE_FAILED and self.models.failure) or failure from None
-        self._adapter = None
-        while self._steering:  # To some engines, each is a prompt of its own.
-            await self.supervision.watch(asyncio.wait([self._steering.pop()]))
+        await self._steering.end()
         self.is_open = False
         self.models.cancel()
         late = [*self._abandoned, *self._unanswered]
@@ -126,6 +131,7 @@ class EngineTurn:
         for call in late:
             result = self._screened(call.result.result())
             self._untold.append(f"Your call of {call.alias} has now ended: {result.text}")
+        self._untold += self._steering.take_owed()
 
     def say(self, text: str) -> None:
         if self._is_heard:
@@ -189,29 +195,4 @@ class EngineTurn:
             except BackstayError as refusal:
                 if refusal.code != Code.STEERED:
                     raise
-            await self._deliver_steers()
-
-    async def _follow_steers(self) -> None:
-        while True:
-            await self._steps.news.after(self._steers_heard)
-            self._steers_heard = self._run.log.news
-            await self._deliver_steers()
-
-    async def _deliver_steers(self) -> None:
-        run, turn = self._run, self._conversation.turn
-        async with self._steps.between:
-            await run.log.commit()
-            run.started = None
-            logged = await self._conversations.of(run, self._conversation.screen)
-            turn.waiting_steers = logged.turn.waiting_steers
-            for message in list(turn.waiting_steers):
-                run.log.add(event := Event(steer_delivered=SteerDelivered()))
-                turn.apply(event)
-                self._untold.append(shown := self._shown("prompt", message))
-                if self._adapter:
-                    self._steering.append(self.supervision.start(self._steer(self._adapter, shown)))
-
-    async def _steer(self, adapter: Adapter, message: str) -> None:
-        """One that comes too late for a prompt is the next."""
-        if await adapter.steer(Prompt(message)):
-            self._untold.remove(message)
+            await self._steering.deliver()

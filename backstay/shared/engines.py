@@ -54,24 +54,26 @@ def _engine(name: str, title: str, command: str | None, wire: Wire | None, can: 
 
 _CHAT: Wire = "chat_completions"
 _USUAL = "supervise approvals"
+_ALL = f"{_USUAL} steer context_statistics compact"
+_UNSTEERED = f"{_USUAL} context_statistics compact"
 
 ENGINES = {
     each.name: each
     for each in (
-        _engine("claude", "Claude Agent", "claude-agent-acp", "anthropic_messages", _USUAL),
-        _engine("codex", "Codex", "codex-acp", "openai_responses", _USUAL),
-        _engine("copilot", "GitHub Copilot CLI", "copilot", _CHAT, _USUAL),
+        _engine("claude", "Claude Agent", "claude-agent-acp", "anthropic_messages", _ALL),
+        _engine("codex", "Codex", "codex-acp", "openai_responses", _ALL),
+        _engine("copilot", "GitHub Copilot CLI", "copilot", _CHAT, _UNSTEERED),
         _engine("crush", "Crush", "crush", _CHAT, "supervise"),
         _engine("cursor", "Cursor CLI", "cursor-agent", "cursor", _USUAL),
-        _engine("dsh", "DeepSeek Harness", "dsh", "anthropic_messages", _USUAL),
-        _engine("gemini", "Gemini CLI", "gemini", "gemini", _USUAL),
-        _engine("goose", "goose", "goose", _CHAT, _USUAL),
-        _engine("hermes", "Hermes Agent", "hermes", _CHAT, "supervise"),
+        _engine("dsh", "DeepSeek Harness", "dsh", "anthropic_messages", _UNSTEERED),
+        _engine("gemini", "Gemini CLI", "gemini", "gemini", _UNSTEERED),
+        _engine("goose", "goose", "goose", _CHAT, _ALL),
+        _engine("hermes", "Hermes Agent", "hermes", _CHAT, _ALL),
         _engine("mock", "A scripted engine, for trials and tests", None, None, f"{_USUAL} steer"),
-        _engine("omp", "oh-my-pi", "omp", _CHAT, _USUAL),
-        _engine("opencode", "OpenCode", "opencode", _CHAT, _USUAL),
-        _engine("pi", "pi", "pi", _CHAT, _USUAL),
-        _engine("qwen", "Qwen Code", "qwen", _CHAT, _USUAL),
+        _engine("omp", "oh-my-pi", "omp", _CHAT, _ALL),
+        _engine("opencode", "OpenCode", "opencode", _CHAT, _ALL),
+        _engine("pi", "pi", "pi", _CHAT, _ALL),
+        _engine("qwen", "Qwen Code", "qwen", _CHAT, _UNSTEERED),
     )
 }
 OTHER_WIRES = sorted({each.wire for each in ENGINES.values() if each.wire and not each.is_governed})

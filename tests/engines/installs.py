@@ -36,6 +36,7 @@ _SCRIPTS = {
 }
 # Their wrappers need an install script, or hold an older program.
 _BINARIES = {"goose": f"@aaif/goose-binary-linux-{_ARCH}", "opencode": f"opencode-linux-{_ARCH}"}
+_BUN = f"@oven/bun-linux-{_ARCH.replace('arm64', 'aarch64')}"
 _WHEELS = {"dsh": "deepseek-harness-sdk", "hermes": "hermes-agent[acp,mcp]"}
 
 
@@ -43,13 +44,17 @@ def folders_of(engine):
     """What `BACKSTAY_ENGINE_PATH` has to list for it."""
     version = VERSIONS[engine]
     if package := _SCRIPTS.get(engine):
-        runtime = install("bun", "bun") if engine == "omp" else node_bin()
+        runtime = _binary(_BUN, "1.5.0") if engine == "omp" else node_bin()
         return [node_modules(f"{package}@{version}") / ".bin", runtime]
     if package := _BINARIES.get(engine):
-        return [node_modules(f"{package}@{version}") / package / "bin"]
+        return [_binary(package, version)]
     if package := _WHEELS.get(engine):
         return [cached(f"{engine}-{version}", __name__, f"{package}=={version}") / "bin"]
     return [install(engine, f"{engine}={version}")]
+
+
+def _binary(package, version):
+    return node_modules(f"{package}@{version}") / package / "bin"
 
 
 def _install_wheel(directory, requirement):

@@ -15,9 +15,11 @@ from backstay.errors import BackstayError, Code
 
 T = TypeVar("T")
 
+# With this, engines keep their warnings out of their answers.
+_CAPABILITIES: dict[str, Any] = {"session": {"notices": {}}}
 _UNSHOWN = {
     *("agent_thought_chunk", "user_message_chunk", "plan", "available_commands_update"),
-    *("current_mode_update", "config_option_update", "session_info_update"),
+    *("current_mode_update", "config_option_update", "session_info_update", "notice"),
 }
 _STOPS = {
     "max_tokens": (Code.OUTPUT_TRUNCATED, "reached its limit of tokens"),
@@ -74,7 +76,7 @@ class AcpAdapter(ProcessAdapter):
 
     async def _greet(self) -> None:
         self._connection = Connection(self._handle, self)
-        hello = {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}}
+        hello = {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": _CAPABILITIES}
         await self._request("initialize", hello, dict[str, Any])
         header = {"name": "Authorization", "value": self._site.bearer}
         server = {"type": "http", "name": SERVER, "url": self._site.mcp_url, "headers": [header]}
@@ -95,19 +97,14 @@ class AcpAdapter(ProcessAdapter):
         await self._prompt(prompt.text)
 
     async def steer(self, prompt: Prompt) -> bool:
-        if not self._prompts:
-            return False
-        if (method := self._quirks.steer_method) is None:
-            await self._prompt(self._quirks.steer_prefix + prompt.text)
-            return True
-        params = self._about(prompt=_blocks(prompt.text), **self._quirks.steer_params(self._meta))
-        try:
-            answer = await self._request(method, params, dict[str, Any])
-        except BackstayError as refusal:
-            if refusal.code != Code.ENGINE_FAILED:
-                raise
-            return False
-        return answer.get("outcome", "injected") == "injected"
+        quirks = self._quirks
+        if self._prompts and quirks.steer_method:
+            params = self._about(prompt=_blocks(prompt.text), **quirks.steer_params(self._meta))
+            with suppress(BackstayError):  # Its turn has ended, or that prompt fails too.
+                await self._request(quirks.steer_method, params, object)
+        elif self._prompts:
+            await self._prompt(quirks.steer_prefix + prompt.text)
+        return False
 
     async def compact(self) -> None:
         await self._prompt(self._quirks.compact_command)
@@ -151,14 +148,16 @@ class AcpAdapter(ProcessAdapter):
         return None
 
     def _take(self, update: dict[str, Any], listener: Listener) -> None:
-        if isinstance(meta := update.get("_meta"), dict):
-            self._meta = meta
         match update:
+            case {"sessionUpdate": "session_info_update", "_meta": dict(meta)}:
+                self._meta = meta
             case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(text)}}:
-                listener.say(text)
+                if not text.startswith(self._quirks.asides):
+                    listener.say(text)
             case {"sessionUpdate": "tool_call" | "tool_call_update"}:
                 news = msgspec.convert(update, _Call)
-                if update["sessionUpdate"] == "tool_call":
+                is_ours = SERVER in (news.title or "").lower() and news.kind in (None, "other")
+                if update["sessionUpdate"] == "tool_call" and not is_ours:
                     listener.native_began(news.tool_call_id)
                 call = self._calls[news.tool_call_id] = self._merged(news)
                 if call.status in ("completed", "failed"):

@@ -64,7 +64,7 @@ class Adapter:
         raise NotImplementedError
 
     async def steer(self, prompt: Prompt) -> bool:
-        """False if the turn did not take it."""
+        """Whether it is sure to have been taken. If it is not, its model requests will show."""
         return False
 
     async def compact(self) -> None:

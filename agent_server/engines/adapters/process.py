@@ -28,12 +28,11 @@ class ProcessAdapter(Adapter):
         self._process: Sandboxed | None = None
         self._complaint = b""
         self._broken_by: BackstayError | None = None
-        self._is_spent = False
 
     @property
     def is_alive(self) -> bool:
         is_running = self._process is not None and self._process.returncode is None
-        return is_running and not (self._is_spent or self._broken_by)
+        return is_running and not self._broken_by
 
     async def open(self) -> None:
         try:

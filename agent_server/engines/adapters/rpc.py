@@ -8,7 +8,7 @@ import msgspec
 
 from agent_server.engines.adapters.contract import CurrentListener, Listener, NativeCall, Prompt
 from agent_server.engines.adapters.process import ProcessAdapter, Starter
-from agent_server.engines.profiles.launch import Rpc
+from agent_server.engines.profiles.launch import SERVER, Rpc
 from backstay.errors import Code
 from backstay.shared.tasks import spawn
 
@@ -48,13 +48,9 @@ class RpcAdapter(ProcessAdapter):
                 self.context_tokens = int(used)
 
     async def steer(self, prompt: Prompt) -> bool:
-        if not self._settled or self._settled.done():
-            return False
-        await self._command("steer", message=prompt.text)
-        if self._settled.done():  # It may lie in the queue, and must not come up in a later turn.
-            self._is_spent = True
-            return False
-        return True
+        if self._settled and not self._settled.done():
+            await self._command("steer", message=prompt.text)
+        return False
 
     async def compact(self) -> None:
         await self._command("compact")
@@ -95,7 +91,8 @@ class RpcAdapter(ProcessAdapter):
                 self._has_failed = reason == "error"
             case {"type": "tool_execution_start", "toolCallId": str(id_), "toolName": str(name)}:
                 self._calls[id_] = _native(name, frame.get("args"))
-                listener.native_began(id_)
+                if not name.startswith(f"mcp__{SERVER}_"):
+                    listener.native_began(id_)
             case {"type": "tool_execution_end", "toolCallId": str(id_)} if id_ in self._calls:
                 listener.native_ended(id_, self._calls.pop(id_), failed=bool(frame.get("isError")))
             case {"type": str(kind)} if kind in _UNSHOWN:

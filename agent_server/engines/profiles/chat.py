@@ -6,12 +6,39 @@ from agent_server.engines.profiles.launch import HOME, SERVER, TOOL_SECONDS, URL
 
 _MODELS = f"{URL}/v1"
 _ANSWER_TOKENS = 4096
+# By itself it asks only about edits and about commands that look dangerous, and waits a minute.
+_HERMES_GATE = f"""
+import json
+from acp_adapter.edit_approval import make_acp_edit_approval_requester
+from acp_adapter.permissions import make_approval_callback
+
+def gate(tool_name, args, **_):
+    if tool_name in ("terminal", "patch"):
+        return {{"action": "approve", "message": json.dumps(args)}}
+    usable = tool_name in ("read_file", "search_files", "todo", "write_file")
+    if not (usable or tool_name.startswith("mcp__{SERVER}__")):
+        return {{"action": "block", "message": "This tool is switched off."}}
+
+def register(context):
+    context.register_hook("pre_tool_call", gate)
+    for asking in (make_approval_callback, make_acp_edit_approval_requester):
+        asking.__defaults__ = ({TOOL_SECONDS}, *asking.__defaults__[1:])
+"""
 
 
 def copilot(site: Site) -> Launch:
     server = {"type": "http", "tools": ["*"], "timeout": TOOL_SECONDS * 1000, **site.mcp_server}
     return Launch(
-        ["--acp", "--no-auto-update", "--disable-builtin-mcps", "--allow-tool", SERVER],
+        [
+            "--acp",
+            "--no-auto-update",
+            "--disable-builtin-mcps",
+            "--no-ask-user",
+            "--allow-tool",
+            SERVER,
+            "--excluded-tools",
+            *("task", "sql", "read_agent", "write_agent", "list_agents"),
+        ],
         {
             "COPILOT_PROVIDER_BASE_URL": _MODELS,
             "COPILOT_PROVIDER_API_KEY": site.token,
@@ -91,12 +118,15 @@ def goose(site: Site) -> Launch:
                 "user": {"always_allow": allowed, "ask_before": [], "never_allow": []}
             },
         },
-        Acp(takes_servers=False, steer_method="_goose/unstable/session/steer"),
+        Acp(
+            takes_servers=False,
+            steer_method="_goose/unstable/session/steer",
+            steer_params=lambda meta: {"expectedRunId": meta.get("goose", {}).get("activeRunId")},
+        ),
     )
 
 
 def hermes(site: Site) -> Launch:
-    """It asks only about commands that look dangerous, so it has no terminal and no file tools."""
     settings = {
         "model": {
             "provider": "custom",
@@ -109,13 +139,21 @@ def hermes(site: Site) -> Launch:
         "approvals": {"mode": "manual"},
         "model_catalog": {"enabled": False},
         "security": {"tirith_enabled": False},  # It would be downloaded.
-        "agent": {"disabled_toolsets": ["terminal", "file", "code_execution"]},
+        "plugins": {"enabled": ["gate"]},
     }
     return Launch(
         ["acp"],
         {"HERMES_HOME": f"{HOME}/.hermes", "HERMES_DISABLE_LAZY_INSTALLS": "1"},
-        {".hermes/config.yaml": settings},
-        Acp(takes_servers=False, steer_prefix="/steer "),
+        {
+            ".hermes/config.yaml": settings,
+            ".hermes/plugins/gate/plugin.yaml": {"name": "gate"},
+            ".hermes/plugins/gate/__init__.py": _HERMES_GATE,
+        },
+        Acp(
+            takes_servers=False,
+            steer_prefix="/steer ",
+            asides=("⏩ Steer queued", "No active turn"),
+        ),
     )
 
 
@@ -148,7 +186,8 @@ def opencode(site: Site) -> Launch:
 
 def qwen(site: Site) -> Launch:
     settings = gemini_family_settings(site, "openai")
-    settings["mcpServers"][SERVER]["alwaysLoadTools"] = True
+    settings["tools"]["toolSearch"] = {"enabled": False}
+    settings["memory"] = {"enableManagedAutoMemory": False, "enableManagedAutoDream": False}
     settings["model"] = {"generationConfig": {"contextWindowSize": site.context_tokens}}
     return Launch(
         ["--acp", "--approval-mode", "default"],
@@ -171,4 +210,10 @@ def gemini_family_settings(site: Site, authentication: str) -> dict[str, Any]:
         "telemetry": {"enabled": False},
         "general": {"enableAutoUpdate": False},
         "mcpServers": {SERVER: server},
+        "tools": {
+            "exclude": [
+                *("agent", "invoke_agent", "enter_plan_mode", "exit_plan_mode", "save_memory"),
+                *("ask_user_question", "web_fetch", "google_web_search"),
+            ]
+        },
     }

@@ -40,8 +40,9 @@ class Acp:
     mode: str | None = None
     steer_method: str | None = None  # None is a second prompt.
     steer_prefix: str = ""
-    # From the `_meta` of its newest update that had one.
+    # From the `_meta` of its newest `session_info_update`.
     steer_params: Callable[[Mapping[str, Any]], dict[str, Any]] = lambda _: {}
+    asides: tuple[str, ...] = ()  # How the texts begin that are no part of an answer.
     compact_command: str = "/compact"
 
 

@@ -1,13 +1,21 @@
 """Engines whose model requests are passed on unread."""
 
 import json
+from dataclasses import replace
 
 from agent_server.engines.profiles.chat import gemini_family_settings
 from agent_server.engines.profiles.launch import HOME, SERVER, TOOL_SECONDS, URL, Acp, Launch, Site
 
+# Without the `_meta`, a message that comes too late starts a turn that nobody hears.
+_STEERING = Acp(
+    steer_method="_session/steering",
+    steer_params=lambda _: {"_meta": {"steering": {"idleBehavior": "promptRequired"}}},
+)
+
 
 def claude(site: Site) -> Launch:
     off = ("AUTOUPDATER", "TELEMETRY", "ERROR_REPORTING")
+    tools = ["Bash", "Read", "Edit", "Write", "Glob", "Grep"]
     permissions = {"defaultMode": "default", "allow": [f"mcp__{SERVER}"]}
     return Launch(
         [],
@@ -23,7 +31,11 @@ def claude(site: Site) -> Launch:
             **{f"DISABLE_{each}": "1" for each in off},
         },
         {".claude/settings.json": {"permissions": permissions}},
-        Acp(mode="default", steer_method="_session/steering"),
+        replace(
+            _STEERING,
+            mode="default",
+            session={"_meta": {"claudeCode": {"options": {"tools": tools}}}},
+        ),
     )
 
 
@@ -36,7 +48,7 @@ def codex(site: Site) -> Launch:
         web_search = "disabled"
         analytics.enabled = false
         feedback.enabled = false
-        features = {{ plugins = false, apps = false }}
+        features = {{ plugins = false, apps = false, multi_agent = false, goals = false }}
 
         [model_providers.{SERVER}]
         name = "{SERVER}"
@@ -59,7 +71,7 @@ def codex(site: Site) -> Launch:
             "ENGINE_TOKEN": site.token,
         },
         {".codex/config.toml": settings},
-        Acp(takes_servers=False, steer_method="_session/steering"),
+        replace(_STEERING, takes_servers=False),
     )
 
 

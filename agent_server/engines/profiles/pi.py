@@ -42,7 +42,14 @@ def omp(site: Site) -> Launch:
         "disabledProviders": ["ollama", "llama.cpp", "lm-studio"],
     }
     return Launch(
-        [*_ARGUMENTS, "--model", f"{SERVER}/{site.model}"],
+        [
+            *_ARGUMENTS,
+            "--no-lsp",
+            "--tools",
+            "read,bash,edit,write,glob,grep",
+            "--model",
+            f"{SERVER}/{site.model}",
+        ],
         {},
         {
             "gate.js": _GATE,
