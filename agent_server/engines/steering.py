@@ -3,19 +3,16 @@
 import asyncio
 import secrets
 from collections.abc import Callable
-from functools import partial
 
 from agent_server.context.turn import Turn
 from agent_server.engines.adapters.contract import Adapter, Prompt
 from agent_server.engines.steps import Steps
 from agent_server.engines.supervision import Supervision
+from agent_server.workflows.run_events import RunEvents
 from backstay.agent.v1.events_pb2 import SteerDelivered
 from backstay.internal.store.v1.log_pb2 import Event
-from backstay.internal.store.v1.workflows_pb2 import ReadRunEventsRequest
-from backstay.internal.store.v1.workflows_pb2_grpc import RunLogServiceStub
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.runner.engine import ActiveRun
-from backstay.shared.tasks import patiently
 
 
 class Steering:
@@ -32,9 +29,7 @@ class Steering:
         supervision: Supervision,
         screened: Callable[[str], str],
     ) -> None:
-        self._read = partial(
-            store.call, RunLogServiceStub(store.channel).ReadRunEvents, repeatable=True
-        )
+        self._events = RunEvents(store, patient=True)
         self._run = run
         self._turn = turn
         self._steps = steps
@@ -76,16 +71,17 @@ class Steering:
             self._supervision.start(self._record())
 
     async def _hand_on(self) -> None:
-        request = ReadRunEventsRequest(
-            run_id=self._run.lease.run_id, after=self._through, kinds=["steer_received"]
+        await self._events.read(
+            self._run.lease.run_id, ["steer_received"], self._take, self._through
         )
-        for event in (await patiently(partial(self._read, request))).events:
-            if event.sequence > self._through:
-                self._through, mark = event.sequence, secrets.token_hex(4)
-                self._turn.apply(event)
-                self._owed[mark] = self._screened(event.steer_received.message)
-                if self._adapter:
-                    self._handing.append(self._supervision.start(self._steer(self._adapter, mark)))
+
+    def _take(self, event: Event) -> None:
+        if event.sequence > self._through:  # Two may be reading.
+            self._through, mark = event.sequence, secrets.token_hex(4)
+            self._turn.apply(event)
+            self._owed[mark] = self._screened(event.steer_received.message)
+            if self._adapter:
+                self._handing.append(self._supervision.start(self._steer(self._adapter, mark)))
 
     async def _steer(self, adapter: Adapter, mark: str) -> None:
         if await adapter.steer(Prompt(self._owed[mark], f"(Added to this turn, as {mark}.)\n")):

@@ -1,9 +1,11 @@
 """The real engines, each installed once into the cache, in the version that was tested."""
 
 import platform
+import shutil
 import subprocess
 import sys
 import venv
+from pathlib import Path
 
 from backstay.local import LocalError
 from backstay.local.programs import cached, install, node_bin, run_filler, say
@@ -51,6 +53,16 @@ def folders_of(engine):
     if package := _WHEELS.get(engine):
         return [cached(f"{engine}-{version}", __name__, f"{package}=={version}") / "bin"]
     return [install(engine, f"{engine}={version}")]
+
+
+def stand_ins(folder):
+    """A folder with the stand-in as `cursor-agent`, and a `qwen` that cannot start."""
+    shutil.copy(Path(__file__).with_name("stand_in.py"), folder / "cursor-agent")
+    (folder / "qwen").write_text("#!/bin/sh\necho 'No licence was found.' >&2\nexit 3\n")
+    for each in folder.iterdir():
+        each.chmod(0o755)
+    (folder / "python3").symlink_to(sys.executable)
+    return folder
 
 
 def _binary(package, version):

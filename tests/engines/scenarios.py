@@ -5,11 +5,12 @@ import uuid
 
 from backstay.shared.engines import ENGINES
 from tests.engines.model import ASIDE, Call, Say
-from tests.engines.trial import PROVIDER_KEY, are_gone
+from tests.engines.trial import PROVIDER_KEY, are_gone, output
+from tests.engines.trial import steer as send_steer
 from tests.support.api import text_of
 from tests.support.waiting import eventually
 
-_RETOLD = "The conversation so far"
+RETOLD = "The conversation so far"
 _SHELLS = ("bash", "shell", "run_shell_command", "exec_command", "terminal")
 _WRITERS = ("write", "write_file", "create")
 _READERS = ("view", "read", "read_file")
@@ -42,14 +43,10 @@ def _approvals(events):
     return [each["outcome"] for each in events if each["type"] == "approval.resolved"]
 
 
-def _output(run):
-    return run.result()["output"]["text"]
-
-
 def text(trial):
     run = trial.start(Say("The lamp is lit."))
     events = trial.finish(run)
-    assert _output(run) == text_of(events) == "The lamp is lit."
+    assert output(run) == text_of(events) == "The lamp is lit."
     assert "lighthouse keeper" in run.script.bodies[0]
     assert any(value.endswith(PROVIDER_KEY) for value in run.script.headers[0].values())
     assert run.state()["engine"] == trial.engine
@@ -68,7 +65,7 @@ def platform_tool(trial):
     assert _approvals(events) == ["approved"]
     assert "FOG" in run.script.bodies[1]
     assert "refunded 7" in run.script.bodies[2]
-    assert _output(run) == "Done."
+    assert output(run) == "Done."
 
 
 def allow(trial):
@@ -106,7 +103,7 @@ def deny(trial):
         after=first,
     )
     events = trial.finish(run, "rejected")
-    assert _output(run) == "Done."
+    assert output(run) == "Done."
     assert trial.files(name) == []
     assert all(file.exists() or not file.parent.exists() for file in files)
     assert ("rejected" in _approvals(events)) == trial.can("approvals")
@@ -131,11 +128,11 @@ def resume(trial):
     second = trial.start(Say("Never.", threading.Event()), after=first)
     (body,) = eventually(lambda: second.script.bodies, seconds=120)
     assert "halyard" in body
-    assert (_RETOLD in body) == (trial.engine == "crush")
+    assert (RETOLD in body) == (trial.engine == "crush")
     second.cancel()
     third = trial.start(Say("Still halyard."), after=first)
     trial.finish(third)
-    for told in (_RETOLD, "halyard", first.script.tag, "lighthouse keeper"):
+    for told in (RETOLD, "halyard", first.script.tag, "lighthouse keeper"):
         assert told in third.script.bodies[0]
 
 
@@ -143,9 +140,7 @@ def steer(trial):
     """The engine itself takes it: the model sees it with the result of the call under way."""
     run = trial.start(Call(("desk__dawdle",), {"text": "tea"}), Say("Turned."), Say("Turned."))
     run.wait_for("tool.requested")
-    headers = {"Idempotency-Key": uuid.uuid4().hex}
-    steered = trial.member.post(f"{run.path}/steer", json={"message": "To port!"}, headers=headers)
-    assert steered.json()["outcome"] == "injected"
+    assert send_steer(run, "To port!")["outcome"] == "injected"
     trial.finish(run)
     assert "To port!" in run.script.bodies[-1]
     assert len(run.script.bodies) == 2
@@ -168,18 +163,18 @@ def _after_filling(trial):
     trial.finish(second)
     third = trial.start(Say("Done."), after=first)
     trial.finish(third)
-    assert _output(third) == "Done."
+    assert output(third) == "Done."
     return third.script.bodies[0]
 
 
 def context_statistics(trial):
-    assert (ASIDE if trial.can("compact") else _RETOLD) in _after_filling(trial)
+    assert (ASIDE if trial.can("compact") else RETOLD) in _after_filling(trial)
 
 
 def compact(trial):
     body = _after_filling(trial)
     assert ASIDE in body
-    assert _RETOLD not in body
+    assert RETOLD not in body
 
 
 SCENARIOS = {

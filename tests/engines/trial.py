@@ -1,7 +1,7 @@
 """A mesh that has some engines, and the short ways in which tests use them."""
 
 import os
-import tempfile
+import uuid
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,13 +27,16 @@ class Trial:
     def can(self, capability):
         return capability in ENGINES[self.engine].capabilities
 
-    def start(self, *replies, after=None, message="Please see to"):
+    def start(self, *replies, after=None, message="Please see to", operation=None):
         """A run whose model has these replies. It is the turn `after` a run, if one is given."""
         script = self.model.script(*replies)
-        session = {"sessionId": after.session_id} if after else {}
-        run = self.member.start(f"{message} {script.tag}", f"desk.{self.engine}", **session)
+        run = self.tell(f"{message} {script.tag}", operation, after=after)
         run.script = script
         return run
+
+    def tell(self, message, operation=None, *, after=None):
+        session = {"sessionId": after.session_id} if after else {}
+        return self.member.start(message, f"desk.{operation or self.engine}", **session)
 
     def finish(self, run, outcome=None):
         """Its events, once it has completed. Each approval gets `outcome`."""
@@ -48,8 +51,14 @@ class Trial:
         return events
 
     def files(self, name):
-        """Those of that name in any engine's workspace."""
-        return list(Path(tempfile.gettempdir()).glob(f"backstay-engines-*/*/workspace/{name}"))
+        """Those of that name in any of this mesh's workspaces."""
+        return list(self.folder().glob(f"*/workspace/{name}"))
+
+    def folder(self):
+        """The agent server keeps it open, for its lock."""
+        opened = Path(f"/proc/{self.mesh.pid('agent-server')}/fd").iterdir()
+        names = (os.path.realpath(each) for each in opened)
+        return Path(next(name for name in names if "/backstay-engines-" in name))
 
     def sandboxes(self):
         """For each, the ids of all its processes."""
@@ -75,6 +84,23 @@ def new_trial(directory, folders, **variables):
         member.timeout = 120
         yield Trial(mesh, model, member, reviewer)
     assert [record for record in mesh.log_records() if record["level"] == "error"] == []
+
+
+def output(run):
+    result = run.result()
+    assert "output" in result, result
+    return result["output"]["text"]
+
+
+def failure(run):
+    return run.events()[-1]["error"]["code"]
+
+
+def steer(run, message):
+    headers = {"Idempotency-Key": uuid.uuid4().hex}
+    return answer(
+        run.api.post(f"{run.path}/steer", json={"message": message}, headers=headers), 202
+    )
 
 
 def are_gone(pids):

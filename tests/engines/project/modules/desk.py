@@ -2,7 +2,7 @@
 
 import asyncio
 
-from backstay import Approval, Module
+from backstay import Approval, Module, Source, Sourced
 from backstay.shared.engines import ENGINES
 
 desk = Module("desk")
@@ -33,7 +33,14 @@ def refund(order: str) -> str:
     return f"refunded {order}"
 
 
-TOOLS = [shout, dawdle, leak, refund]
+@desk.query
+def recite(note: str) -> Sourced:
+    """Read a note, which can be forgotten."""
+    text = note[::-1]
+    return Sourced(text, [Source(note, text, kind="note")])
+
+
+TOOLS = [shout, dawdle, leak, refund, recite]
 USUAL = {
     "instructions": "Answer in the manner of a lighthouse keeper.",
     "route": "agent.fast",
@@ -47,3 +54,21 @@ USUAL = {
 desk.operation("helper", engine="mock", description="Repeats what it is told.")
 for name in ENGINES:
     desk.operation(name, engine=name, **USUAL)
+
+_BRIEF = Approval(roles=["reviewer"], timeout_seconds=1)
+_VARIATIONS = {
+    "strict": {"on_rejection": "fail"},
+    "brief": {"native_approval": _BRIEF},
+    "brief-and-strict": {"native_approval": _BRIEF, "on_rejection": "fail"},
+    "trusted": {"native_tools": "allow"},
+    "reading": {"native_tools": "deny"},
+    "hasty": {"timeout_seconds": 3},
+    "two-rounds": {"max_tool_rounds": 2},
+    "terse": {"max_output_bytes": 10},
+    "private": {"data_policy": {"personal_data": "redact"}},
+    "prudish": {"data_policy": {"personal_data": "reject"}},
+    "counted": {"engine": "cursor", "output": {"type": "integer"}},
+    "frugal": {"engine": "goose", "budget": {"attempts": 1}},
+}
+for name, fields in _VARIATIONS.items():
+    desk.operation(name, **{"engine": "mock", **USUAL, **fields})
