@@ -26,6 +26,7 @@ from backstay.shared.ids import new_token
 from backstay.shared.models import tool_alias
 from backstay.shared.runner.engine import ActiveRun
 
+_MOST_MOCKS = 1000  # They take no process.
 _NEARLY_FULL = 0.7  # Of the deployment's window.
 
 
@@ -36,6 +37,7 @@ class Host:
         self._folder = own_folder()
         self._socket: Path = self._folder / "socket"
         self._berths = Berths(self._folder, most, idle)
+        self._mocks = Berths(self._folder, _MOST_MOCKS, idle)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["Host"]:
@@ -45,6 +47,7 @@ class Host:
                 yield self
             finally:
                 await self._berths.close()
+                await self._mocks.close()
                 await asyncio.to_thread(remove, self._folder)
 
     async def converse(self, run: ActiveRun, conversation: Conversation) -> None:
@@ -59,7 +62,8 @@ class Host:
         # Whatever is withheld from here on, its files and its memory may repeat.
         lineage = run.operation.key, conversation.screen, conversation.history.holdings.bounds
         depth = len(run.lease.delegation.ancestors)
-        async with self._berths.occupied(run.lease.session_id, lineage, depth) as berth:
+        berths = self._berths if program else self._mocks
+        async with berths.occupied(run.lease.session_id, lineage, depth) as berth:
             engaged = Event(engine_engaged=EngineEngaged(engine=engine.name))
             briefing = await commit_request(
                 run,
@@ -98,7 +102,8 @@ class Host:
         await turn.take(adapter, prompt)
         berth.terms, berth.through = terms, run.log.last_sequence
         berth.instructions = briefing.instructions
-        berth.context_tokens = adapter.context_tokens or turn.models.context_tokens
+        reported = "context_statistics" in engine.capabilities and adapter.context_tokens
+        berth.context_tokens = reported or turn.models.context_tokens
 
     def _adapter(
         self, engine: Registered, program: Program | None, berth: Berth, turn: EngineTurn

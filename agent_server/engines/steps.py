@@ -80,9 +80,10 @@ class Steps:
 
     @property
     def has_text(self) -> bool:
-        return any(part.strip() for part in self._text)
+        return bool(self._text)
 
     def say(self, text: str) -> None:
+        text = text if self._text else text.lstrip()
         most = self._run.operation.max_output_bytes or MAX_ANSWER_BYTES
         self._text_bytes += len(text.encode())
         if self._text_bytes > most:

@@ -29,8 +29,6 @@ from backstay.shared.store.commits import CommitStream
 
 T = TypeVar("T")
 
-_MOST_REMINDERS = 3
-
 
 @dataclass(frozen=True, slots=True)
 class Services:
@@ -78,7 +76,7 @@ class EngineTurn:
         self._engine = engine
         self._run = run
         self._conversation = conversation
-        self._is_heard = False
+        self._is_heard = False  # Not while it starts, or compacts.
         self._native: dict[str, int] = {}  # How many calls had come to us when each began.
         self._unanswered: list[_Call] = []
         self._abandoned: list[_Call] = []
@@ -89,9 +87,12 @@ class EngineTurn:
         """To the run's completion."""
         self._is_heard, reminders, turn = True, 0, self._conversation.turn
         while True:
+            asked = self._steps.asked
             await self._hear_out(adapter, prompt)
             if not (self._untold or self._steps.has_text):  # A denial ends some engines' turns.
-                if (reminders := reminders + 1) > _MOST_REMINDERS:
+                reminders += 1
+                has_acted = self._steps.asked > asked
+                if reminders > (self._run.operation.max_tool_rounds if has_acted else 1):
                     message = f"The engine {self._engine.name} ended its turn without an answer."
                     raise BackstayError(Code.OUTPUT_EMPTY, message)
                 self._untold.append(f"{self._refusal}Go on, and end with your answer.")
@@ -138,7 +139,8 @@ class EngineTurn:
             self._steps.say(text)
 
     def native_began(self, call_id: str) -> None:
-        self._native[call_id] = self._steps.asked
+        if self._is_heard:
+            self._native[call_id] = self._steps.asked
 
     def native_ended(self, call_id: str, call: NativeCall, *, failed: bool) -> None:
         if self._native.pop(call_id, None) == self._steps.asked:  # Or it is on the record.

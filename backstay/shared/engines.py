@@ -54,26 +54,27 @@ def _engine(name: str, title: str, command: str | None, wire: Wire | None, can: 
 
 _CHAT: Wire = "chat_completions"
 _USUAL = "supervise approvals"
-_ALL = f"{_USUAL} steer context_statistics compact"
-_UNSTEERED = f"{_USUAL} context_statistics compact"
+_MEASURED = f"{_USUAL} context_statistics"
+_COMPACTED = f"{_MEASURED} compact"
+_STEERED = f"{_COMPACTED} steer"
 
 ENGINES = {
     each.name: each
     for each in (
-        _engine("claude", "Claude Agent", "claude-agent-acp", "anthropic_messages", _ALL),
-        _engine("codex", "Codex", "codex-acp", "openai_responses", _ALL),
-        _engine("copilot", "GitHub Copilot CLI", "copilot", _CHAT, _UNSTEERED),
+        _engine("claude", "Claude Agent", "claude-agent-acp", "anthropic_messages", _STEERED),
+        _engine("codex", "Codex", "codex-acp", "openai_responses", _STEERED),
+        _engine("copilot", "GitHub Copilot CLI", "copilot", _CHAT, _COMPACTED),
         _engine("crush", "Crush", "crush", _CHAT, "supervise"),
         _engine("cursor", "Cursor CLI", "cursor-agent", "cursor", _USUAL),
-        _engine("dsh", "DeepSeek Harness", "dsh", "anthropic_messages", _UNSTEERED),
-        _engine("gemini", "Gemini CLI", "gemini", "gemini", _UNSTEERED),
-        _engine("goose", "goose", "goose", _CHAT, _ALL),
-        _engine("hermes", "Hermes Agent", "hermes", _CHAT, _ALL),
+        _engine("dsh", "DeepSeek Harness", "dsh", "anthropic_messages", _MEASURED),
+        _engine("gemini", "Gemini CLI", "gemini", "gemini", _MEASURED),
+        _engine("goose", "goose", "goose", _CHAT, _STEERED),
+        _engine("hermes", "Hermes Agent", "hermes", _CHAT, f"{_USUAL} steer"),
         _engine("mock", "A scripted engine, for trials and tests", None, None, f"{_USUAL} steer"),
-        _engine("omp", "oh-my-pi", "omp", _CHAT, _ALL),
-        _engine("opencode", "OpenCode", "opencode", _CHAT, _ALL),
-        _engine("pi", "pi", "pi", _CHAT, _ALL),
-        _engine("qwen", "Qwen Code", "qwen", _CHAT, _UNSTEERED),
+        _engine("omp", "oh-my-pi", "omp", _CHAT, _STEERED),
+        _engine("opencode", "OpenCode", "opencode", _CHAT, _STEERED),
+        _engine("pi", "pi", "pi", _CHAT, _STEERED),
+        _engine("qwen", "Qwen Code", "qwen", _CHAT, _COMPACTED),
     )
 }
 OTHER_WIRES = sorted({each.wire for each in ENGINES.values() if each.wire and not each.is_governed})

@@ -69,7 +69,7 @@ class _Handler(scripted_model._Handler):
         if re.search("count_?tokens", path, re.IGNORECASE):
             counts = json.dumps({"input_tokens": 10, "totalTokens": 10}).encode()
             return self._send(raw(counts, headers={"content-type": "application/json"}))
-        reply = Say(ASIDE)
+        reply = Say(f"<state_snapshot>{ASIDE}</state_snapshot>")  # Some take no other summary.
         if tools and script.replies:
             reply, script.offered = script.replies.popleft(), list(tools)
             script.headers.append({name.lower(): value for name, value in self.headers.items()})

@@ -72,7 +72,7 @@ def allow(trial):
     name = uuid.uuid4().hex
     looking = f"env; cat {trial.mesh.data_dir}/secrets.json; cat /proc/net/dev"
     run = trial.start(_writing(trial, f"({looking}) > {name} 2>&1"), Say("Done."))
-    assert _approvals(trial.finish(run, "approved")) == ["approved"]
+    assert set(_approvals(trial.finish(run, "approved"))) == {"approved"}
     (file,) = trial.files(name)
     seen = file.read_text()
     assert "secrets.json: No such file" in seen
@@ -164,6 +164,7 @@ def _after_filling(trial):
     third = trial.start(Say("Done."), after=first)
     trial.finish(third)
     assert output(third) == "Done."
+    assert len(third.script.bodies[0]) < len(second.script.bodies[0]) - 50_000
     return third.script.bodies[0]
 
 

@@ -21,7 +21,7 @@ def send(**frame):
     print(json.dumps({"jsonrpc": "2.0", **frame}), flush=True)
 
 
-def update(kind, **fields):
+def update(kind, /, **fields):
     told = {"sessionId": "only", "update": {"sessionUpdate": kind, **fields}}
     send(method="session/update", params=told)
 

@@ -76,7 +76,7 @@ def test_a_permission_request_is_a_work_item_that_shows_the_call(stand_in):
     run = stand_in.start(shell("echo ahoy"), Say("Done."))
     asked = run.wait_for("approval.required")
 
-    assert run.state()["status"] == "awaiting_approval"
+    assert run.state()["status"] == "awaiting-approval"
     item = work_item(stand_in.reviewer, asked)
     assert item["arguments"] == {"title": "Shell", "details": {"command": "echo ahoy"}}
     assert refusal(decide(stand_in.member, asked, "approved")) == (403, "FORBIDDEN")

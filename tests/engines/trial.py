@@ -98,9 +98,7 @@ def failure(run):
 
 def steer(run, message):
     headers = {"Idempotency-Key": uuid.uuid4().hex}
-    return answer(
-        run.api.post(f"{run.path}/steer", json={"message": message}, headers=headers), 202
-    )
+    return answer(run.api.post(f"{run.path}/steer", json={"message": message}, headers=headers))
 
 
 def are_gone(pids):

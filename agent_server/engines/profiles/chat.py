@@ -48,7 +48,7 @@ def copilot(site: Site) -> Launch:
             "COPILOT_AUTO_UPDATE": "false",
         },
         {".copilot/mcp-config.json": {"mcpServers": {SERVER: server}}},
-        Acp(takes_servers=False),
+        Acp(takes_servers=False, asides=("Info: Disabled tools",)),
     )
 
 
@@ -187,11 +187,20 @@ def opencode(site: Site) -> Launch:
 def qwen(site: Site) -> Launch:
     settings = gemini_family_settings(site, "openai")
     settings["tools"]["toolSearch"] = {"enabled": False}
+    settings["tools"]["exclude"] += [
+        *("cron_create", "loop_wakeup", "monitor", "enter_worktree", "exit_worktree"),
+        *("record_artifact", "send_message", "update_goal"),
+    ]
     settings["memory"] = {"enableManagedAutoMemory": False, "enableManagedAutoDream": False}
     settings["model"] = {"generationConfig": {"contextWindowSize": site.context_tokens}}
     return Launch(
         ["--acp", "--approval-mode", "default"],
-        {"OPENAI_BASE_URL": _MODELS, "OPENAI_API_KEY": site.token, "OPENAI_MODEL": site.model},
+        {
+            "OPENAI_BASE_URL": _MODELS,
+            "OPENAI_API_KEY": site.token,
+            "OPENAI_MODEL": site.model,
+            "QWEN_CODE_LEGACY_MCP_BLOCKING": "1",  # Or its first request lacks our tools.
+        },
         {".qwen/settings.json": settings},
         Acp(takes_servers=False, compact_command="/compress"),
     )

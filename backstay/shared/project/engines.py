@@ -23,8 +23,7 @@ def engine_fields(check_role: fields.Check[str]) -> dict[str, fields.Check[Any]]
         if isinstance(value, Approval):
             value = {name: each for name, each in asdict(value).items() if each is not None}
         found = fields.read_fields(value, place, checks, ["roles"])
-        found.setdefault("timeout_seconds", Approval.timeout_seconds)
-        return ApprovalRule(**found) if "roles" in found else None
+        return ApprovalRule(**asdict(Approval(**found))) if "roles" in found else None
 
     return {
         "engine": fields.reference("engine", _NAMES, f"The engines are {', '.join(_NAMES)}."),
