@@ -3,7 +3,7 @@ VENV := .venv
 PYTEST := $(VENV)/bin/pytest -n 2 --dist loadfile
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo plant install test test-full check web-client bundle stubs baseline constraints
+.PHONY: demo plant install test test-full test-engines check web-client bundle stubs baseline constraints
 
 demo: $(VENV)/.demo
 	@$(VENV)/bin/python scripts/build-web
@@ -22,6 +22,10 @@ test: check
 
 test-full: check
 	$(PYTEST) -m ''
+
+# Installs the twelve real engines (4 GB), and prints the table of docs/engines.md.
+test-engines: install
+	$(VENV)/bin/python -m tests.engines $(ENGINES)
 
 check: $(VENV)/.dev
 	$(VENV)/bin/ruff check

@@ -1,12 +1,11 @@
 """EngineService."""
 
-from agent_server.api.deployments import READ_DEPLOYMENTS
 from agent_server.engines.installed import Installed
 from backstay.agent.v1 import engines_pb2
 from backstay.errors import BackstayError
 from backstay.shared.directory import Directory
 from backstay.shared.engines import ENGINES, FALLBACKS, NOT_GOVERNED, Registered
-from backstay.shared.guard import DEFAULT_TENANT, Actor, Guard
+from backstay.shared.guard import DEFAULT_TENANT, READ_DEPLOYMENTS, Actor, Guard
 from backstay.shared.paging import checked_limit
 from backstay.shared.release import Deployment
 from backstay.shared.routing import why_unfit

@@ -46,10 +46,10 @@ class Berths:
         self._changed = asyncio.Condition()
         self._clearing: set[asyncio.Task[None]] = set()
 
-    def turn_of(self, token: str) -> EngineTurn | None:
+    def holder_of(self, token: str) -> Berth | None:
         for berth in self._berths.values():
             if berth.token and secrets.compare_digest(berth.token.encode(), token.encode()):
-                return berth.open_turn()
+                return berth
         return None
 
     @asynccontextmanager

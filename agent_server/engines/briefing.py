@@ -54,8 +54,9 @@ def brief(engine: Registered, run: ActiveRun, conversation: Conversation, guard:
     # Half of the window is left for the engine's own instructions and its work.
     room, gathered = conversation.history.reach // 4, turn.passages or []
     passages = [gathered[place] for place in fitting(gathered, room)]
-    for each in (*passages, turn):
-        findings.add(each.findings)
+    for passage in passages:
+        findings.add(passage.findings)
+    findings.add(turn.findings)
     findings.raise_if_refused()
     callers = turn.caller_history.shown(turn.caller_history.left_out_to_fit(room))
     window = conversation.history.window(room - sum(map(len, callers)))

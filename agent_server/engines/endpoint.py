@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
+from agent_server.engines.berths import Berth
 from agent_server.engines.turn import EngineTurn
 from backstay.errors import BackstayError, Code
 from backstay.shared.chat_completions import error_response, model_list
@@ -21,8 +23,8 @@ _KEY_HEADERS = ("x-api-key", "x-goog-api-key", "authorization")
 class Endpoint:
     """An ASGI application."""
 
-    def __init__(self, turn_of: Callable[[str], EngineTurn | None]) -> None:
-        self._turn_of = turn_of
+    def __init__(self, holder_of: Callable[[str], Berth | None]) -> None:
+        self._holder_of = holder_of
         self._mcp = McpEndpoint(self._toolbox)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -46,26 +48,32 @@ class Endpoint:
         await response(scope, receive, send)
 
     def _active(self, token: str) -> EngineTurn:
-        if (turn := self._turn_of(token)) is None:
-            raise BackstayError(Code.UNAUTHENTICATED, "The token is for no active run.")
+        berth = self._holder_of(token)
+        if berth is None or (turn := berth.open_turn()) is None:
+            raise _no_run()
         return turn
 
     async def _toolbox(self, token: str) -> "_Toolbox":
-        return _Toolbox(self._active(token))
+        """An idle process may still ping, or its client would take the server for lost."""
+        if self._holder_of(token) is None:
+            raise _no_run()
+        return _Toolbox(partial(self._active, token))
 
 
 @dataclass(frozen=True)
 class _Toolbox:
-    turn: EngineTurn
+    turn: Callable[[], EngineTurn]  # Asked at the last moment, since a body can take its time.
 
     async def offers(self) -> Sequence[Offer]:
         return [
             Offer(tool_alias(each.key), each.description, each.parameters)
-            for each in self.turn.briefing.tools
+            for each in self.turn().briefing.tools
         ]
 
     async def call(self, call: ToolCall) -> Answer:
-        if not self.turn.is_open:  # The body took its time.
-            raise BackstayError(Code.UNAUTHENTICATED, "The token is for no active run.")
-        result = await self.turn.call_tool(call.name, call.arguments)
+        result = await self.turn().call_tool(call.name, call.arguments)
         return Answer(result.text, is_error=bool(result.error_code))
+
+
+def _no_run() -> BackstayError:
+    return BackstayError(Code.UNAUTHENTICATED, "The token is for no active run.")

@@ -42,7 +42,7 @@ class Host:
     @asynccontextmanager
     async def running(self) -> AsyncIterator["Host"]:
         listener = socket.create_server(str(self._socket), family=socket.AF_UNIX)
-        async with serve_socket(Endpoint(self._berths.turn_of), listener, grace_seconds=1):
+        async with serve_socket(Endpoint(self._berths.holder_of), listener, grace_seconds=1):
             try:
                 yield self
             finally:
@@ -70,6 +70,7 @@ class Host:
                 conversation,
                 lambda guard: ([engaged], brief(engine, run, conversation, guard)),
             )
+            run.log.can_move = False
             turn = EngineTurn(self._services, engine, run, conversation, briefing)
             try:
                 await self._take(engine, program, run, berth, turn)

@@ -40,21 +40,23 @@ class Installed:
         return program
 
     def _resolve(self, engine: str, command: str) -> Program:
-        files = [self._which(engine, command)]
+        files = [_which(engine, command, self._search_path)]
         with files[0].open("rb") as file:
             first_line = file.readline(256).decode(errors="replace")
         if first_line.startswith("#!/usr/bin/env ") and (words := first_line.split()[1:]):
-            files.append(self._which(engine, next((w for w in words if w[0] != "-"), words[0])))
+            interpreter = next((word for word in words if word[0] != "-"), words[0])
+            files.append(_which(engine, interpreter, self._search_path + os.pathsep + os.defpath))
         return Program(tuple(files), tuple(each for file in files for each in _installation(file)))
 
-    def _which(self, engine: str, command: str) -> Path:
-        if found := shutil.which(command, path=self._search_path):
-            return Path(found).resolve()
-        message = (
-            f"The engine {engine} is not installed: the agent server finds no `{command}`. "
-            "Install it, or add its folder to BACKSTAY_ENGINE_PATH."
-        )
-        raise BackstayError(Code.ENGINE_UNAVAILABLE, message)
+
+def _which(engine: str, command: str, search_path: str) -> Path:
+    if found := shutil.which(command, path=search_path):
+        return Path(found).resolve()
+    message = (
+        f"The engine {engine} is not installed: the agent server finds no `{command}`. "
+        "Install it, or add its folder to BACKSTAY_ENGINE_PATH."
+    )
+    raise BackstayError(Code.ENGINE_UNAVAILABLE, message)
 
 
 def _installation(file: Path) -> list[Path]:

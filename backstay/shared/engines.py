@@ -25,7 +25,7 @@ FALLBACKS = {
 NOT_GOVERNED = (
     "Its model requests are passed on unread. The data policy covers its prompt and the results of "
     "platform tools, and not what it reads itself. Usage is unknown, so budgets count an estimate. "
-    "There is no failover. Sensitive operations are refused."
+    "Sensitive operations are refused."
 )
 
 
@@ -63,7 +63,7 @@ ENGINES = {
     for each in (
         _engine("claude", "Claude Agent", "claude-agent-acp", "anthropic_messages", _STEERED),
         _engine("codex", "Codex", "codex-acp", "openai_responses", _STEERED),
-        _engine("copilot", "GitHub Copilot CLI", "copilot", _CHAT, _COMPACTED),
+        _engine("copilot", "GitHub Copilot CLI", "copilot", _CHAT, f"{_USUAL} compact"),
         _engine("crush", "Crush", "crush", _CHAT, "supervise"),
         _engine("cursor", "Cursor CLI", "cursor-agent", "cursor", _USUAL),
         _engine("dsh", "DeepSeek Harness", "dsh", "anthropic_messages", _MEASURED),

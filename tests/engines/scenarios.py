@@ -125,9 +125,11 @@ def resume(trial):
     """In the same process, and then in a new one."""
     first = trial.start(Say("The word is halyard."))
     trial.finish(first)
-    second = trial.start(Say("Never.", threading.Event()), after=first)
-    (body,) = eventually(lambda: second.script.bodies, seconds=120)
+    shout = Call(("desk__shout",), {"text": "fog"})
+    second = trial.start(shout, Say("Never.", threading.Event()), after=first)
+    (body,) = eventually(lambda: second.script.bodies[1:], seconds=120)
     assert "halyard" in body
+    assert "FOG" in body
     assert (RETOLD in body) == (trial.engine == "crush")
     second.cancel()
     third = trial.start(Say("Still halyard."), after=first)
@@ -155,11 +157,12 @@ def supervise(trial):
 
 
 def _after_filling(trial):
-    """Only the usage says that its context is nearly full. It gives what the model then saw."""
-    first = trial.start(Say("Noted."), message="Wind and rain all night. " * 4000)
+    """What the model sees next. Where the engine has statistics, only they say that it is full."""
+    days = 4000 if trial.can("context_statistics") else 7400
+    first = trial.start(Say("Noted."), message="Wind and rain all night. " * days)
     trial.finish(first)
     full = Say("Noted too.", input_tokens=int(_WINDOW_TOKENS * 0.72))
-    second = trial.start(full, after=first, message="Calm and clear all day. " * 4000)
+    second = trial.start(full, after=first, message="Calm and clear all day. " * days)
     trial.finish(second)
     third = trial.start(Say("Done."), after=first)
     trial.finish(third)

@@ -13,6 +13,7 @@ import threading
 import time
 import urllib.error
 import urllib.request
+from pathlib import Path
 
 SHELL = {"name": "shell", "parameters": {"properties": {"command": {}}}}
 
@@ -112,16 +113,14 @@ class Agent:
         return fault in ("wrong", "refuse")
 
     def linger(self):
-        """Tries its token once the test has made a file, and leaves the statuses in another."""
-        while not os.path.exists("go"):  # noqa: PTH110
+        """Tries its token once the test has made a file, and names another by the answers."""
+        while not Path("go").exists():
             time.sleep(0.02)
-        statuses = []
-        for url in (self.mcp_url, f"{os.environ['CURSOR_API_ENDPOINT']}/chat/completions"):
-            try:
-                post(url, {"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
-            except urllib.error.HTTPError as refusal:
-                statuses.append(refusal.code)
-        os.mkdir(f"lingered-{'-'.join(map(str, statuses))}")  # noqa: PTH102
+        told = self.call("desk__shout", {"text": "late"}).partition(":")[0]
+        try:
+            post(f"{os.environ['CURSOR_API_ENDPOINT']}/chat/completions", {})
+        except urllib.error.HTTPError as refusal:
+            Path(f"lingered-{told}-{refusal.code}").touch()
 
 
 def main():

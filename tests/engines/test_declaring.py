@@ -84,13 +84,13 @@ def test_a_sandbox_is_shown_an_installation_and_nothing_beside_it(tmp_path):
         file.chmod(0o755)
         return file
 
-    script = program("lib/node_modules/a/node_modules/b/cli.js", "#!/usr/bin/env -S node --a\n")
+    script = program("lib/node_modules/a/node_modules/b/cli.js", "#!/usr/bin/env -S runner --a\n")
     alone = program("local/bin/goose")
     (tmp_path / "local/bin/pi").symlink_to(script)
     installed = Installed(str(alone.parent))
 
     assert installed._resolve("goose", "goose").readable == (alone,)
-    with pytest.raises(BackstayError, match="finds no `node`"):
+    with pytest.raises(BackstayError, match="finds no `runner`"):
         installed._resolve("pi", "pi")
-    node = program("local/bin/node")
-    assert installed._resolve("pi", "pi").readable == (tmp_path / "lib/node_modules", node)
+    runner = program("local/bin/runner")
+    assert installed._resolve("pi", "pi").readable == (tmp_path / "lib/node_modules", runner)

@@ -1,4 +1,7 @@
+import os
+import signal
 import threading
+import time
 
 import pytest
 
@@ -67,7 +70,7 @@ def test_a_token_is_good_only_during_a_run(stand_in):
         (workspace / "go").touch()
 
     (left,) = eventually(lambda: stand_in.files("lingered-*"))
-    assert left.name == "lingered-401-401"
+    assert left.name == "lingered-UNAUTHENTICATED-401"
 
 
 def test_an_engine_that_stopped_waiting_is_told_how_its_call_ended(stand_in):
@@ -89,6 +92,16 @@ def test_runs_beyond_the_most_processes_wait_their_turn(stand_in):
     gate.set()
 
     assert [output(each) for each in runs] == ["Done."] * 4
+
+
+def test_a_full_context_that_cannot_be_compacted_is_started_afresh(stand_in):
+    first = stand_in.start(Say("Noted."), message="Wind and rain all night. " * 16_000)
+    stand_in.finish(first)
+    second = stand_in.start(Say("Done."), after=first)
+    stand_in.finish(second)
+
+    assert RETOLD in second.script.bodies[0]
+    assert len(second.script.bodies[0]) < len(first.script.bodies[0]) / 2
 
 
 @pytest.fixture(scope="module")
@@ -142,3 +155,22 @@ def test_a_turn_that_was_lost_with_its_server_is_not_repeated(own):
     following = own.start(Say("Done."), after=first)
     own.finish(following)
     assert "halyard" in following.script.bodies[0]
+
+
+@pytest.mark.slow
+def test_a_replica_that_is_stopped_lets_a_turn_end_and_another_takes_the_next(tmp_path):
+    (tmp_path / "bin").mkdir()
+    with new_trial(tmp_path, [stand_ins(tmp_path / "bin")], replicas=2) as trial:
+        trial.engine, gate = "cursor", threading.Event()
+        first = trial.start(Say("The word is halyard.", gate))
+        eventually(lambda: first.script.bodies)
+        (holder,) = (replica for replica in (0, 1) if trial.sandboxes(replica))
+        os.kill(trial.mesh.pid("agent-server", holder), signal.SIGTERM)
+        stopped = time.monotonic()
+        eventually(lambda: time.monotonic() > stopped + 1)  # Other runs would have moved by now.
+        gate.set()
+        assert output(first) == "The word is halyard."
+
+        second = trial.start(Say("Done."), after=first)
+        trial.finish(second)
+        assert "halyard" in second.script.bodies[0]

@@ -60,9 +60,9 @@ class Trial:
         names = (os.path.realpath(each) for each in opened)
         return Path(next(name for name in names if "/backstay-engines-" in name))
 
-    def sandboxes(self):
+    def sandboxes(self, replica=0):
         """For each, the ids of all its processes."""
-        return {pid: _tree(pid) for pid in _children(self.mesh.pid("agent-server"))}
+        return {pid: _tree(pid) for pid in _children(self.mesh.pid("agent-server", replica))}
 
 
 @contextmanager

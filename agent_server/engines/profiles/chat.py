@@ -48,7 +48,7 @@ def copilot(site: Site) -> Launch:
             "COPILOT_AUTO_UPDATE": "false",
         },
         {".copilot/mcp-config.json": {"mcpServers": {SERVER: server}}},
-        Acp(takes_servers=False, asides=("Info: Disabled tools",)),
+        Acp(takes_servers=False, asides=("Info: Disabled tools", "Info: Operation cancelled")),
     )
 
 

@@ -40,6 +40,7 @@ class RunLog:
         self.on_news: Callable[[], None] | None = None
         self.heard_through = 0  # How far the engine has acted on those.
         self.rest_seconds = 0.0  # Set to park for a time, and not until there is news.
+        self.can_move = True  # Another replica could carry the run on from here.
         self._stream = stream
         self._lease = lease
         self._version = lease.version

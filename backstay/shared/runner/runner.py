@@ -182,6 +182,10 @@ class Runner:
         finally:
             call.cancel()
 
+    def _has_to_stay(self) -> bool:
+        slots = self._slots.values()
+        return any(not self.peers or (slot.log and not slot.log.can_move) for slot in slots)
+
     async def _drain(self, seconds: float) -> None:
         """Hand runs over at once if another replica can take them. Else give them time to end."""
         self._heartbeat.state, self._heartbeat.room = store_pb2.WORKER_STATE_HOLDING, 0
@@ -192,7 +196,7 @@ class Runner:
             await asyncio.sleep(0.15)
             self._heartbeat.beat_now()
             await asyncio.sleep(0.1)
-        while self._slots and not self.peers and time.monotonic() < deadline:  # noqa: ASYNC110
+        while self._has_to_stay() and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
         if tasks := [slot.task for slot in self._slots.values() if slot.task]:
             log.info("handing runs over", extra={"runs": len(tasks)})
