@@ -36,7 +36,7 @@ class EngineServicer:
     ) -> engines_pb2.Engine:
         fit = (each for each in deployments if not why_unfit(each, engine.needs, sensitive=False))
         described = engines_pb2.Engine(
-            name=engine.name,
+            id=engine.name,
             title=engine.title,
             available=True,
             command=engine.command,

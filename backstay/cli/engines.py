@@ -1,13 +1,27 @@
 """`backstay engines`."""
 
+import sys
+
+import typer
+
 from backstay.cli.remote import AsJson, MeshDir, connected, show
 
+app = typer.Typer(help="See the engines that an operation may name.", no_args_is_help=True)
 
-def engines(data_dir: MeshDir = None, as_json: AsJson = False) -> None:
-    """Show the engines that an operation may name, and which are installed."""
+
+@app.command("list")
+def list_engines(data_dir: MeshDir = None, as_json: AsJson = False) -> None:
+    """List the engines, and which are installed."""
     with connected(data_dir) as client:
-        show(
-            client.list_engines(),
-            *("name", "available", "command", "wire_api", "governed", "capabilities", "models"),
-            as_json=as_json,
-        )
+        columns = "id", "available", "command", "wire_api", "governed", "capabilities", "models"
+        show(client.list_engines(), *columns, as_json=as_json)
+
+
+@app.command("show")
+def show_engine(engine_id: str, data_dir: MeshDir = None, as_json: AsJson = False) -> None:
+    """Show what one can do, and what happens where it cannot."""
+    with connected(data_dir) as client:
+        engines = {each.id: each for each in client.list_engines()}
+    if engine_id not in engines:
+        sys.exit(f"There is no such engine. They are {', '.join(engines)}.")
+    show(engines[engine_id], as_json=as_json)

@@ -17,7 +17,7 @@ class EngineFallback:
 class Engine:
     """An agent with a loop of its own. It is `available` on the agent server that answered."""
 
-    name: str
+    id: str
     title: str
     available: bool
     why_unavailable: str | None
@@ -31,5 +31,5 @@ class Engine:
 
 
 def list_engines(*, page_size: int | None = None) -> Call[Page[Engine]]:
-    """Iterates over the engines, by name."""
+    """Iterates over the engines, by id."""
     return _listing(engines_pb2.ListEnginesRequest, "engines", limit=page_size)

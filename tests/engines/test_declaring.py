@@ -49,9 +49,14 @@ def test_an_engine_whose_requests_are_not_screened_is_refused_what_is_sensitive(
     assert "gemini cannot be screened" in project.problem()
 
 
-def test_only_the_mock_needs_no_route(project):
-    assert project.shop("shop.operation('a', engine='mock')").release().operations["shop.a"]
-    assert "has no `route`" in project.shop("shop.operation('a', engine='pi')").problem()
+def test_without_a_route_it_takes_the_first_that_can_serve_it(project):
+    other = "  other: {endpoint: 'http://127.0.0.1:1/v1', model: m, capabilities: [gemini]}\n"
+    project.config(CONFIG.replace("routes:\n", f"{other}routes:\n  slow: [other]\n"))
+    project.shop("for name in ('mock', 'pi', 'gemini'): shop.operation(name, engine=name)")
+    routes = {key: each.route for key, each in project.release().agent_operations.items()}
+
+    assert routes == {"shop.mock": "", "shop.pi": "fast", "shop.gemini": "slow"}
+    assert "list openai_responses" in project.shop("shop.operation('a', engine='codex')").problem()
 
 
 def test_yaml_says_the_same(project):

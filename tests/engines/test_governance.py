@@ -28,9 +28,7 @@ def forget(trial, note):
 
 
 def test_the_registry_is_listed_and_says_what_is_installed(mock):
-    listed = {
-        each["name"]: each for each in answer(mock.member.get("/api/agent/engines"))["engines"]
-    }
+    listed = {each["id"]: each for each in answer(mock.member.get("/api/agent/engines"))["engines"]}
 
     assert list(listed) == list(ENGINES)
     available = {name for name, each in listed.items() if each["available"]}
@@ -40,7 +38,7 @@ def test_the_registry_is_listed_and_says_what_is_installed(mock):
     assert "approvals" in [each["capability"] for each in listed["crush"]["fallbacks"]]
     assert listed["goose"]["models"] == []
     with Client.local(mock.mesh.data_dir) as admin:
-        models = {each.name: each.models for each in admin.list_engines(page_size=5)}
+        models = {each.id: each.models for each in admin.list_engines(page_size=5)}
     assert (len(models), models["goose"], models["mock"]) == (14, ("scripted",), ())
 
 

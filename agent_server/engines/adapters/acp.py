@@ -156,8 +156,7 @@ class AcpAdapter(ProcessAdapter):
                     listener.say(text)
             case {"sessionUpdate": "tool_call" | "tool_call_update"}:
                 news = msgspec.convert(update, _Call)
-                is_ours = SERVER in (news.title or "").lower() and news.kind in (None, "other")
-                if update["sessionUpdate"] == "tool_call" and not is_ours:
+                if update["sessionUpdate"] == "tool_call" and not self._is_ours(news):
                     listener.native_began(news.tool_call_id)
                 call = self._calls[news.tool_call_id] = self._merged(news)
                 if call.status in ("completed", "failed"):
@@ -170,6 +169,12 @@ class AcpAdapter(ProcessAdapter):
                 pass
             case _:
                 self._skip()
+
+    def _is_ours(self, call: _Call) -> bool:
+        """Each engine titles them in its own way. This only keeps them from being listed twice."""
+        title = call.title or ""
+        is_named = call.kind in (None, "other") or any(each in title for each in self._site.tools)
+        return is_named and SERVER in title.lower()
 
     def _merged(self, news: _Call) -> _Call:
         given = {name: v for name, v in msgspec.structs.asdict(news).items() if v is not None}

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x62\x61\x63kstay/agent/v1/engines.proto\x12\x11\x62\x61\x63kstay.agent.v1\"\xca\x02\n\x06\x45ngine\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x11\n\tavailable\x18\x03 \x01(\x08\x12\x1c\n\x0fwhy_unavailable\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x14\n\x07\x63ommand\x18\x05 \x01(\tH\x01\x88\x01\x01\x12\x15\n\x08wire_api\x18\x06 \x01(\tH\x02\x88\x01\x01\x12\x10\n\x08governed\x18\x07 \x01(\x08\x12\x19\n\x0cnot_governed\x18\x08 \x01(\tH\x03\x88\x01\x01\x12\x14\n\x0c\x63\x61pabilities\x18\t \x03(\t\x12\x34\n\tfallbacks\x18\n \x03(\x0b\x32!.backstay.agent.v1.EngineFallback\x12\x0e\n\x06models\x18\x0b \x03(\tB\x12\n\x10_why_unavailableB\n\n\x08_commandB\x0b\n\t_wire_apiB\x0f\n\r_not_governed\"5\n\x0e\x45ngineFallback\x12\x12\n\ncapability\x18\x01 \x01(\t\x12\x0f\n\x07instead\x18\x02 \x01(\t\"R\n\x12ListEnginesRequest\x12\x12\n\x05limit\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x13\n\x06\x63ursor\x18\x02 \x01(\tH\x01\x88\x01\x01\x42\x08\n\x06_limitB\t\n\x07_cursor\"k\n\x13ListEnginesResponse\x12*\n\x07\x65ngines\x18\x01 \x03(\x0b\x32\x19.backstay.agent.v1.Engine\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor2m\n\rEngineService\x12\\\n\x0bListEngines\x12%.backstay.agent.v1.ListEnginesRequest\x1a&.backstay.agent.v1.ListEnginesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x62\x61\x63kstay/agent/v1/engines.proto\x12\x11\x62\x61\x63kstay.agent.v1\"\xc8\x02\n\x06\x45ngine\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x11\n\tavailable\x18\x03 \x01(\x08\x12\x1c\n\x0fwhy_unavailable\x18\x04 \x01(\tH\x00\x88\x01\x01\x12\x14\n\x07\x63ommand\x18\x05 \x01(\tH\x01\x88\x01\x01\x12\x15\n\x08wire_api\x18\x06 \x01(\tH\x02\x88\x01\x01\x12\x10\n\x08governed\x18\x07 \x01(\x08\x12\x19\n\x0cnot_governed\x18\x08 \x01(\tH\x03\x88\x01\x01\x12\x14\n\x0c\x63\x61pabilities\x18\t \x03(\t\x12\x34\n\tfallbacks\x18\n \x03(\x0b\x32!.backstay.agent.v1.EngineFallback\x12\x0e\n\x06models\x18\x0b \x03(\tB\x12\n\x10_why_unavailableB\n\n\x08_commandB\x0b\n\t_wire_apiB\x0f\n\r_not_governed\"5\n\x0e\x45ngineFallback\x12\x12\n\ncapability\x18\x01 \x01(\t\x12\x0f\n\x07instead\x18\x02 \x01(\t\"R\n\x12ListEnginesRequest\x12\x12\n\x05limit\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x13\n\x06\x63ursor\x18\x02 \x01(\tH\x01\x88\x01\x01\x42\x08\n\x06_limitB\t\n\x07_cursor\"k\n\x13ListEnginesResponse\x12*\n\x07\x65ngines\x18\x01 \x03(\x0b\x32\x19.backstay.agent.v1.Engine\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor2m\n\rEngineService\x12\\\n\x0bListEngines\x12%.backstay.agent.v1.ListEnginesRequest\x1a&.backstay.agent.v1.ListEnginesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,13 +32,13 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.agent.v1.engines_p
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_ENGINE']._serialized_start=55
-  _globals['_ENGINE']._serialized_end=385
-  _globals['_ENGINEFALLBACK']._serialized_start=387
-  _globals['_ENGINEFALLBACK']._serialized_end=440
-  _globals['_LISTENGINESREQUEST']._serialized_start=442
-  _globals['_LISTENGINESREQUEST']._serialized_end=524
-  _globals['_LISTENGINESRESPONSE']._serialized_start=526
-  _globals['_LISTENGINESRESPONSE']._serialized_end=633
-  _globals['_ENGINESERVICE']._serialized_start=635
-  _globals['_ENGINESERVICE']._serialized_end=744
+  _globals['_ENGINE']._serialized_end=383
+  _globals['_ENGINEFALLBACK']._serialized_start=385
+  _globals['_ENGINEFALLBACK']._serialized_end=438
+  _globals['_LISTENGINESREQUEST']._serialized_start=440
+  _globals['_LISTENGINESREQUEST']._serialized_end=522
+  _globals['_LISTENGINESRESPONSE']._serialized_start=524
+  _globals['_LISTENGINESRESPONSE']._serialized_end=631
+  _globals['_ENGINESERVICE']._serialized_start=633
+  _globals['_ENGINESERVICE']._serialized_end=742
 # @@protoc_insertion_point(module_scope)

@@ -24,7 +24,7 @@ class Engine(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
     TITLE_FIELD_NUMBER: _builtins.int
     AVAILABLE_FIELD_NUMBER: _builtins.int
     WHY_UNAVAILABLE_FIELD_NUMBER: _builtins.int
@@ -35,7 +35,8 @@ class Engine(_message.Message):
     CAPABILITIES_FIELD_NUMBER: _builtins.int
     FALLBACKS_FIELD_NUMBER: _builtins.int
     MODELS_FIELD_NUMBER: _builtins.int
-    name: _builtins.str
+    id: _builtins.str
+    """What an operation's `engine` says."""
     title: _builtins.str
     available: _builtins.bool
     """Whether the agent server that answered can start it."""
@@ -64,7 +65,7 @@ class Engine(_message.Message):
     def __init__(
         self,
         *,
-        name: _builtins.str = ...,
+        id: _builtins.str = ...,
         title: _builtins.str = ...,
         available: _builtins.bool = ...,
         why_unavailable: _builtins.str | None = ...,
@@ -78,7 +79,7 @@ class Engine(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_command", b"_command", "_not_governed", b"_not_governed", "_why_unavailable", b"_why_unavailable", "_wire_api", b"_wire_api", "command", b"command", "not_governed", b"not_governed", "why_unavailable", b"why_unavailable", "wire_api", b"wire_api"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_command", b"_command", "_not_governed", b"_not_governed", "_why_unavailable", b"_why_unavailable", "_wire_api", b"_wire_api", "available", b"available", "capabilities", b"capabilities", "command", b"command", "fallbacks", b"fallbacks", "governed", b"governed", "models", b"models", "name", b"name", "not_governed", b"not_governed", "title", b"title", "why_unavailable", b"why_unavailable", "wire_api", b"wire_api"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_command", b"_command", "_not_governed", b"_not_governed", "_why_unavailable", b"_why_unavailable", "_wire_api", b"_wire_api", "available", b"available", "capabilities", b"capabilities", "command", b"command", "fallbacks", b"fallbacks", "governed", b"governed", "id", b"id", "models", b"models", "not_governed", b"not_governed", "title", b"title", "why_unavailable", b"why_unavailable", "wire_api", b"wire_api"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__command: _TypeAlias = _typing.Literal["command"]  # noqa: Y015
     _WhichOneofArgType__command: _TypeAlias = _typing.Literal["_command", b"_command"]  # noqa: Y015

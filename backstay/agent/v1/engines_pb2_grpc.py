@@ -47,7 +47,7 @@ class EngineServiceServicer:
     """
 
     def ListEngines(self, request, context):
-        """Lists engines by name.
+        """Lists engines by id.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

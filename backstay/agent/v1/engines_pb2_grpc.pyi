@@ -34,7 +34,7 @@ class EngineServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> EngineServiceAsyncStub: ...
     ListEngines: _grpc.UnaryUnaryMultiCallable[_engines_pb2.ListEnginesRequest, _engines_pb2.ListEnginesResponse]
-    """Lists engines by name."""
+    """Lists engines by id."""
 
 @_typing.type_check_only
 class EngineServiceAsyncStub(EngineServiceStub):
@@ -42,7 +42,7 @@ class EngineServiceAsyncStub(EngineServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListEngines: _aio.UnaryUnaryMultiCallable[_engines_pb2.ListEnginesRequest, _engines_pb2.ListEnginesResponse]  # type: ignore[assignment]
-    """Lists engines by name."""
+    """Lists engines by id."""
 
 class EngineServiceServicer(metaclass=_abc_1.ABCMeta):
     """Shows the engines that an operation may name. Served by the agent server, to any actor."""
@@ -53,6 +53,6 @@ class EngineServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _engines_pb2.ListEnginesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_engines_pb2.ListEnginesResponse, _abc.Awaitable[_engines_pb2.ListEnginesResponse]]:
-        """Lists engines by name."""
+        """Lists engines by id."""
 
 def add_EngineServiceServicer_to_server(servicer: EngineServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

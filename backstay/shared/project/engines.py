@@ -4,11 +4,15 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+from msgspec.structs import replace
+
 from backstay.sdk import Approval
 from backstay.shared.engines import DIRECT, ENGINES
 from backstay.shared.project import fields
+from backstay.shared.project.config import Config
 from backstay.shared.project.problems import Place
 from backstay.shared.release import ApprovalRule, Operation
+from backstay.shared.routing import why_unfit
 
 _NAMES = (DIRECT, *ENGINES)
 
@@ -33,8 +37,26 @@ def engine_fields(check_role: fields.Check[str]) -> dict[str, fields.Check[Any]]
 
 
 def needs_route(given: Mapping[str, Any]) -> bool:
-    engine = ENGINES.get(str(given.get("engine")))
-    return engine is None or engine.wire is not None
+    return given.get("engine") in (None, DIRECT)
+
+
+def with_route(operation: Operation, config: Config, place: Place) -> Operation:
+    """An engine that is given none takes the first that can serve it."""
+    engine = ENGINES.get(operation.engine)
+    if operation.route or not (engine and engine.wire):
+        return operation
+    sensitive = operation.classification == "sensitive" and engine.is_governed
+    for route, names in config.routes.items():
+        for deployment in map(config.deployments.get, names):
+            # One that is missing has a mistake of its own.
+            if not (deployment and why_unfit(deployment, engine.needs, sensitive=sensitive)):
+                return replace(operation, route=route)
+    kind = "a private deployment" if sensitive else "a deployment"
+    place.at("engine").report(
+        f"No route can serve the engine {engine.name}. "
+        f"Add one with {kind} whose `capabilities` list {min(engine.needs)}."
+    )
+    return operation
 
 
 def check_engine(operation: Operation, given: Mapping[str, Any], place: Place) -> None:
