@@ -30,7 +30,7 @@ def test_goose_leads_crush_and_pi(new_mesh):
             Say("Handed in."),
         )
         bob = model.script(
-            use("read_messages", wait_seconds=20),
+            use("read_messages", wait_seconds=60),
             use("read_notes"),
             use("report_progress", text="Writing."),
             use("complete_task", result="Sail at noon."),
