@@ -13,6 +13,7 @@ from tests.support.browser import new_page
 from tests.support.npm import node_modules
 
 ROOT = Path(__file__).parents[2]
+SHOP = Path(__file__).with_name("project")
 PHONE = {"width": 390, "height": 800}
 
 expect.set_options(timeout=60_000)

@@ -4,6 +4,9 @@ export default defineMessages(
   {
     cancel: "Cancel",
     close: "Close",
+    notJson: "This is not valid JSON.",
+    schema: "The shape that it must have",
+    reconnecting: "The connection is lost. Reconnecting, and nothing will be missed.",
     failed: "This could not be loaded",
     loading: "Loading",
     next: "Next",
@@ -26,6 +29,9 @@ export default defineMessages(
   {
     cancel: "取消",
     close: "关闭",
+    notJson: "这不是有效的 JSON。",
+    schema: "须符合的结构",
+    reconnecting: "连接已断开，正在重连，内容不会丢失。",
     failed: "加载失败",
     loading: "加载中",
     next: "下一页",

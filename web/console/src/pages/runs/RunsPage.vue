@@ -2,11 +2,10 @@
 import type { Schemas } from "@backstay/client";
 import { computed } from "vue";
 import { may, operations } from "@/lib/actor";
-import { api } from "@/lib/api";
-import { usePaged, usePolling } from "@/lib/loading";
 import { useQuery } from "@/lib/query";
 import { UiButton, UiEmpty, UiField, UiPage, UiState } from "@/ui";
 import ui from "@/ui/messages";
+import { useRuns } from "./listing";
 import t from "./messages";
 import RunTable from "./RunTable.vue";
 
@@ -28,11 +27,7 @@ const filters = computed(() => ({
   operationKey: operation.value || undefined,
   actorId: actor.value || undefined,
 }));
-const runs = usePaged(async (cursor, signal) => {
-  const page = await api.get("/api/agent/runs", { query: { ...filters.value, cursor }, signal });
-  return { items: page.runs, nextCursor: page.nextCursor };
-}, filters);
-usePolling(runs, 5, () => Boolean(runs.data?.some((run) => !run.endedAt)));
+const runs = useRuns(filters);
 </script>
 
 <template>

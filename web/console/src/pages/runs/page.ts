@@ -6,5 +6,8 @@ export default {
   group: "work",
   order: 30,
   path: "/runs",
-  routes: [{ path: "/runs", component: () => import("./RunsPage.vue") }],
+  routes: [
+    { path: "/runs", component: () => import("./RunsPage.vue") },
+    { path: "/runs/:runId", component: () => import("./RunPage.vue"), props: true },
+  ],
 } satisfies Page;

@@ -1,0 +1,54 @@
+"""A shop for the console to show."""
+
+from backstay import Approval, Module, Source, Sourced
+
+shop = Module("shop")
+
+
+@shop.query
+def order_status(order_id: str) -> dict[str, str]:
+    """Look up an order."""
+    return {"order": order_id, "status": "delivered"}
+
+
+@shop.query
+def return_policy() -> Sourced:
+    """Read the return policy."""
+    source = Source("returns", "Return policy", url="https://shop.example/returns", locator="§ 4")
+    return Sourced({"days": 30}, [source])
+
+
+@shop.command(approval=Approval(roles=["reviewer"], allow_self=True))
+def refund_order(order_id: str, amount: float) -> str:
+    """Refund an order."""
+    return f"Refunded {amount:.2f} for order {order_id}."
+
+
+shop.operation(
+    "chat",
+    instructions="You help a shop's customers.",
+    route="agent.fast",
+    tools=[order_status, return_policy, refund_order],
+    max_images=2,
+)
+
+_LOOK_UP = {"type": "tool", "tool": "shop.order_status", "arguments": {"order_id": "input.message"}}
+shop.operation(
+    "claim",
+    workflow={
+        "start": "gather",
+        "nodes": {
+            "gather": {"type": "parallel", "next": ["order", "policy"]},
+            "order": _LOOK_UP | {"next": "both"},
+            "policy": {"type": "tool", "tool": "shop.return_policy", "next": "both"},
+            "both": {"type": "join", "next": "ask"},
+            "ask": {
+                "type": "input",
+                "prompt": "What is wrong with it?",
+                "timeout_seconds": 3600,
+                "next": "done",
+            },
+            "done": {"type": "final", "output": {"text": "nodes.ask.text"}},
+        },
+    },
+)

@@ -1,0 +1,182 @@
+"""Chat, the inbox, runs and workflows, as people use them."""
+
+import io
+import threading
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from tests.console.browsing import PHONE, SHOP, check_accessibility
+from tests.support.scripted_model import calls, fails, says
+
+REFUND = ("shop__refund_order", {"order_id": "A-1003", "amount": 42.5})
+
+
+@pytest.fixture(scope="module")
+def shop(new_mesh):
+    with new_mesh(SHOP) as mesh:
+        yield mesh
+
+
+@pytest.fixture
+def customer(shop):
+    with shop.admin.new_actor("member") as api:
+        yield api
+
+
+def say(page, text):
+    page.get_by_role("textbox", name="Message").fill(text)
+    page.keyboard.press("Enter")
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).last.click()
+
+
+def answers(page):
+    return page.get_by_role("article", name="Assistant")
+
+
+def test_a_refund_from_the_question_to_its_run(console, shop, customer, model):
+    go_on = threading.Event()
+    script = model.script(
+        calls(("shop__return_policy", {})),
+        calls("You have **30 days** [returns]. ", go_on, "I will ask for a refund.", REFUND),
+        says("It is refunded."),
+    )
+    page = console(customer)
+    say(page, f"Refund my bookshelf. {script.tag}")
+    expect(answers(page).locator("strong")).to_have_text("30 days")
+
+    page.get_by_role("textbox", name="Message").fill("A draft")
+    page.reload()
+    expect(answers(page).locator(".markdown")).to_have_text("You have 30 days [returns].")
+    expect(page.get_by_role("textbox", name="Message")).to_have_value("A draft")
+    go_on.set()
+    expect(page.get_by_text("Waiting for someone else to decide.")).to_be_visible()
+    check_accessibility(page)
+
+    with shop.admin.new_actor("reviewer") as reviewer:
+        desk = console(reviewer, color_scheme="dark")
+    expect(desk.get_by_role("navigation", name="Pages")).not_to_contain_text("Chat")
+    expect(desk.get_by_role("article", name="shop.refund_order")).to_contain_text("42.5")
+    check_accessibility(desk)
+    press(desk, "Approve")
+    expect(desk.get_by_text("Nothing waits for you")).to_be_visible()
+
+    expect(page.get_by_role("link", name="Return policy")).to_be_visible()
+    expect(answers(page)).to_contain_text("It is refunded.")
+    assert "Refunded 42.50" in script.requests[-1]["messages"][-1]["content"]
+    page.get_by_role("link", name="See the run").click()
+    expect(page.get_by_role("listitem").filter(has_text="Approval")).to_contain_text("approved")
+    check_accessibility(page)
+    press(page, "Context")
+    expect(page.get_by_role("table", name="Sources")).to_have_count(3)
+    assert not {"bookshelf", "A-1003"} & set(page.locator("main").inner_text().split())
+
+
+def test_a_workflow_is_watched_to_its_end(console, customer):
+    page = console(customer, "/workflows")
+    press(page, "Start")
+    page.get_by_role("dialog").get_by_role("textbox").fill("A-1003")
+    page.keyboard.press("Enter")
+    nodes = page.get_by_role("list", name="Nodes").get_by_role("listitem")
+    expect(nodes).to_contain_text([*["Completed"] * 4, "Waiting", "Pending"])
+    expect(page.locator(".vue-flow__node[data-id=ask]")).to_contain_text("Waiting")
+    check_accessibility(page)
+
+    page.get_by_role("article", name="ask").get_by_role("textbox").fill("It is scratched.")
+    press(page, "Answer")
+    expect(nodes).to_contain_text(["Completed"] * 6)
+    expect(page.locator(".vue-flow__node[data-id=done]")).to_contain_text("Completed")
+
+
+def test_what_users_and_models_write_stays_text(console, shop, customer, model):
+    markup = f"<img src={shop.url}/seen onerror=alert(1)>"
+    text = (
+        f"{markup}\n\n![a chart]({shop.url}/seen) [one](javascript:alert(1)) [two](/console/runs) "
+        "[three](data:text/html,x) [four](//localhost/x)\n\n| a |\n|--:|\n| 1 |"
+    )
+    run = customer.start(f"{markup} {model.script(says(text)).tag}", "shop.chat")
+    page = console(customer, f"/chat/{run.session_id}", viewport=PHONE)
+    expect(answers(page).get_by_role("cell")).to_have_css("text-align", "right")
+    expect(page.get_by_role("article")).to_contain_text([markup, markup])
+    expect(page.locator("main img")).to_have_count(0)
+    expect(page.locator(".markdown a")).to_have_text(["a chart"])
+    assert page.locator("main").evaluate("main => main.scrollWidth") == PHONE["width"]
+
+
+@pytest.mark.slow
+def test_chats_run_side_by_side_and_are_steered_stopped_and_forked(console, customer, model):
+    go_on, never = threading.Event(), threading.Event()
+    first = model.script(says("Looking. ", go_on), says("In blue, then."))
+    second = model.script(says("On and on ", never))
+    page = console(customer, "/chat")
+    say(page, f"First {first.tag}")
+    expect(answers(page)).to_contain_text("Looking.")
+    say(page, "Make it blue.")
+    expect(page.get_by_role("article", name="You")).to_have_count(2)
+
+    page.get_by_role("link", name="New chat").click()
+    say(page, f"Second {second.tag}")
+    expect(answers(page)).to_contain_text("On and on")
+    go_on.set()
+    press(page, "Stop")
+    expect(answers(page)).to_contain_text("Stopped")
+
+    page.get_by_role("link", name="First").click()
+    expect(answers(page)).to_contain_text("In blue, then.")
+    original = page.url
+    press(page, "Fork from here")
+    expect(page).not_to_have_url(original)
+    say(page, model.script(fails(400)).tag)
+    expect(answers(page)).to_contain_text(["In blue, then.", "PROVIDER_"])
+
+    press(page, "Delete chat")
+    press(page.get_by_role("dialog"), "Delete chat")
+    expect(page.get_by_role("navigation", name="Chats").get_by_role("listitem")).to_have_count(2)
+
+
+@pytest.mark.slow
+def test_an_image_goes_with_a_message(console, customer, model):
+    script, photo = model.script(says("It is red.")), io.BytesIO()
+    Image.new("RGB", (40, 30), "red").save(photo, "PNG")
+    page = console(customer, "/chat")
+    file = {"name": "photo.png", "mimeType": "image/png", "buffer": photo.getvalue()}
+    page.locator("input[type=file]").set_input_files(file)
+    expect(page.get_by_text("photo.png")).to_be_visible()
+    say(page, script.tag)
+    expect(answers(page)).to_contain_text("It is red.")
+    expect(page.get_by_alt_text("Attached image")).to_have_js_property("naturalWidth", 40)
+    assert script.requests[0]["messages"][-1]["content"][-1]["type"] == "image_url"
+
+
+@pytest.mark.slow
+def test_a_lost_gateway_loses_no_text(console, shop, customer, model):
+    go_on, end = threading.Event(), threading.Event()
+    run = customer.start(model.script(says("One ", go_on, "two ", end, "three")).tag, "shop.chat")
+    page = console(customer, f"/chat/{run.session_id}", expected=["net::ERR_"])
+    expect(answers(page)).to_have_text("One")
+    page.context.set_offline(True)
+    shop.kill("gateway")
+    expect(page.get_by_text("The connection is lost.")).to_be_visible()
+    go_on.set()
+    page.context.set_offline(False)
+    expect(answers(page)).to_have_text("One two")
+    end.set()
+    expect(answers(page)).to_have_text("One two three")
+
+
+@pytest.mark.slow
+def test_a_rejection_in_chinese_tells_the_model_why(console, shop, customer, model):
+    script = model.script(calls(REFUND), says("Sorry."))
+    run = customer.start(script.tag, "shop.chat")
+    page = console(shop.admin, "/inbox", locale="zh-CN", viewport=PHONE)
+    press(page, "拒绝")
+    page.get_by_label("理由").fill("超过三十天")
+    check_accessibility(page)
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("没有待办事项")).to_be_visible()
+    run.events()
+    assert "超过三十天" in script.requests[-1]["messages"][-1]["content"]

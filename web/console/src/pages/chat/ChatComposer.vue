@@ -1,0 +1,193 @@
+<script setup lang="ts">
+import { newKey, type Schemas } from "@backstay/client";
+import { computed, onMounted, ref, useTemplateRef, watch } from "vue";
+import { authority, operations } from "@/lib/actor";
+import { api } from "@/lib/api";
+import { useAction } from "@/lib/loading";
+import { UiButton } from "@/ui";
+import t from "./messages";
+import type { Draft } from "./sending";
+
+const props = defineProps<{
+  sessionId?: string;
+  /** While there is one, a message steers it. */
+  runId?: string;
+  deliver: (draft: Draft) => Promise<void>;
+}>();
+const operationKey = defineModel<string>("operation", { required: true });
+
+const agents = computed(() => operations.value.filter((each) => each.takesMessage));
+const agent = computed(
+  () => agents.value.find((each) => each.operationKey === operationKey.value) ?? agents.value[0],
+);
+const box = useTemplateRef("box");
+const picker = useTemplateRef("picker");
+
+const storedAs = `backstay.draft.${authority.value?.actor?.id}.${props.sessionId ?? ""}`;
+const stored = JSON.parse(sessionStorage.getItem(storedAs) ?? "{}");
+const text = ref<string>(stored.text ?? "");
+const images = ref<Schemas["Artifact"][]>(stored.images ?? []);
+let key: string = stored.key ?? newKey();
+watch(
+  [text, images, operationKey],
+  () => {
+    key = newKey();
+    sessionStorage.setItem(
+      storedAs,
+      JSON.stringify({ text: text.value, images: images.value, key }),
+    );
+  },
+  { flush: "sync" },
+);
+
+const attach = useAction(async (files?: FileList | null) => {
+  const most = agent.value?.maxImages ?? 0;
+  const chosen = [...(files ?? [])];
+  if (picker.value) picker.value.value = "";
+  if (images.value.length + chosen.length > most) throw new Error(t.tooMany(most));
+  for (const file of chosen) {
+    const made = await api.upload(file);
+    images.value = [...images.value, made];
+  }
+});
+
+// Images wait for a turn of their own, since steering takes only text.
+const send = useAction(async () => {
+  const typed = text.value;
+  if (!typed.trim() || !agent.value || attach.busy) return;
+  const sent = props.runId ? [] : images.value;
+  await props.deliver({
+    operationKey: agent.value.operationKey,
+    message: typed.trim(),
+    images: sent.map(({ artifactId }) => ({ artifactId })),
+    idempotencyKey: key,
+  });
+  text.value = text.value.replace(typed, "");
+  images.value = images.value.filter((each) => !sent.includes(each));
+  if (!text.value && !images.value.length) sessionStorage.removeItem(storedAs);
+});
+
+const stop = useAction((runId: string) => api.run(runId).cancel());
+
+function sendOnEnter(event: KeyboardEvent) {
+  // An input method's Enter picks a word. Safari tells of that only by this key code.
+  if (event.isComposing || event.keyCode === 229) return;
+  event.preventDefault();
+  void send.run();
+}
+
+onMounted(() => matchMedia("(pointer: fine)").matches && box.value?.focus());
+</script>
+
+<template>
+  <form
+    class="composer"
+    @submit.prevent="send.run"
+    @dragover.prevent
+    @drop.prevent="attach.run($event.dataTransfer?.files)"
+  >
+    <ul v-if="images.length" class="row plain">
+      <li v-for="image in images" :key="image.artifactId" class="row small file">
+        <span class="clip grow">{{ image.fileName }}</span>
+        <UiButton
+          kind="quiet"
+          small
+          icon="close"
+          :label="t.remove(image.fileName ?? '')"
+          @click="images = images.filter((each) => each !== image)"
+        />
+      </li>
+    </ul>
+    <textarea
+      ref="box"
+      v-model="text"
+      rows="2"
+      :aria-label="t.message"
+      :placeholder="runId ? t.writeToSteer : t.write"
+      @keydown.enter.exact="sendOnEnter"
+      @paste="agent?.maxImages && attach.run($event.clipboardData?.files)"
+    />
+    <div class="tools">
+      <select
+        class="small"
+        :value="agent?.operationKey"
+        :aria-label="t.agent"
+        :title="agent?.description"
+        :disabled="Boolean(runId)"
+        @change="operationKey = ($event.target as HTMLSelectElement).value"
+      >
+        <option v-for="each in agents" :key="each.operationKey">{{ each.operationKey }}</option>
+      </select>
+      <template v-if="agent?.maxImages">
+        <input
+          ref="picker"
+          hidden
+          type="file"
+          multiple
+          accept="image/png,image/jpeg,image/webp"
+          @change="attach.run(picker?.files)"
+        />
+        <UiButton
+          kind="quiet"
+          icon="attach"
+          :label="t.attach"
+          :busy="attach.busy"
+          @click="picker?.click()"
+        />
+      </template>
+      <span class="grow" />
+      <UiButton v-if="runId" icon="stop" :busy="stop.busy" @click="stop.run(runId)">{{
+        t.stop
+      }}</UiButton>
+      <UiButton
+        kind="primary"
+        type="submit"
+        icon="send"
+        :label="runId ? t.steer : t.send"
+        :busy="send.busy"
+        :disabled="!text.trim() || attach.busy"
+      />
+    </div>
+  </form>
+</template>
+
+<style scoped>
+.composer {
+  padding: 0.5rem;
+  border: 1px solid var(--line);
+  border-radius: var(--radius-large);
+  background: var(--surface);
+  box-shadow: var(--shadow);
+}
+.composer:has(textarea:focus) {
+  border-color: var(--accent);
+}
+textarea {
+  display: block;
+  width: 100%;
+  max-height: 35dvh;
+  border: 0;
+  outline: none;
+  resize: none;
+  field-sizing: content;
+}
+.tools {
+  display: flex;
+  align-items: center;
+  gap: 0.4rem;
+}
+select {
+  min-height: 2rem;
+  margin-left: 0.3rem;
+  padding-block: 0;
+  border: 0;
+  background: var(--sunken);
+  font-weight: 550;
+}
+.file {
+  max-width: 14rem;
+  padding-left: 0.6rem;
+  border-radius: var(--radius);
+  background: var(--sunken);
+}
+</style>

@@ -1,0 +1,61 @@
+/** One session as the server has it. Nothing is kept here that a reload could lose. */
+
+import type { Schemas } from "@backstay/client";
+import { computed, shallowRef, triggerRef, watch } from "vue";
+import { api } from "@/lib/api";
+import { useRunEvents } from "@/lib/events";
+import { useLoad, usePolling } from "@/lib/loading";
+import { Turn } from "./turn";
+
+type Message = Schemas["ChatMessage"];
+
+// After these, the session's messages have changed.
+const NEWS = new Set([
+  "run.started",
+  "steer.received",
+  "run.completed",
+  "run.failed",
+  "run.cancelled",
+]);
+
+export function useConversation(sessionId: string) {
+  const path = { sessionId };
+  // Full pages never change, so only the last is read again.
+  let settled: { messages: Message[]; cursor?: string } = { messages: [] };
+
+  const loaded = useLoad(async (signal) => {
+    const session = await api.get("/api/agent/sessions/{sessionId}", { path, signal });
+    const query = { limit: 100, cursor: settled.cursor };
+    let { messages } = settled;
+    for await (const page of api.pages("/api/agent/sessions/{sessionId}/messages", {
+      path,
+      query,
+      signal,
+    })) {
+      messages = messages.concat(page.messages.filter((each) => each.status !== "running"));
+      if (page.nextCursor) settled = { messages, cursor: page.nextCursor };
+    }
+    return { session, messages };
+  });
+
+  const runId = computed(() => loaded.data?.session.activeRunId ?? undefined);
+  const turn = shallowRef(new Turn());
+  watch(runId, () => (turn.value = new Turn()));
+  const stream = useRunEvents(
+    () => runId.value,
+    (events) => {
+      for (const event of events) turn.value.take(event);
+      triggerRef(turn);
+      if (events.some((event) => NEWS.has(event.type))) void loaded.reload();
+    },
+  );
+  usePolling(loaded, 2, () => Boolean(loaded.data && (loaded.error || stream.error.value)));
+
+  const answer = computed(() => {
+    const isOver = (each: Message) => each.runId === runId.value && each.role === "assistant";
+    if (!runId.value || loaded.data?.messages.some(isOver)) return undefined;
+    return turn.value.asMessage(runId.value);
+  });
+  const workItemIds = computed(() => [...turn.value.workItems.values()]);
+  return { loaded, runId, answer, workItemIds, connected: stream.connected };
+}
