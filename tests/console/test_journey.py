@@ -8,6 +8,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from tests.console.browsing import PHONE, SHOP, check_accessibility
+from tests.console.large import elements, long_run, many_runs
 from tests.support.scripted_model import calls, fails, says
 
 REFUND = ("shop__refund_order", {"order_id": "A-1003", "amount": 42.5})
@@ -159,7 +160,7 @@ def test_a_lost_gateway_loses_no_text(console, shop, customer, model):
     page = console(customer, f"/chat/{run.session_id}", expected=["net::ERR_"])
     expect(answers(page)).to_have_text("One")
     page.context.set_offline(True)
-    shop.kill("gateway")
+    shop.restart("gateway")
     expect(page.get_by_text("The connection is lost.")).to_be_visible()
     go_on.set()
     page.context.set_offline(False)
@@ -180,3 +181,21 @@ def test_a_rejection_in_chinese_tells_the_model_why(console, shop, customer, mod
     expect(page.get_by_text("没有待办事项")).to_be_visible()
     run.events()
     assert "超过三十天" in script.requests[-1]["messages"][-1]["content"]
+
+
+@pytest.mark.slow
+def test_a_page_stays_small_however_much_there_is(console, shop, customer, model):
+    gate = threading.Event()
+    run = long_run(customer, model, 1000, gate)
+    many_runs(shop, customer, model, 1000)
+
+    page = console(customer, f"/chat/{run.session_id}")
+    expect(answers(page)).to_contain_text("That is all.")
+    assert elements(page) < 400
+    gate.set()
+    for path, most in ((f"runs/{run.id}", 1500), ("runs", 800)):
+        page.goto(path)
+        for number in (2, 3):
+            press(page, "Next")
+            expect(page.get_by_text(f"Page {number}")).to_be_visible()
+        assert elements(page) < most

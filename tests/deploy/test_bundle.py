@@ -49,6 +49,7 @@ def test_it_installs_offline_and_checks_a_new_project(bundle, tmp_path):
     output_of(run(backstay, "init", "shop", cwd=tmp_path, env={}))
 
     assert "is sound" in output_of(run(backstay, "check", "shop", cwd=tmp_path, env={}))
+    assert list(tmp_path.glob("venv/lib/*/site-packages/gateway/console/static/index.html"))
     model = {"BACKSTAY_EMBEDDING_DIR": str(bundle / "embedding")}
     assert "It embeds with" in output_of(run(backstay, "doctor", cwd=tmp_path, env=model))
 

@@ -18,6 +18,7 @@ def test_the_build_context_holds_what_the_wheel_is_made_from_and_nothing_else():
     assert patterns[0] == "*"
     assert {pattern[1:] for pattern in patterns if pattern.startswith("!")} == {
         *("pyproject.toml", "constraints.txt", PYPROJECT["project"]["readme"]),
+        *("scripts/build-web", "web"),
         *PYPROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"],
     }
 

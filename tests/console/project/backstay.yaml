@@ -1,5 +1,5 @@
 deployments:
-  main: {endpoint: "${MODEL_URL}", model: scripted, vision: true}
+  main: {endpoint: "${MODEL_URL}", model: scripted, capabilities: [tools, vision]}
 routes:
   agent.fast: [main]
 roles:

@@ -52,3 +52,5 @@ shop.operation(
         },
     },
 )
+
+shop.operation("stocktake", route="agent.fast", tools=[order_status], max_tool_rounds=100)
