@@ -3,19 +3,16 @@
 With a folder, it puts the main pages there instead: light, dark, and at a phone's width.
 """
 
-import io
 import sys
 import tempfile
 from pathlib import Path
-
-from PIL import Image
 
 from tests.console.browsing import PHONE, ROOT, SHOP, signed_in
 from tests.support.browser import chromium
 from tests.support.mesh import Mesh
 from tests.support.scripted_model import ScriptedModel, calls, says
 
-DESK = {"width": 1280, "height": 800}
+DESK = {"width": 1280, "height": 840}
 _ANSWER = """Order **A-1003** was delivered, and is within the 30 days for a return [returns].
 
 | Item | Status | Paid |
@@ -77,10 +74,7 @@ def main(folder=None):
                     file = (
                         Path(folder, f"{name}-{look}.png") if folder else ROOT / "docs/console.png"
                     )
-                    picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
-                    picture.quantize(
-                        256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE
-                    ).save(file, optimize=True)
+                    page.screenshot(path=file)
 
 
 if __name__ == "__main__":

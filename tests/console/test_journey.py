@@ -199,3 +199,18 @@ def test_a_page_stays_small_however_much_there_is(console, shop, customer, model
             press(page, "Next")
             expect(page.get_by_text(f"Page {number}")).to_be_visible()
         assert elements(page) < most
+
+
+@pytest.mark.slow
+def test_an_unknown_outcome_is_settled(console, shop, customer, model):
+    script = model.script(calls(("shop__post_label", {})), says("It is on its way."))
+    run = customer.start(script.tag, "shop.chat")
+    page = console(shop.admin, "/inbox")
+    press(page, "It happened")
+    page.get_by_label("The result").fill("{")
+    press(page.get_by_role("dialog"), "It happened")
+    expect(page.get_by_role("dialog")).to_contain_text("This is not valid JSON.")
+    page.get_by_label("The result").fill('{"label": "L-7"}')
+    press(page.get_by_role("dialog"), "It happened")
+    assert run.result()["output"] == {"text": "It is on its way."}
+    assert "L-7" in script.requests[-1]["messages"][-1]["content"]

@@ -1,13 +1,25 @@
 import vue from "@vitejs/plugin-vue";
+import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vite";
 
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 
+// Vite gathers the licences of scripts alone.
+const fontLicenses = {
+  name: "font-licenses",
+  generateBundle() {
+    for (const font of ["fraunces", "instrument-sans"]) {
+      const source = readFileSync(here(`../node_modules/@fontsource-variable/${font}/LICENSE`));
+      this.emitFile({ type: "asset", fileName: `assets/${font}-license.txt`, source });
+    }
+  },
+};
+
 export default defineConfig({
   base: "/console/",
   logLevel: "warn",
-  plugins: [vue()],
+  plugins: [vue(), fontLicenses],
   // From its source, so that building needs neither its types nor a type checker.
   resolve: { alias: { "@backstay/client": here("../client/src/index.ts"), "@": here("src") } },
   build: {

@@ -1,5 +1,7 @@
 """A shop for the console to show."""
 
+import os
+
 from backstay import Approval, Module, Source, Sourced
 
 shop = Module("shop")
@@ -24,12 +26,19 @@ def refund_order(order_id: str, amount: float) -> str:
     return f"Refunded {amount:.2f} for order {order_id}."
 
 
+@shop.command
+def post_label() -> str:
+    """Take the tool host down midway."""
+    os._exit(1)
+
+
 shop.operation(
     "chat",
     instructions="You help a shop's customers.",
     route="agent.fast",
-    tools=[order_status, return_policy, refund_order],
+    tools=[order_status, return_policy, refund_order, post_label],
     max_images=2,
+    on_rejection="continue",
 )
 
 _LOOK_UP = {"type": "tool", "tool": "shop.order_status", "arguments": {"order_id": "input.message"}}

@@ -14,7 +14,6 @@ document.addEventListener("visibilitychange", () => (visible.value = !document.h
 export function useRunEvents(
   runId: () => string | null | undefined,
   take: (events: RunEvent[]) => void,
-  startAfter = () => 0,
 ) {
   const connected = ref(true);
   const error = ref<unknown>();
@@ -46,7 +45,7 @@ export function useRunEvents(
   watch(
     [runId, visible],
     ([id, isVisible], [before]) => {
-      if (id !== before) after = startAfter();
+      if (id !== before) after = 0;
       connected.value = true;
       error.value = undefined;
       if (!id || !isVisible) return;

@@ -1,10 +1,11 @@
 <script setup lang="ts">
-import { computed, ref, useTemplateRef, watch, watchEffect } from "vue";
+import { computed, onUnmounted, ref, useTemplateRef, watch, watchEffect } from "vue";
 import { useRoute, useRouter } from "vue-router";
 import { authority, signOut } from "@/lib/actor";
 import { asking } from "@/lib/confirm";
 import { useAction } from "@/lib/loading";
 import { language } from "@/lib/preferences";
+import { toast } from "@/lib/toasts";
 import { UiButton, UiDialog } from "@/ui";
 import BrandName from "./BrandName.vue";
 import t from "./messages";
@@ -27,6 +28,8 @@ const leave = useAction(async () => {
   await router.replace("/");
 });
 
+// A page's code is fetched on the first visit, and an upgrade may have replaced it.
+onUnmounted(router.onError(() => toast(t.notLoaded, "bad")));
 watchEffect(() => {
   const [first] = shownPages.value;
   if (route.matched.length && route.path === "/" && first) void router.replace(first.path);

@@ -1,7 +1,7 @@
 <script setup lang="ts">
 import { ref, watch } from "vue";
 import { signIn } from "@/lib/actor";
-import { pageToken } from "@/lib/api";
+import { describe, hasCode, pageToken } from "@/lib/api";
 import UiToasts from "@/ui/UiToasts.vue";
 import { toast } from "@/lib/toasts";
 import { link } from "./links";
@@ -15,11 +15,11 @@ watch(
   link,
   async (token) => {
     if (!token) return;
-    linkFailed.value = await signIn(token).then(
-      () => false,
-      () => true,
-    );
-    if (linkFailed.value && pageToken.value) toast(t.badLink, "warn");
+    await signIn(token).catch((error: unknown) => {
+      linkFailed.value = hasCode(error, "UNAUTHENTICATED");
+      if (!linkFailed.value) toast(describe(error), "bad");
+      else if (pageToken.value) toast(t.badLink, "warn");
+    });
     link.value = "";
   },
   { immediate: true },

@@ -13,12 +13,13 @@ export default defineMessages(
     signIn: "Sign in",
     motto: "Agents that hold fast.",
     token: "Token",
-    tokenHint: "An API key or an OIDC token. This browser does not keep it.",
+    tokenHint: "An API key or an OIDC token. It is not stored.",
     orLink: "Or get a link that signs you in:",
     badToken: "This token is not valid.",
     badLink: "This link has been used, or has expired.",
     missing: "There is no such page",
     missingText: "The address may be wrong, or the page may not be open to you.",
+    notLoaded: "That page could not be loaded. Reload the console.",
     home: "Back to the start",
   },
   {
@@ -39,6 +40,7 @@ export default defineMessages(
     badLink: "此链接已被使用或已过期。",
     missing: "页面不存在",
     missingText: "地址可能有误，或者你无权访问此页面。",
+    notLoaded: "无法加载该页面，请刷新控制台。",
     home: "返回首页",
   },
 );

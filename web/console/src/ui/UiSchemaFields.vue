@@ -51,7 +51,7 @@ defineExpose({ read });
     <UiField
       v-for="field in fields"
       :key="field.name"
-      :label="field.title ?? field.name"
+      :label="field.title ?? field.name.replace(/^./, (first) => first.toUpperCase())"
       :hint="field.description"
     >
       <select v-if="field.choices" v-model="given[field.name]" :required="field.needed">

@@ -16,7 +16,11 @@ const props = defineProps<{
 }>();
 const operationKey = defineModel<string>("operation", { required: true });
 
-const agents = computed(() => operations.value.filter((each) => each.takesMessage));
+const agents = computed(() =>
+  operations.value
+    .filter((each) => each.takesMessage)
+    .sort((one, other) => +other.streamsAnswer - +one.streamsAnswer),
+);
 const agent = computed(
   () => agents.value.find((each) => each.operationKey === operationKey.value) ?? agents.value[0],
 );
@@ -29,7 +33,7 @@ const text = ref<string>(stored.text ?? "");
 const images = ref<Schemas["Artifact"][]>(stored.images ?? []);
 let key: string = stored.key ?? newKey();
 watch(
-  [text, images, operationKey],
+  [text, images],
   () => {
     key = newKey();
     sessionStorage.setItem(
@@ -60,7 +64,7 @@ const send = useAction(async () => {
     operationKey: agent.value.operationKey,
     message: typed.trim(),
     images: sent.map(({ artifactId }) => ({ artifactId })),
-    idempotencyKey: key,
+    idempotencyKey: `${key}-${agent.value.operationKey}`,
   });
   text.value = text.value.replace(typed, "");
   images.value = images.value.filter((each) => !sent.includes(each));

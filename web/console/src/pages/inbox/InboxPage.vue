@@ -17,7 +17,7 @@ watch(changes, items.reload);
 </script>
 
 <template>
-  <UiPage :title="t.title" :text="t.text" class="inbox">
+  <UiPage :title="t.title" :text="t.text">
     <template #actions
       ><UiButton icon="refresh" @click="changes++">{{ t.refresh }}</UiButton></template
     >
@@ -31,7 +31,7 @@ watch(changes, items.reload);
 </template>
 
 <style scoped>
-.page.inbox {
-  max-width: 54rem;
+article {
+  max-width: 48rem;
 }
 </style>

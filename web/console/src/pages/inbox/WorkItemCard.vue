@@ -133,6 +133,9 @@ const decide = useAction(async (outcome: Decision["outcome"]) => {
 p.small {
   white-space: normal;
 }
+a {
+  white-space: nowrap;
+}
 .expiry {
   margin-left: auto;
 }

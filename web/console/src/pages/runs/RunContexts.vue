@@ -34,7 +34,8 @@ watch(() => progress, contexts.reload);
             <td>{{ part.kind }}</td>
             <td>
               <div class="row">
-                <code>{{ part.id }}</code>
+                <span v-if="part.id === runId" class="muted">{{ t.thisRun }}</span>
+                <code v-else>{{ part.id }}</code>
                 <UiBadge v-if="place >= context.sources.length" tone="warn">{{
                   t.leftOut
                 }}</UiBadge>

@@ -36,6 +36,7 @@ const { connected } = useRunEvents(
     isStale ||= events.some((event) => !event.type.startsWith("output."));
   },
 );
+const waiting = computed(() => (run.value?.endedAt ? [] : [...workItems.values()].slice(0, 5)));
 usePolling(graph, 0.3, () => isStale || Boolean(graph.data && graph.error));
 </script>
 
@@ -55,32 +56,28 @@ usePolling(graph, 0.3, () => isStale || Boolean(graph.data && graph.error));
     <p v-if="!connected" class="notice tone-warn" role="status">{{ ui.reconnecting }}</p>
     <UiState v-slot="{ data }" :of="graph">
       <div class="sides">
+        <div v-if="waiting.length" class="stack waiting">
+          <WorkItemPrompt v-for="id in waiting" :key="id" :work-item-id="id" />
+        </div>
         <WorkflowGraph v-if="data.nodes.length <= MOST_DRAWN" :nodes="data.nodes" />
         <p v-else class="notice tone-neutral">{{ t.tooLarge }}</p>
-        <div class="stack">
-          <template v-if="!run?.endedAt"
-            ><WorkItemPrompt
-              v-for="id in [...workItems.values()].slice(0, 5)"
-              :key="id"
-              :work-item-id="id"
-          /></template>
-          <ol class="card plain" :aria-label="t.nodes">
-            <li v-for="node in data.nodes" :key="node.nodeId" class="row">
-              <div class="grow">
-                <strong>{{ node.nodeId }}</strong>
-                <span class="small muted">{{ node.nodeType }}</span>
-                <p v-if="followers(node).length" class="small muted">
-                  {{ t.next(followers(node).join(", ")) }}
-                </p>
-                <code v-if="node.errorCode">{{ node.errorCode }}</code>
-              </div>
-              <span v-if="node.steps > 1" class="small muted">{{
-                t.times(formatNumber(node.steps))
-              }}</span>
-              <UiStatus :status="node.state" />
-            </li>
-          </ol>
-        </div>
+
+        <ol class="card plain" :aria-label="t.nodes">
+          <li v-for="node in data.nodes" :key="node.nodeId" class="row">
+            <div class="grow">
+              <strong>{{ node.nodeId }}</strong>
+              <span class="small muted">{{ node.nodeType }}</span>
+              <p v-if="followers(node).length" class="small muted">
+                {{ t.next(followers(node).join(", ")) }}
+              </p>
+              <code v-if="node.errorCode">{{ node.errorCode }}</code>
+            </div>
+            <span v-if="node.steps > 1" class="small muted">{{
+              t.times(formatNumber(node.steps))
+            }}</span>
+            <UiStatus :status="node.state" />
+          </li>
+        </ol>
       </div>
     </UiState>
   </UiPage>
@@ -97,12 +94,18 @@ li {
   padding: 0.5rem 1rem;
   overflow-wrap: anywhere;
 }
+strong {
+  margin-right: 0.5rem;
+}
 li + li {
   border-top: 1px solid var(--line);
 }
 @media (width >= 64rem) {
   .sides {
-    grid-template-columns: minmax(0, 1fr) 23rem;
+    grid-template: auto 1fr / minmax(0, 1fr) 23rem;
+  }
+  .sides > :not(.waiting, ol) {
+    grid-area: 1 / 1 / span 2;
   }
 }
 </style>
