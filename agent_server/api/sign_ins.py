@@ -13,7 +13,7 @@ from backstay.shared.audit import action
 from backstay.shared.bound_tokens import BoundTokens
 from backstay.shared.credential import Credential
 from backstay.shared.guard import Actor, Guard
-from backstay.shared.ids import new_id, not_found, token_hash
+from backstay.shared.ids import new_id, token_hash
 from backstay.shared.limits import MAX_SIGN_INS_PER_ACTOR, SIGN_IN_LINK_SECONDS, SIGN_IN_SECONDS
 
 
@@ -43,7 +43,7 @@ class SignInServicer:
         def end(guard: Guard) -> tuple[ActorRecord, Action]:
             record = copy_of(guard.roster.actors[caller.id])
             if not (own := _presented(record, caller)):
-                raise not_found("sign-in")
+                return record, Action()  # Unchanged, so nothing is written.
             record.sign_ins.remove(own)
             return record, action(caller, "sign-in.delete", caller.id, signInId=own.sign_in_id)
 

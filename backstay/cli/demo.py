@@ -23,11 +23,10 @@ _USUAL_PORT = 8080
 _NEXT_STEPS = """
 Backstay is serving on {url} until you press Ctrl-C. This link signs you in to its console, once:
 
-  {link}
+{link}
 
-In another terminal:
+`{backstay} console --data-dir {data_dir}` prints another. Or, in another terminal:
 
-  {backstay} console --data-dir {data_dir}
   {backstay} chat shop.chat --data-dir {data_dir}
 
 Or over HTTP:

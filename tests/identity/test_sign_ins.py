@@ -29,7 +29,8 @@ def test_a_sign_in_is_its_actor_until_it_is_ended(mesh, member, bearing):
     assert answer(api.get(WHO))["actor"]["id"] == member.actor_id
     assert api.get("/api/agent/memories").is_success
     assert refusal(api.post(SIGN_INS)) == refusal(api.post(LINKS)) == (403, "FORBIDDEN")
-    assert refusal(member.delete(f"{SIGN_INS}/current")) == (404, "NOT_FOUND")
+    answer(member.delete(f"{SIGN_INS}/current"))
+    assert member.get(WHO).is_success
 
     answer(api.delete(f"{SIGN_INS}/current"))
 

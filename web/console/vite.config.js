@@ -28,6 +28,7 @@ export default defineConfig({
     assetsInlineLimit: 0, // The content policy allows no data: URL.
     license: { fileName: "assets/licenses.txt" },
     reportCompressedSize: false,
+    rolldownOptions: { checks: { bundlerTimings: false } },
     target: ["chrome123", "firefox128", "safari17.5"],
   },
 });

@@ -76,7 +76,7 @@ class SignInServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def DeleteSignIn(self, request, context):
-        """Ends the sign-in that the call is made with. With any other token it is NOT_FOUND.
+        """Ends the sign-in that the call is made with. With any other token it does nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

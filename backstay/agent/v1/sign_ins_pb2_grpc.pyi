@@ -43,7 +43,7 @@ class SignInServiceStub:
     CreateSignInLink: _grpc.UnaryUnaryMultiCallable[_sign_ins_pb2.CreateSignInLinkRequest, _sign_ins_pb2.CreateSignInLinkResponse]
     """Makes a token that opens nothing but CreateSignIn, once. A repeat makes another."""
     DeleteSignIn: _grpc.UnaryUnaryMultiCallable[_sign_ins_pb2.DeleteSignInRequest, _sign_ins_pb2.DeleteSignInResponse]
-    """Ends the sign-in that the call is made with. With any other token it is NOT_FOUND."""
+    """Ends the sign-in that the call is made with. With any other token it does nothing."""
 
 @_typing.type_check_only
 class SignInServiceAsyncStub(SignInServiceStub):
@@ -60,7 +60,7 @@ class SignInServiceAsyncStub(SignInServiceStub):
     CreateSignInLink: _aio.UnaryUnaryMultiCallable[_sign_ins_pb2.CreateSignInLinkRequest, _sign_ins_pb2.CreateSignInLinkResponse]  # type: ignore[assignment]
     """Makes a token that opens nothing but CreateSignIn, once. A repeat makes another."""
     DeleteSignIn: _aio.UnaryUnaryMultiCallable[_sign_ins_pb2.DeleteSignInRequest, _sign_ins_pb2.DeleteSignInResponse]  # type: ignore[assignment]
-    """Ends the sign-in that the call is made with. With any other token it is NOT_FOUND."""
+    """Ends the sign-in that the call is made with. With any other token it does nothing."""
 
 class SignInServiceServicer(metaclass=_abc_1.ABCMeta):
     """A sign-in is a token that stands for the caller for some hours, so that a browser need not keep
@@ -92,6 +92,6 @@ class SignInServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _sign_ins_pb2.DeleteSignInRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_sign_ins_pb2.DeleteSignInResponse, _abc.Awaitable[_sign_ins_pb2.DeleteSignInResponse]]:
-        """Ends the sign-in that the call is made with. With any other token it is NOT_FOUND."""
+        """Ends the sign-in that the call is made with. With any other token it does nothing."""
 
 def add_SignInServiceServicer_to_server(servicer: SignInServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
