@@ -69,7 +69,8 @@ def test_it_stays_up_for_the_commands_that_it_prints_until_ctrl_c(demo, tmp_path
             stop(process, signal.SIGINT, seconds=60)
 
     assert re.search(r"^http://\S+/console/#link=\S+$", screen.read_text(), re.MULTILINE)
-    assert text_of(read_events(pasted.splitlines())) == "Being packed."
+    streamed = pasted[pasted.index("id: ") :]  # `chat` has prompted, and found no input.
+    assert text_of(read_events(streamed.splitlines())) == "Being packed."
     assert process.returncode == 0
 
 
