@@ -2,7 +2,8 @@
 
 import secrets
 import time
-from datetime import UTC, datetime
+
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from agent_server.api.administration import Administration, copy_of
 from backstay.agent.v1 import sign_ins_pb2 as messages
@@ -87,5 +88,5 @@ def _new(guard: Guard, caller: Actor) -> SignInRecord:
     )
 
 
-def _moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)
+def _moment(seconds: float) -> Timestamp:
+    return Timestamp(seconds=int(seconds))

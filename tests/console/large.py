@@ -1,5 +1,7 @@
 """A run of many events, and a list of many runs."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from tests.support.scripted_model import calls, says
 
 _CALLS_A_ROUND = 50
@@ -31,7 +33,8 @@ def long_run(api, model, events, gate):
 def many_runs(mesh, api, model, count):
     run = api.start(model.script(says("Hello.")).tag, "shop.chat")
     run.events()
-    mesh.sql(_COPIES, run.id, count - 1)
+    with ThreadPoolExecutor() as pool:  # Playwright's loop may hold this thread.
+        pool.submit(mesh.sql, _COPIES, run.id, count - 1).result()
 
 
 def elements(page):
