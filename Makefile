@@ -61,6 +61,9 @@ $(VENV)/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit("Backstay needs Python 3.11 or later: make PYTHON=..." if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv $(VENV)
 
+# `demo` and `install` build the console themselves, so pip need not fetch what that takes.
+$(VENV)/.demo $(VENV)/.dev: export HATCH_BUILD_NO_HOOKS := 1
+
 $(VENV)/.demo: pyproject.toml constraints.txt | $(VENV)/bin/pip
 	@echo "Installing Backstay in $(VENV)."
 	$(VENV)/bin/pip install --quiet -c constraints.txt -e '.[demo]'

@@ -10,8 +10,6 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 class ConsoleHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        if version == "editable":  # `make` builds it, and again after each change.
-            return
         # pip's own entry is how the build's requirements are found.
         path = os.pathsep.join(filter(None, (self.root, os.environ.get("PYTHONPATH"))))
         command = [sys.executable, "scripts/build-web"]
