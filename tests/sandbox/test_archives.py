@@ -102,3 +102,12 @@ def test_damage_is_a_refusal_or_changes_no_content(changes):
         files = unpack(bytes(archive))
         assert read_skill(files).instructions == "Be brief."
         assert set(files.values()) <= {SKILL[1].encode(), b"Some text."}
+
+
+def test_a_manifest_is_as_bounded_as_a_header():
+    skill = {"SKILL.md": b"---\nname: a\ndescription: b\n---\nDo it."}
+    manifest = b'{"requires": {"tools": [%b"shop.refund"]}}'
+
+    assert read_skill(skill | {"skill.json": manifest % b""}).tools == ("shop.refund",)
+    with pytest.raises(BadSkill, match="over 16,000 bytes"):
+        read_skill(skill | {"skill.json": manifest % (b'"shop.refund",' * 200_000)})

@@ -130,6 +130,8 @@ def _split(content: bytes) -> tuple[dict[str, Any], str]:
 
 
 def _manifest(content: bytes) -> dict[str, Any]:
+    if len(content) > _LONGEST_HEADER:  # What it requires goes into the log of every run.
+        raise BadSkill(f"It is over {_LONGEST_HEADER:,} bytes. Shorten it.", MANIFEST_FILE)
     try:
         return msgspec.json.decode(content.decode("utf-8-sig"), type=dict[str, Any])
     except (ValueError, msgspec.DecodeError, RecursionError):
