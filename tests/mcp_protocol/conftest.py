@@ -58,6 +58,7 @@ def stage(tmp_path_factory, model):
     servers["stdio"]["env"] = {"TOKEN": "${SERVER_TOKEN}"}
     for name in ("ref-sse", "sse"):
         servers[name]["transport"] = "sse"
+    servers["ref-http"]["relay"] = True
     remote = []
     for name, server in servers.items():
         tools = {"ask": _QUERY, "act": {"approval": False}, "guarded": None}
@@ -73,8 +74,11 @@ def stage(tmp_path_factory, model):
     config = f"{_MODELS}mcp_servers: {json.dumps(servers)}\ndirect_tools: {json.dumps(direct)}"
     project = project_with(folder / "project", config, [])
     chat = {"route": "agent.fast", "tools": remote, "description": "Talks.", **_OPEN}
+    strict = {"classification": "sensitive", "data_policy": {"personal_data": "redact"}}
+    parent = {"route": "agent.fast", "subagents": ["own.chat"], **_OPEN}
+    operations = {"chat": chat, "strict": chat | strict, "parent": parent | strict}
     (project / "modules/own.yaml").write_text(
-        json.dumps({"module": "own", "operations": {"chat": chat}})
+        json.dumps({"module": "own", "operations": operations})
     )
     shutil.copy(Path(__file__).with_name("suite.py"), project / "modules")
     with ExitStack() as running:

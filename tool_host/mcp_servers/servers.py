@@ -5,6 +5,8 @@ import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
+from msgspec.structs import replace
+
 from backstay.shared import metrics
 from backstay.shared.logs import log
 from backstay.shared.mcp_client.servers import McpServer, McpTool, NotSent, Pins, differences
@@ -32,8 +34,10 @@ class McpServers:
         finally:
             await asyncio.gather(*(each.aclose() for each in self._connections.values()))
 
-    def handler(self, tool: McpTool, *, is_repeatable: bool) -> McpHandler:
-        return McpHandler(tool, self._connection_to(tool.server), is_repeatable)
+    def handler(self, tool: McpTool, *, is_repeatable: bool, sensitive: bool) -> McpHandler:
+        """A sensitive call has a session apart, since only its sockets show where a name leads."""
+        server = replace(tool.server, sensitive=sensitive and not tool.server.command)
+        return McpHandler(tool, self._connection_to(server), is_repeatable)
 
     def _connection_to(self, server: McpServer) -> Connection:
         if server not in self._connections:
@@ -43,8 +47,9 @@ class McpServers:
     async def _survey_and_wait(self) -> None:
         self._project.changed.clear()
         servers = self._project.current().mcp.servers
-        for server in self._connections.keys() - servers.keys():
-            self._connections.pop(server).retire()
+        for server in list(self._connections):
+            if replace(server, sensitive=False) not in servers:
+                self._connections.pop(server).retire()
         for name in self._problems.keys() - {server.name for server in servers}:
             await self._note(name, "")
             metrics.MCP_SERVER_SOUND.remove(name)

@@ -47,7 +47,7 @@ class JudgedTransport(httpx2.AsyncBaseTransport):
     async def _exchange(self, request: httpx.Request) -> httpx2.Response:
         server = self._server
         response = await self._connections.send(
-            request, [policy_of(server)], server.ca_certificates
+            request, [policy_of(server, sensitive=server.sensitive)], server.ca_certificates
         )
         status = response.status_code
         if request.method == "POST" or server.transport == "sse":

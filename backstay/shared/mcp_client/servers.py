@@ -18,8 +18,10 @@ class McpServer(Struct, frozen=True, kw_only=True):
     endpoint: str = ""
     transport: str = "streamable-http"
     headers: tuple[tuple[str, str], ...] = ()
-    allowed_hosts: tuple[str, ...] = ()  # These two are as a deployment's.
+    allowed_hosts: tuple[str, ...] = ()  # These three are as a deployment's.
     ca_certificates: str | None = None
+    relay: bool = False
+    sensitive: bool = False  # Set for the session that sensitive operations share.
     command: tuple[str, ...] = ()
     env: tuple[tuple[str, str], ...] = ()
     directory: str = ""

@@ -61,6 +61,7 @@ def _read_servers(
             "transport": fields.one_of("streamable-http", "sse"),
             "headers": _pairs("[A-Za-z0-9_-]+", "[!-~]([ -~]*[!-~])?", "printable ASCII"),
             "ca_file": fields.text,
+            "relay": fields.flag,
             "command": _command,
             "env": _pairs("[A-Za-z_][A-Za-z0-9_]*", "[^\0]*", "text without a NUL"),
             "tools": fields.mapping,
@@ -78,6 +79,7 @@ def _read_servers(
             allowed_hosts=config.allowed_hosts or (),
             ca_certificates=ca_file
             and egress.read_authority(directory / ca_file, place.at("ca_file")),
+            relay=found.pop("relay", False),
             command=found.pop("command", ()),
             env=found.pop("env", ()),
             directory=str(directory.absolute()),

@@ -51,11 +51,8 @@ class ActiveRun:
 
     def screen_under(self, guard: Guard) -> Screen:
         """The strictest of its own policy and what it and its ancestors now have."""
-        screen, current = Screen.of(self.release, self.operation), guard.release
-        for key in (self.operation.key, *self.lease.delegation.ancestors):
-            if operation := current.operations.get(key):  # If not, the guard refuses the run.
-                screen = screen.stricter(Screen.of(current, operation))
-        return screen
+        keys = (self.operation.key, *self.lease.delegation.ancestors)
+        return Screen.of(self.release, self.operation).tightened(guard.release, keys)
 
     async def commit_authorized(self, prepare: Callable[[Guard], tuple[Sequence[Event], T]]) -> T:
         """Commit the events that `prepare` gives, if the actor may run the operation right now.

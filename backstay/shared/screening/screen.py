@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal, Self
@@ -67,6 +67,14 @@ class Screen(msgspec.Struct, frozen=True, cache_hash=True):
             self.sensitive or other.sensitive,
             self.key_variables | other.key_variables,
         )
+
+    def tightened(self, current: Release, operation_keys: Iterable[str]) -> "Screen":
+        """By what these operations now have. If one is gone, the guard refuses the run."""
+        screen = self
+        for key in operation_keys:
+            if operation := current.operations.get(key):
+                screen = screen.stricter(Screen.of(current, operation))
+        return screen
 
     def quoting(self, field: Field, quoted: Collection[Field]) -> "Screen":
         """For a field that holds text of others: it takes the strictest of their rules."""
