@@ -12,6 +12,7 @@ from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import skills_pb2 as stored
 from backstay.internal.store.v1.artifacts_pb2 import Opening
 from backstay.internal.store.v1.audit_pb2 import Action
+from backstay.internal.store.v1.log_pb2 import SourceRef
 from backstay.internal.store.v1.skills_pb2_grpc import SkillStoreServiceStub
 from backstay.shared.audit import action
 from backstay.shared.guard import MANAGE_SKILLS, Actor
@@ -22,7 +23,9 @@ from backstay.shared.release import Release, Skill
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.skills.shelf import skill_of
 from backstay.shared.skills.uploads import card_of, uploaded_skills
+from backstay.shared.sources import SKILL
 from backstay.shared.store.artifacts import ArtifactReader
+from backstay.shared.store.forgetting import Forgetting
 
 
 class SkillServicer:
@@ -94,6 +97,8 @@ class SkillServicer:
     ) -> messages.DeleteSkillResponse:
         await self._permit(caller)
         skill = await self._find(request.skill_id, caller)
+        source = SourceRef(kind=SKILL, id=skill.skill_id)
+        await Forgetting(self._store).invalidate(caller.tenant, [source])
         erasing = stored.EraseSkillRequest(
             skill_id=skill.skill_id, action=_action(caller, "delete", skill)
         )

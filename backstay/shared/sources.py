@@ -10,6 +10,7 @@ MEMORY = "memory"
 DOCUMENT = "document"
 KNOWLEDGE_BASE = "knowledge-base"
 ARTIFACT = "artifact"
+SKILL = "skill"  # An uploaded one.
 # The business case that a run's `prepare` hook named.
 CASE = "case"
 # Never used by a run. Its deletion tells each service to erase all that is the actor's.

@@ -19,7 +19,7 @@ from tests.sandbox.support import (
 )
 from tests.sandbox.test_code import shell
 from tests.support.api import answer, refusal
-from tests.support.scripted_model import calls
+from tests.support.scripted_model import calls, says
 from tests.support.waiting import eventually
 
 REFUND, LOOKUP, ESCALATE = ("desk__refund", {}), ("desk__lookup", {}), ("desk__escalate", {})
@@ -126,6 +126,25 @@ def test_an_upload_takes_two_phases_and_runs_no_script(mesh, manager, member, mo
     audit = answer(manager.get("/api/admin/audit", params={"target": draft["skillId"]}))
     assert {each["action"] for each in audit["records"]} == {"skill.prepare", "skill.publish"}
     assert "Be brief" not in str(mesh.sql("SELECT * FROM session_store.skills"))
+
+
+def test_a_deleted_skill_leaves_the_conversations_that_read_it(manager, model):
+    skill = publish(manager, skill_md(body="Say marmalade."), ("notes.md", "Or say quince."))
+    first = start(manager, model, "desk.help", activate("tone"), read("tone", "notes.md"))
+    assert told(first)[1] == "Or say quince."
+
+    def next_request():
+        later = model.script(says("Done."))
+        run = manager.start(later.tag, "desk.help", sessionId=first.state()["sessionId"])
+        assert run.result()["status"] == "completed"
+        return str(later.requests[0])
+
+    words = ("marmalade", "quince")
+    before = next_request()
+    answer(manager.delete(f"/api/admin/skills/{skill['skillId']}"))
+    after = next_request()
+
+    assert [(word in before, word in after) for word in words] == [(True, False)] * 2
 
 
 def test_versions_are_pinned(manager, model):

@@ -3,7 +3,7 @@
 from pathlib import PurePosixPath
 
 from backstay.errors import BackstayError, Code
-from backstay.internal.store.v1.log_pb2 import Carried, ToolResult
+from backstay.internal.store.v1.log_pb2 import Carried, SourceRef, SourceUse, ToolResult
 from backstay.sdk import Module, ToolContext, ToolError
 from backstay.shared.built_in.link import Link, link_of
 from backstay.shared.built_in.workspace import CALL_SECONDS, PROGRAM, run_in_workspace
@@ -11,6 +11,7 @@ from backstay.shared.limits import MAX_SKILL_TEXT_BYTES
 from backstay.shared.release import SYSTEM_MODULE, Skill
 from backstay.shared.sandbox import PYTHON
 from backstay.shared.skills.uploads import read_uploaded
+from backstay.shared.sources import SKILL
 from backstay.shared.tasks import patiently
 
 system = Module(SYSTEM_MODULE)
@@ -32,12 +33,13 @@ async def activate_skill(context: ToolContext, name: str) -> ToolResult:
     skills = [await _whole(link, context, each) for each in shelf.to_activate(name)]
     return ToolResult(
         text="\n\n".join(map(_opened, skills)),
+        uses=_uses(*skills),
         carried=Carried(active_skills=[each.name for each in skills]),
     )
 
 
 @system.query
-async def read_skill_file(context: ToolContext, skill: str, path: str, part: int = 1) -> str:
+async def read_skill_file(context: ToolContext, skill: str, path: str, part: int = 1) -> ToolResult:
     """Read one of the text files that an active skill lists.
 
     Args:
@@ -46,7 +48,8 @@ async def read_skill_file(context: ToolContext, skill: str, path: str, part: int
         part: Which part of a long file.
     """
     link = link_of(context)
-    files = (await _whole(link, context, _active(link, skill))).files
+    found = await _whole(link, context, _active(link, skill))
+    files = found.files
     if (content := files.get(path.removeprefix("./"))) is None:
         raise ToolError(f"There is no such file. There are: {', '.join(files) or 'none'}.")
     try:
@@ -57,7 +60,9 @@ async def read_skill_file(context: ToolContext, skill: str, path: str, part: int
     if not 1 <= part <= len(starts):
         raise ToolError(f"The file has parts 1 to {len(starts)}.")
     more = f"\n\n(Part {part} of {len(starts)}.)" if len(starts) > 1 else ""
-    return text[starts[part - 1] :][:MAX_SKILL_TEXT_BYTES] + more
+    return ToolResult(
+        text=text[starts[part - 1] :][:MAX_SKILL_TEXT_BYTES] + more, uses=_uses(found)
+    )
 
 
 @system.query(timeout_seconds=CALL_SECONDS)
@@ -101,6 +106,11 @@ async def _whole(link: Link, context: ToolContext, skill: Skill) -> Skill:
         if refusal.code != Code.NOT_FOUND:
             raise
         raise ToolError(f"The skill {skill.name} has been deleted.") from None
+
+
+def _uses(*skills: Skill) -> list[SourceUse]:
+    uploaded = (SourceRef(kind=SKILL, id=each.skill_id) for each in skills if each.skill_id)
+    return [SourceUse(source=each, reason="tool") for each in uploaded]
 
 
 def _opened(skill: Skill) -> str:
