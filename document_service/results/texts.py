@@ -40,7 +40,7 @@ def write_markdown(pages: Iterable[Page]) -> Iterator[str]:
 
 
 def write_boxes(pages: Iterable[Page]) -> Iterator[str]:
-    return _json("pages", map(_boxes, pages))
+    return json_list("pages", map(_boxes, pages))
 
 
 def write_tables(pages: Iterable[Page]) -> Iterator[str]:
@@ -50,7 +50,7 @@ def write_tables(pages: Iterable[Page]) -> Iterator[str]:
         for block in page.blocks
         if block.rows
     )
-    return _json("tables", tables)
+    return json_list("tables", tables)
 
 
 def write_csv(pages: Iterable[Page]) -> Iterator[str]:
@@ -108,7 +108,7 @@ def _polygon(box: Box | None, frame: Frame) -> dict[str, Any]:
     return {"polygon": corners}
 
 
-def _json(name: str, items: Iterable[dict[str, Any]]) -> Iterator[str]:
+def json_list(name: str, items: Iterable[dict[str, Any]]) -> Iterator[str]:
     yield f'{{"{name}":['
     for index, item in enumerate(items):
         yield ("," if index else "") + "\n" + msgspec.json.encode(item).decode()

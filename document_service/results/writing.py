@@ -1,5 +1,6 @@
 """Makes a run's results from the pages that it has read. This runs in a worker process."""
 
+from functools import partial
 from pathlib import Path
 
 from backstay.shared.limits import MAX_INLINE_TEXT_CHARACTERS
@@ -17,7 +18,12 @@ _WRITERS: dict[str, texts.Writer] = {
 
 
 def write(order: Order, spool: Spool, result: str, path: Path) -> None:
-    if writer := _WRITERS.get(result):
+    writer = _WRITERS.get(result)
+    if result == "previews":
+        from document_service.results.previews import write_previews
+
+        writer = partial(write_previews, order)
+    if writer:
         with path.open("w", encoding="utf-8", newline="") as file:
             file.writelines(writer(spool.pages()))
         return

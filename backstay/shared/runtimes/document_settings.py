@@ -17,6 +17,7 @@ RESULTS = {
     "tables": ("tables.json", "application/json"),
     "csv": ("tables.csv", "text/csv; charset=utf-8"),
     "pdf": ("searchable.pdf", "application/pdf"),
+    "previews": ("previews.json", "application/json"),
 }
 PARSE_LONG = "document.parse.long"
 
