@@ -47,6 +47,7 @@ const { type = "button" } = defineProps<{
   font-weight: 550;
   text-decoration: none;
   white-space: nowrap;
+  vertical-align: middle;
   cursor: pointer;
 }
 .button:hover {

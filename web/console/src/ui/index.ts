@@ -1,10 +1,14 @@
 export { default as UiBadge } from "./UiBadge.vue";
 export { default as UiButton } from "./UiButton.vue";
+export { default as UiCopy } from "./UiCopy.vue";
 export { default as UiDialog } from "./UiDialog.vue";
 export { default as UiEmpty } from "./UiEmpty.vue";
 export { default as UiField } from "./UiField.vue";
+export { default as UiFileButton } from "./UiFileButton.vue";
 export { default as UiIcon } from "./UiIcon.vue";
+export { default as UiMeter } from "./UiMeter.vue";
 export { default as UiPage } from "./UiPage.vue";
+export { default as UiSearch } from "./UiSearch.vue";
 export { default as UiState } from "./UiState.vue";
 export { default as UiStatus } from "./UiStatus.vue";
 export { default as UiTable } from "./UiTable.vue";

@@ -1,0 +1,40 @@
+import { defineMessages } from "@/lib/i18n";
+
+export default defineMessages(
+  {
+    title: "Teams",
+    text: "A lead and the members to whom it gives tasks. To run the lead is to run the team.",
+    none: "No team is open to you",
+    noneText: "An operation becomes a team's lead by naming its members under team.",
+    team: "Team",
+    members: "Members",
+    runs: "Runs",
+    noRuns: "This team has not run yet.",
+    openRun: "Open run",
+    views: { tasks: "Tasks", messages: "Messages", notes: "Notes" },
+    task: (number: number) => `Task ${number}`,
+    statuses: { open: "Open", completed: "Completed", failed: "Failed", cancelled: "Cancelled" },
+    nothing: {
+      tasks: "No task has been given",
+      messages: "No message has been sent",
+      notes: "No note has been written",
+    },
+    everyone: "everyone",
+  },
+  {
+    title: "团队",
+    text: "由负责人向成员分派任务。运行负责人就是运行整个团队。",
+    none: "没有你可以运行的团队",
+    noneText: "操作在 team 中列出成员后，即成为团队的负责人。",
+    team: "团队",
+    members: "成员",
+    runs: "运行",
+    noRuns: "此团队还没有运行过。",
+    openRun: "查看运行",
+    views: { tasks: "任务", messages: "消息", notes: "笔记" },
+    task: (number) => `任务 ${number}`,
+    statuses: { open: "进行中", completed: "已完成", failed: "失败", cancelled: "已取消" },
+    nothing: { tasks: "尚未分派任务", messages: "还没有消息", notes: "还没有笔记" },
+    everyone: "所有成员",
+  },
+);
