@@ -125,6 +125,8 @@ def test_chats_run_side_by_side_and_are_steered_stopped_and_forked(console, cust
     go_on.set()
     press(page, "Stop")
     expect(answers(page)).to_contain_text("Stopped")
+    page.reload()
+    expect(answers(page)).to_contain_text("On and on")
 
     page.get_by_role("link", name="First").click()
     expect(answers(page)).to_contain_text("In blue, then.")

@@ -18,10 +18,24 @@ const NEWS = new Set([
   "run.cancelled",
 ]);
 
+/** A session keeps only whole steps, so the text that a stop cut short is in the events alone. */
+async function textAtStop(runId: string, sessionId: string): Promise<string> {
+  const run = api.run(runId);
+  const turn = new Turn();
+  try {
+    if ((await run.info()).sessionId !== sessionId) return ""; // A fork's parent may have gone on.
+    for await (const event of run.events) turn.take(event);
+  } catch {
+    return ""; // Retention has removed them.
+  }
+  return turn.asMessage(runId).text;
+}
+
 export function useConversation(sessionId: string) {
   const path = { sessionId };
   // Full pages never change, so only the last is read again.
   let settled: { messages: Message[]; cursor?: string } = { messages: [] };
+  const stopped = new Map<string, Promise<string>>();
 
   const loaded = useLoad(async (signal) => {
     const session = await api.get("/api/agent/sessions/{sessionId}", { path, signal });
@@ -34,6 +48,11 @@ export function useConversation(sessionId: string) {
     })) {
       messages = messages.concat(page.messages.filter((each) => each.status !== "running"));
       if (page.nextCursor) settled = { messages, cursor: page.nextCursor };
+    }
+    for (const message of messages.filter((each) => each.status === "cancelled").slice(-5)) {
+      const id = message.runId ?? "";
+      if (!stopped.has(id)) stopped.set(id, textAtStop(id, sessionId));
+      message.text = (await stopped.get(id)) || message.text;
     }
     return { session, messages };
   });
