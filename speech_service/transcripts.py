@@ -14,6 +14,7 @@ LONGEST_UTTERANCE_SECONDS = 30  # What Whisper takes at once.
 UNSPACED = "\u0e00-\u0eff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _LINE_CHARACTERS = 42
+_ARROW = re.compile("--+>")  # In SRT it would make a line into a cue's times.
 
 
 class Hints(Struct, frozen=True):
@@ -72,7 +73,7 @@ def joined(texts: Iterable[str]) -> str:
 
 def as_srt(segments: Sequence[Segment]) -> str:
     cues = enumerate(_cues(segments, ","), 1)
-    return "".join(f"{n}\n{times}\n{text.replace('-->', '->')}\n\n" for n, (times, text) in cues)
+    return "".join(f"{n}\n{times}\n{_ARROW.sub('->', text)}\n\n" for n, (times, text) in cues)
 
 
 def as_vtt(segments: Sequence[Segment]) -> str:

@@ -2,23 +2,31 @@
 
 A rewrite may leave words out, and change case, punctuation, articles and contractions. It may spell
 a term of the vocabulary in place of something like it. It may not add or reorder words, and keeps
-every number, date and negation, but for one that the speaker took back at once.
+every number, date and negation, but for one that the speaker took back at once. It keeps the word
+after a number too, which may be its unit or a part of it.
 """
 
 import re
 import unicodedata
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from itertools import pairwise
 
 from speech_service.transcripts import UNSPACED
 
+_CHINESE_DAY = (
+    "大?[今明昨前后後][天日晚早年]|[上下本这]{0,2}个?(?:周|週|星期|礼拜)[一二三四五六日天末]"
+)
+_LETTER = rf"[^\W\d{UNSPACED}]"
 _TOKEN = re.compile(
-    rf"(?:(?<!\w)[-−.])?\d+(?:[.,:/-]\d+)*|(?=\w)[{UNSPACED}]|[^\W\d{UNSPACED}]+|[^\w\s]"
+    rf"(?:(?<!{_LETTER}|\d)[-−.])?\d+(?:[.,:/-]\d+)*|[-−][$€£¥]|{_CHINESE_DAY}"
+    rf"|(?=\w)[{UNSPACED}]|{_LETTER}+|[^\w\s]"
 )
 _CONTRACTIONS = {
-    r"\b(can't|cannot)\b": "can not",
-    r"\bwon't\b": "will not",
+    r"\b(can'?t|cannot)\b": "can not",
+    r"\bwon'?t\b": "will not",
     r"n't\b": " not",
+    r"\b(do|does|did|is|are|was|were|has|have|had|[cw]ould|should)nt\b": r"\1 not",
     r"'m\b": " am",
     r"'re\b": " are",
     r"'ll\b": " will",
@@ -28,40 +36,47 @@ _CONTRACTIONS = {
     r"\bwanna\b": "want to",
 }
 _QUANTITY = (
-    r"[-−.$€£¥]?\d+(?:[.,:/-]\d+)*%?|[%$€£¥零〇一二两三四五六七八九十百千万亿半]"
+    rf"[-−.$€£¥]?\d+(?:[.,:/-]\d+)*%?|%|[-−]?[$€£¥]|{_CHINESE_DAY}"
+    r"|[零〇一二两三四五六七八九十百千万亿半负幺俩廿壹贰叁肆伍陆柒捌玖拾佰仟兩萬億負]"
     r"|zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve"
     r"|(?:thir|four|fif|six|seven|eigh|nine)teen(?:th)?"
     r"|(?:twen|thir|for|fif|six|seven|eigh|nine)t(?:y|ieth)"
     r"|first|second|third|(?:four|fif|six|seven|eigh|nin|ten|eleven|twelf)th"
-    r"|hundred|thousand|[mb]illion|dozen|half|quarter|minus|percent"
-    r"|(?:mon|tues|wednes|thurs|fri|satur|sun|to|yester)day|tomorrow"
+    r"|(?:hundred|thousand|(?:m|b|tr)illion|dozen)s?|half|quarter|percent"
+    r"|minus|negative|twice|double|triple"
+    r"|(?:mon|tues|wednes|thurs|fri|satur|sun|to|yester)day|tomorrow|tonight"
     r"|january|february|march|april|may|june|july|august|september|october|november|december"
 )
 _IS_QUANTITY = re.compile(_QUANTITY).fullmatch
 _NEGATIONS = {"no", "not", "never", "none", "nothing", "nobody", "neither", "nor", "without"}
-_NEGATIONS |= set("不没沒别無无未非")
+_NEGATIONS |= {"non", "nowhere", "unless", "except", *"不没沒别別無无未非勿莫否甭"}
 _CORRECTION = r"(?:no,|no wait\b|sorry\b|i mean\b|不对|我是说)"
 _EDGE = r"(?:(?<![a-z])|(?![a-z]))"
 _TAKEN_BACK = re.compile(
     rf"(?:{_EDGE}(?:{_QUANTITY}){_EDGE}[ -]?){{1,8}}+[ ,.-]*(?:{_CORRECTION}[ ,.-]*){{1,3}}"
     rf"(?=(?:{_QUANTITY}){_EDGE})"
 )
+# Only one that is set off from its sentence: "this is no wait" and "数字不对" correct nothing.
+_ASIDE = re.compile(r"(?<=[,.。—]) ?(?:no,? wait|no|不对) ?(?=[,.。—])")
+_STUTTER = re.compile(r"(?<!\S)((?:\S+ ){1,3})\1+")
 _ARTICLES = {"a", "an", "the"}
 _FILLERS = {"um", "uh", "er", "erm", "ah", "hmm", "like", "so", "well", "you", "know", "i", "mean"}
-_FILLERS |= set("嗯呃啊那个就是")
+_FILLERS |= {"actually", "basically", *"嗯呃啊那个就是"}
 _LIKENESS = 0.7
+_REPLACEMENT_CHARACTERS = 100
 
 
 def why_unfaithful(spoken: str, rewrite: str, vocabulary: Sequence[str] = ()) -> str | None:
     """Completes "The rewrite ...". None if it may be used."""
     spoken, rewrite = _plain(spoken), _plain(rewrite)
     said, written = _words(spoken), _words(rewrite)
-    corrected = _words(_TAKEN_BACK.sub(" ", spoken))
-    if _quantities(written) not in (_quantities(said), _quantities(corrected)):
+    corrected = _words(_without_corrections(spoken, set(written)))
+    terms = [_words(_plain(term)) for term in vocabulary]
+    if not any(_keeps_amounts(written, each, terms) for each in (said, corrected)):
         return "changes a number or a date"
-    if _negations(spoken) != _negations(rewrite):
+    if _negations(written) not in (_negations(said), _negations(corrected)):
         return "adds or drops a negation"
-    if not _follows(written, said, [_words(_plain(term)) for term in vocabulary]):
+    if not _follows(written, said, terms):
         return "adds or moves words"
     if len(set(written)) < len(set(said) - _FILLERS) / 2:
         return "leaves out too much"
@@ -83,15 +98,36 @@ def _words(text: str) -> list[str]:
     ]
 
 
-def _quantities(words: list[str]) -> list[str]:
-    return list(filter(_IS_QUANTITY, words))
+def _without_corrections(spoken: str, written: set[str]) -> str:
+    """The "no" of "Bob, no, Alice" may go only if Alice stays."""
+
+    def unless_ignored(aside: re.Match[str]) -> str:
+        after = _words(aside.string[aside.end() : aside.end() + _REPLACEMENT_CHARACTERS])
+        following = (word for word in after if word not in _FILLERS)
+        return " " if next(following, None) in written else aside[0]
+
+    return _ASIDE.sub(unless_ignored, _TAKEN_BACK.sub(" ", spoken))
 
 
-def _negations(text: str) -> int:
-    """A stutter counts once, and the "no" of a correction not at all."""
-    words = _words(re.sub(rf"{_EDGE}{_CORRECTION}", " ", text))
-    stutters = (words[max(0, n - 2) : n] for n in range(len(words)))
-    return sum(w in _NEGATIONS and w not in last for w, last in zip(words, stutters, strict=True))
+def _keeps_amounts(written: list[str], said: list[str], terms: list[list[str]]) -> bool:
+    now, before = _amounts(written), _amounts(said)
+    respelled = {term[0] for term in terms if term}
+    return len(now) == len(before) and all(
+        new == old or (new[0] == old[0] and new[1] in respelled)
+        for new, old in zip(now, before, strict=True)
+    )
+
+
+def _amounts(words: list[str]) -> list[tuple[str, str]]:
+    """Each quantity, with the word after it."""
+    pairs = pairwise([*(word for word in words if word not in _FILLERS), ""])
+    return [pair for pair in pairs if _IS_QUANTITY(pair[0])]
+
+
+def _negations(words: list[str]) -> list[str]:
+    """A stutter counts once."""
+    fluent = _STUTTER.sub(r"\1", "".join(f"{word} " for word in words if word not in _FILLERS))
+    return [word for word in fluent.split() if word in _NEGATIONS]
 
 
 def _follows(written: list[str], said: list[str], terms: list[list[str]]) -> bool:

@@ -69,6 +69,7 @@ def test_sentences_are_short_and_keep_every_letter(parts):
 
 def test_subtitles_cannot_be_broken_by_their_text():
     segments = [Segment(0.5, 59.9996, "a <b> & c\n\nd --> e"), Segment(3661.25, 3662, "Bye.")]
+    assert as_srt([Segment(0, 1, "00:00:01,000 ---> 00:00:02,000")]).count("-->") == 1
     assert as_srt(segments) == (
         "1\n00:00:00,500 --> 00:01:00,000\na <b> & c d -> e\n\n"
         "2\n01:01:01,250 --> 01:01:02,000\nBye.\n\n"
