@@ -106,6 +106,7 @@ class LiveServicer:
         run.operation = replace(
             run.operation, classification=classification, data_policy=screen.policy
         )
+        run.carries = (operation.key,)  # A deploy may tighten that meanwhile.
         turn = runs_pb2.CreateRunRequest(
             operation_key=operation.key,
             session_id=task.input["sessionId"],

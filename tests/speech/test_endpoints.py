@@ -16,8 +16,9 @@ from websockets.exceptions import ConnectionClosed
 from speech_service.pcm import as_wav
 from tests.speech.support import CALL, spoken, stream
 from tests.speech.test_files import content, recording, transcribe
-from tests.support.api import answer
+from tests.support.api import Api, answer
 from tests.support.scripted_model import says
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -46,7 +47,8 @@ class AudioServer(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["content-length"]))
         reply = b"<html>"
         if self.path == "/v1/audio/speech":
-            request, reply = json.loads(body), as_wav(bytes(44_100), 22_050)
+            request = json.loads(body)
+            reply = as_wav(bytes(44_100 * (20 if request["input"] == "Long." else 1)), 22_050)
         else:
             form = message_from_bytes(bytes(self.headers) + body).get_payload()
             request = {
@@ -159,3 +161,18 @@ def test_a_sender_is_held_up_while_recognition_is_behind(member, server):
         socket.connection.socket.shutdown(sockets.SHUT_RDWR)
     sender.join()
     assert socket.run.result()["status"] == "cancelled"
+
+
+def test_a_revocation_ends_the_run_of_a_caller_that_has_stopped_reading(mesh, member, server):
+    def has_stalled():
+        counts.append(len(server.requests))
+        return counts[-1] > counts[0] and counts[-300:] == counts[-1:] * 300
+
+    signed_in = answer(member.post("/api/agent/sign-ins"), 201)["token"]
+    with Api(mesh.url, signed_in, "") as page, stream(page, "synthesize") as socket:
+        counts = [len(server.requests)]
+        socket.send("text", text="Long. " * 1000)
+        eventually(has_stalled, 60)
+        answer(page.delete("/api/agent/sign-ins/current"))
+        eventually(lambda: answer(member.get(socket.run.path))["status"] == "cancelled")
+        assert socket.until("error")["error"]["code"] == "UNAUTHENTICATED"

@@ -13,6 +13,7 @@ from speech_service.pcm import SPEAKING_RATE
 from tests.speech.support import CALL, PARCEL, Socket, spoken, stream, words
 from tests.support.api import Api, Run, answer, refusal
 from tests.support.scripted_model import HANG_UP, calls, says
+from tests.support.waiting import eventually
 
 REFUND = calls(("desk__refund", {"order": "A-1"}))
 SESSIONS = "/api/speech/live-sessions"
@@ -224,12 +225,20 @@ def test_a_sensitive_agent_is_not_voiced_by_an_endpoint_that_it_may_not_use(
         "  cloud: {endpoint: '${MODEL_URL}', model: voice, relay: true}\n"
         "routes: {fast: [own], speech.synthesize: [cloud]}\n"
     )
-    (tmp_path / "modules" / "desk.yaml").write_text(
-        "module: desk\noperations:\n  chat: {route: fast, classification: sensitive}\n"
-    )
+    module = tmp_path / "modules" / "desk.yaml"
+    module.write_text(plain := "module: desk\noperations:\n  chat:\n    route: fast\n")
+
+    def release():
+        return answer(mesh.admin.get("/api/admin/project"))["releaseDigest"]
+
     with (
-        new_mesh(tmp_path, BACKSTAY_RUNTIMES="speech") as mesh,
-        talking(mesh.admin, model, says("A secret.")) as socket,
+        new_mesh(tmp_path, BACKSTAY_RUNTIMES="speech", BACKSTAY_RELOAD_SECONDS=0.1) as mesh,
+        talking(mesh.admin, model, says("A secret.")) as already_open,
     ):
-        socket.send("text", text="Tell me.")
-        assert socket.until("error")["error"]["code"] == "MODEL_ROUTE_UNAVAILABLE"
+        before = release()
+        module.write_text(f"{plain}    classification: sensitive\n")
+        eventually(lambda: release() != before, 60)
+        with talking(mesh.admin, model, says("A secret.")) as opened_since:
+            for socket in (opened_since, already_open):
+                socket.send("text", text="Tell me.")
+                assert "fit for this operation" in socket.until("error")["error"]["message"]

@@ -33,6 +33,8 @@ class ActiveRun:
     forgetting: Forgetting
     # The lease has been given up: the run has ended, or waits for people.
     released: bool = False
+    # Other operations whose text it carries, so that their data policy binds it too.
+    carries: tuple[str, ...] = ()
     _leased_at: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
@@ -51,7 +53,7 @@ class ActiveRun:
 
     def screen_under(self, guard: Guard) -> Screen:
         """The strictest of its own policy and what it and its ancestors now have."""
-        keys = (self.operation.key, *self.lease.delegation.ancestors)
+        keys = (self.operation.key, *self.lease.delegation.ancestors, *self.carries)
         return Screen.of(self.release, self.operation).tightened(guard.release, keys)
 
     async def commit_authorized(self, prepare: Callable[[Guard], tuple[Sequence[Event], T]]) -> T:

@@ -71,6 +71,7 @@ class AttendedRuns:
 
         self._streams[run_id], admitted = stream, True
         following = asyncio.create_task(stream.responses.get())
+        watching = asyncio.create_task(self._cancel_once_refused(judge, run_id, caller.id))
         try:
             try:
                 await self._directory.judge_and_commit(admission, runner.admit)
@@ -94,9 +95,18 @@ class AttendedRuns:
                 raise failure
         finally:
             following.cancel()
+            watching.cancel()
             del self._streams[run_id]
             if admitted and not stream.ended.done():
                 spawn(self._cancel(run_id, caller.id))
+
+    async def _cancel_once_refused(self, judge: Judge, run_id: str, actor_id: str) -> None:
+        """`attend` judges nothing while it waits for a caller who has stopped reading."""
+        with suppress(BackstayError):
+            while True:
+                await asyncio.sleep(_CHECK_SECONDS)
+                await self._directory.judge(judge)
+        await self._cancel(run_id, actor_id)
 
     async def _cancel(self, run_id: str, actor_id: str) -> None:
         cancel = Cancel(reason="its stream was closed", actor_id=actor_id)
