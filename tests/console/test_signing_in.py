@@ -1,6 +1,7 @@
+import pytest
 from playwright.sync_api import expect
 
-from tests.console.browsing import check_accessibility, link_for, watched_page
+from tests.console.browsing import check_accessibility, link_for, signed_in, watched_page
 from tests.support.api import Api, refusal
 
 
@@ -32,3 +33,18 @@ def test_a_link_signs_in_once_and_signing_out_ends_it(browser, mesh, member):
         page.keyboard.press("Enter")
         expect(page.get_by_text("No runs yet")).to_be_visible()
         assert member.token not in page.evaluate("JSON.stringify([localStorage, sessionStorage])")
+
+
+@pytest.mark.slow
+def test_a_link_replaces_a_sign_in_only_if_the_user_agrees(browser, mesh, member):
+    with signed_in(browser, member) as page, mesh.admin.new_actor("member") as other:
+        page.once("dialog", lambda dialog: dialog.dismiss())
+        with page.expect_event("dialog"):
+            page.goto(link := link_for(other, "/runs"))
+        expect(page.get_by_text(member.actor_id).first).to_be_attached()
+
+        page.once("dialog", lambda dialog: dialog.accept())
+        with page.expect_response("**/console/cookie"):
+            page.goto(link)
+        expect(page.locator("#content")).to_be_visible()
+        expect(page.get_by_text(member.actor_id)).to_have_count(0)

@@ -1,7 +1,7 @@
 <script setup lang="ts">
 import { ref, watch } from "vue";
 import { signIn } from "@/lib/actor";
-import { describe, hasCode, pageToken } from "@/lib/api";
+import { api, describe, hasCode, pageToken } from "@/lib/api";
 import UiToasts from "@/ui/UiToasts.vue";
 import { toast } from "@/lib/toasts";
 import { link } from "./links";
@@ -11,11 +11,17 @@ import SignIn from "./SignIn.vue";
 
 const linkFailed = ref(false);
 
+/** Any site can open a link of its own, and would then read what is typed into the console. */
+async function follow(token: string): Promise<void> {
+  if (pageToken.value) await api.get("/api/agent/authority").catch(() => {}); // It may have ended.
+  if (!pageToken.value || window.confirm(t.replaceSignIn)) await signIn(token);
+}
+
 watch(
   link,
   async (token) => {
     if (!token) return;
-    await signIn(token).catch((error: unknown) => {
+    await follow(token).catch((error: unknown) => {
       linkFailed.value = hasCode(error, "UNAUTHENTICATED");
       if (!linkFailed.value) toast(describe(error), "bad");
       else if (pageToken.value) toast(t.badLink, "warn");
