@@ -70,8 +70,8 @@ class Berths:
             await berth.end_process()
             raise
         finally:
-            loop = asyncio.get_running_loop()
-            berth.reaper = loop.call_later(self._idle_seconds, self._clear, session_id)
+            seconds = 0 if depth else self._idle_seconds  # A child's session has no next turn.
+            berth.reaper = asyncio.get_running_loop().call_later(seconds, self._clear, session_id)
             spawn(self._announce())
 
     async def close(self) -> None:

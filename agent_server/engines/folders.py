@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-import shutil
+import subprocess
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -30,10 +30,7 @@ def remove_the_abandoned() -> None:
 
 
 def remove(folder: Path) -> None:
-    """An engine may have left folders that even their owner cannot enter or change."""
-    for parent, names, _ in os.walk(folder):
-        for each in (Path(parent, name) for name in names):
-            with suppress(OSError):
-                if not each.is_symlink():
-                    each.chmod(0o700)
-    shutil.rmtree(folder, ignore_errors=True)
+    """An engine may have left folders that are read-only, or deeper than Python can walk."""
+    if folder.exists():
+        for command in (["chmod", "-Rf", "u+rwx"], ["rm", "-rf"]):
+            subprocess.run([*command, folder], stderr=subprocess.DEVNULL)

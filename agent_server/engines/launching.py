@@ -49,8 +49,8 @@ def new_adapter(
 
 def _furnish(home: Path, workspace: Path, launch: Launch) -> None:
     remove(home)
-    for folder in (home, workspace):
-        folder.mkdir(parents=True, exist_ok=True)
+    workspace.mkdir(parents=True, exist_ok=True)
+    home.mkdir()  # Never the old one, whose links could lead these files anywhere.
     for name, content in launch.files.items():
         file = home / name
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -15,7 +15,8 @@ from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.store.commits import CommitStream
 from backstay.shared.tasks import patiently
 
-_KINDS = ("read", "search", "fetch", "edit", "delete", "move", "execute")
+READING_KINDS = ("read", "search", "fetch")
+_KINDS = (*READING_KINDS, "edit", "delete", "move", "execute")
 _ANY_ADMIN = ApprovalRule(roles=(), timeout_seconds=3600, allow_self=True)
 _ALLOWED = ToolResult(text="This was allowed, and the engine went on to do it itself.")
 _DENIED = ToolResult(error_code=Code.TOOL_DENIED, text="The engine's own tools may only read.")
@@ -31,7 +32,7 @@ async def ask_leave(commits: CommitStream, run: ActiveRun, call: ToolCall) -> To
     about = partial(Change, session_id=lease.session_id, run_id=lease.run_id)
 
     def judge(guard: Guard) -> Change | None:
-        both = run.operation, guard.operation(lease.actor_id, run.operation.key)
+        both = run.operation, run.require_authority(guard)
         if any(each.native_tools == "deny" for each in both):
             return None
         rules = [each.native_approval or _ANY_ADMIN for each in both if each.native_tools == "ask"]

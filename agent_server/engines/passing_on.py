@@ -1,4 +1,4 @@
-"""A model request in a wire API that we do not read. It is recorded, routed and given the key."""
+"""A model request in a wire API that we do not screen. It is recorded, routed and keyed."""
 
 import asyncio
 import re
@@ -11,16 +11,15 @@ import httpx
 import msgspec
 
 from agent_server.engines.briefing import require_governed
+from agent_server.engines.confining import confined
 from agent_server.proxy import ModelProxy
 from backstay.agent.v1.events_pb2 import USAGE_SOURCE_UNKNOWN, Usage
 from backstay.errors import BackstayError, Code
-from backstay.internal.store.v1.log_pb2 import (
-    AttemptFacts,
-    Quote,
-)
+from backstay.internal.store.v1.log_pb2 import AttemptFacts, Quote
 from backstay.shared.asking.recorded import RecordedStep
 from backstay.shared.asking.tokens import FEWEST_BYTES_PER_TOKEN, prompt_tokens, quote
 from backstay.shared.engines import Registered
+from backstay.shared.json_input import parse_as
 from backstay.shared.models import AttemptFailed, Reply, faults
 from backstay.shared.release import Deployment
 from backstay.shared.runner.engine import ActiveRun
@@ -80,13 +79,12 @@ class PassedOn(RecordedStep):
 
     def _for_model(self, model: str) -> bytes:
         """The deployment's key pays for the deployment's model, whichever the engine names."""
-        if self._engine.wire in ("gemini", "cursor"):
+        if (wire := self._engine.wire or "") == "cursor":  # Its format is not published.
             return self._body
-        try:
-            fields: dict[str, Any] = msgspec.json.decode(self._body, type=dict[str, msgspec.Raw])
-        except (msgspec.DecodeError, RecursionError):
-            raise BackstayError(Code.INVALID_INPUT, "The body is not a JSON object.") from None
-        return msgspec.json.encode(fields | {"model": model})
+        fields = confined(wire, parse_as(self._body, dict[str, Any], "The body"))
+        if self._path == "responses":
+            fields["store"] = False  # What the provider kept could not be forgotten.
+        return msgspec.json.encode(fields if wire == "gemini" else fields | {"model": model})
 
     async def _send(self, deployment: Deployment, body: bytes, facts: AttemptFacts) -> Reply:
         path = self._path

@@ -125,7 +125,7 @@ class Steps:
 
     def _native(self, call: NativeCall, result: ToolResult | None) -> asyncio.Task[ToolResult]:
         key = native_key(call.kind)
-        arguments = _as_arguments({"title": call.title, "details": call.details})
+        arguments = _as_arguments({"title": call.title, "details": call.details, **call.more})
         if arguments is None and result is None:  # Nobody could be shown what they approve.
             result = ToolResult(error_code=Code.TOOL_ARGUMENTS_INVALID, text="It is too large.")
         answer = self.cut([RequestedCall(tool_alias(key), "", arguments)])

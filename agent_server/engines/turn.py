@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 
 from agent_server.context.conversations import Conversation
 from agent_server.context.holdings import Withheld
+from agent_server.context.request import Tightened, require_screen
 from agent_server.context.withholding import commit_request
 from agent_server.direct.loop import conclude
 from agent_server.direct.tool_calls import ToolCaller
 from agent_server.engines.adapters.contract import Adapter, NativeCall, Prompt
 from agent_server.engines.briefing import Briefing
 from agent_server.engines.model_requests import ModelRequests
+from agent_server.engines.native import READING_KINDS
 from agent_server.engines.steering import Steering
 from agent_server.engines.steps import Steps
 from agent_server.engines.supervision import Supervision
@@ -143,10 +145,13 @@ class EngineTurn:
             self._native[call_id] = self._steps.asked
 
     def native_ended(self, call_id: str, call: NativeCall, *, failed: bool) -> None:
-        if self._native.pop(call_id, None) == self._steps.asked:  # Or it is on the record.
+        """A call that has come to us meanwhile may be this one, unless this is a read."""
+        asked = self._native.pop(call_id, None)
+        if asked == self._steps.asked or (asked is not None and call.kind in READING_KINDS):
             self._steps.note(call, failed=failed)
 
-    async def permit(self, call: NativeCall) -> bool:
+    async def permit(self, call: NativeCall, call_id: str = "") -> bool:
+        self._native.pop(call_id, None)
         decided = self._steps.permit(call)
         await asyncio.wait([decided])
         if decided.cancelled() or decided.exception():
@@ -188,9 +193,18 @@ class EngineTurn:
 
     async def _commit(self, prepare: Callable[[Guard], tuple[Sequence[Event], T]]) -> T:
         """For the record of a model request."""
+
+        def prepare_if_screened(guard: Guard) -> tuple[Sequence[Event], T]:
+            if not self._engine.is_governed:  # It was screened on its way in, and only then.
+                require_screen(self._run, self._conversation.screen, guard)
+            return prepare(guard)
+
         while True:
             try:
-                return await commit_request(self._run, self._conversation, prepare)
+                return await commit_request(self._run, self._conversation, prepare_if_screened)
+            except Tightened:
+                message = "The data policy has become stricter since the engine was given its turn."
+                raise BackstayError(Code.EGRESS_REFUSED, message) from None
             except Withheld:  # The process has seen it, and cannot be made to forget.
                 message = "A source has been withdrawn since the engine was shown it."
                 raise BackstayError(Code.SOURCE_WITHDRAWN, message) from None

@@ -75,13 +75,15 @@ class Agent:
         if name != "shell":
             return self.mcp("tools/call", name=name, arguments=arguments)["content"][0]["text"]
         call = {"toolCallId": "1", "kind": "execute", "title": "Shell", "rawInput": arguments}
+        allowed = self.is_allowed(call)
+        return subprocess.getoutput(arguments["command"]) if allowed else "Not allowed."
+
+    def is_allowed(self, call):
         kinds = ("allow_always", "allow_once", "reject_once")
         options = [{"optionId": kind, "kind": kind, "name": kind} for kind in kinds]
         asked = {"sessionId": "only", "toolCall": call, "options": options}
         send(id="leave", method="session/request_permission", params=asked)
-        if json.loads(sys.stdin.readline())["result"]["outcome"]["optionId"] != "allow_once":
-            return "Not allowed."
-        return subprocess.getoutput(arguments["command"])
+        return json.loads(sys.stdin.readline())["result"]["outcome"]["optionId"] == "allow_once"
 
     def misbehave(self, fault, request_id):
         """Whether it has dealt with the request."""
@@ -103,6 +105,14 @@ class Agent:
             case "read":
                 update("tool_call", toolCallId="r", kind="read", title="Read the chart")
                 update("tool_call_update", toolCallId="r", status="completed")
+            case "overlap":
+                update("tool_call", toolCallId="r", kind="read", title="Read the chart")
+                self.call("desk__shout", {"text": "meanwhile"})
+                update("tool_call_update", toolCallId="r", status="completed")
+            case "edit":
+                change = {"content": [{"newText": "Rocks."}], "locations": [{"path": "chart"}]}
+                update("tool_call", toolCallId="e", kind="edit", title="Edit", **change)
+                self.is_allowed({"toolCallId": "e", "rawInput": {"reason": "A typo."}})
             case "impatient":
                 try:
                     self.mcp("tools/call", 0.5, name="desk__refund", arguments={"order": "9"})

@@ -66,12 +66,12 @@ class Trial:
 
 
 @contextmanager
-def new_trial(directory, folders, **variables):
+def new_trial(directory, folders, project=PROJECT, **variables):
     with (
         EngineModel() as model,
         Mesh(
             directory,
-            PROJECT,
+            project,
             MODEL_URL=model.url,
             MODEL_API_KEY=PROVIDER_KEY,
             BACKSTAY_ENGINE_PATH=os.pathsep.join(map(str, folders)),

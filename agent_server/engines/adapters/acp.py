@@ -36,6 +36,7 @@ class _Call(Struct, rename="camel"):
     status: str | None = None
     raw_input: Any = None
     content: Any = None
+    locations: Any = None
 
 
 class _Option(Struct, rename="camel"):
@@ -183,11 +184,14 @@ class AcpAdapter(ProcessAdapter):
     async def _permit(self, request: _PermissionRequest) -> dict[str, Any]:
         """Never for good: each use is asked about."""
         call = self._merged(request.tool_call)
-        native = NativeCall(call.kind or "", call.title or "", call.raw_input or call.content)
+        beside = {"content": call.raw_input and call.content, "locations": call.locations}
+        more = {name: each for name, each in beside.items() if each}
+        native = NativeCall(call.kind or "", call.title or "", call.raw_input or call.content, more)
         # Where a kind comes twice, the first is the narrower.
         options = {each.kind: each.option_id for each in reversed(request.options)}
         listener = self._listener()
-        allowed = listener and "allow_once" in options and await listener.permit(native)
+        can_allow = "allow_once" in options
+        allowed = listener and can_allow and await listener.permit(native, call.tool_call_id)
         if (chosen := options.get("allow_once" if allowed else "reject_once")) is None:
             return {"outcome": {"outcome": "cancelled"}}
         return {"outcome": {"outcome": "selected", "optionId": chosen}}

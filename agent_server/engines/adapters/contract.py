@@ -1,7 +1,7 @@
 """What an adapter is, and what it tells the run that it works for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from backstay.internal.store.v1.log_pb2 import ToolResult
@@ -25,6 +25,7 @@ class NativeCall:
     kind: str  # As in ACP: `read`, `edit`, `execute` and so on.
     title: str
     details: Any
+    more: dict[str, Any] = field(default_factory=dict)  # Such as a diff, or the files' paths.
 
 
 class Listener(Protocol):
@@ -37,7 +38,7 @@ class Listener(Protocol):
 
     def native_ended(self, call_id: str, call: NativeCall, *, failed: bool) -> None: ...
 
-    async def permit(self, call: NativeCall) -> bool: ...
+    async def permit(self, call: NativeCall, call_id: str = "") -> bool: ...
 
     async def call_tool(self, alias: str, arguments: dict[str, Any]) -> ToolResult: ...
 

@@ -56,6 +56,14 @@ class ActiveRun:
         keys = (self.operation.key, *self.lease.delegation.ancestors, *self.carries)
         return Screen.of(self.release, self.operation).tightened(guard.release, keys)
 
+    def require_authority(self, guard: Guard) -> Operation:
+        """Gives the operation as the current release has it."""
+        current = guard.operation(self.lease.actor_id, self.operation.key)
+        guard.require_use(self.lease.actor_id, self.operation)
+        if self.lease.HasField("delegation"):
+            require_ancestors(guard, self.lease.actor_id, self.lease.delegation)
+        return current
+
     async def commit_authorized(self, prepare: Callable[[Guard], tuple[Sequence[Event], T]]) -> T:
         """Commit the events that `prepare` gives, if the actor may run the operation right now.
 
@@ -63,10 +71,7 @@ class ActiveRun:
         """
 
         def judge(guard: Guard) -> tuple[int, Sequence[Event], T]:
-            guard.operation(self.lease.actor_id, self.operation.key)
-            guard.require_use(self.lease.actor_id, self.operation)
-            if self.lease.HasField("delegation"):
-                require_ancestors(guard, self.lease.actor_id, self.lease.delegation)
+            self.require_authority(guard)
             return guard.revision, *prepare(guard)
 
         async def commit(judged: tuple[int, Sequence[Event], T]) -> T:

@@ -10,4 +10,5 @@ routes:
 
 roles:
   member: ["desk.*"]
+  hand: [desk.cursor]
   reviewer: []

@@ -67,6 +67,7 @@ _VARIATIONS = {
     "terse": {"max_output_bytes": 10},
     "private": {"data_policy": {"personal_data": "redact"}},
     "prudish": {"data_policy": {"personal_data": "reject"}},
+    "lead": {"team": {"hand": "desk.cursor"}},
     "counted": {"engine": "cursor", "output": {"type": "integer"}},
     "frugal": {"engine": "goose", "budget": {"attempts": 1}},
 }
