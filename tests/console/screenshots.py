@@ -13,6 +13,8 @@ from tests.support.mesh import Mesh
 from tests.support.scripted_model import ScriptedModel, calls, says
 
 DESK = {"width": 1280, "height": 840}
+# These hold a stream open, so a button tells when they are ready.
+_LIVE = {"chat": "Approve", "graph": "Answer"}
 _ANSWER = """Order **A-1003** was delivered, and is within the 30 days for a return [returns].
 
 | Item | Status | Paid |
@@ -70,7 +72,10 @@ def main(folder=None):
                     if path is None:
                         page.evaluate("localStorage.clear()")
                     page.goto(path or "./")
-                    page.wait_for_timeout(1500)
+                    if name in _LIVE:
+                        page.get_by_role("button", name=_LIVE[name], exact=True).wait_for()
+                    else:
+                        page.wait_for_load_state("networkidle")
                     file = (
                         Path(folder, f"{name}-{look}.png") if folder else ROOT / "docs/console.png"
                     )
