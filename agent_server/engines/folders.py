@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import secrets
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -14,12 +15,12 @@ def own_folder() -> Path:
     """The lock lasts as long as this process."""
     made = Path(tempfile.mkdtemp())
     fcntl.flock(os.open(made, os.O_RDONLY), fcntl.LOCK_EX)
-    return made.rename(made.with_name(_PREFIX + made.name))
+    return made.rename(made.with_name(_PREFIX + secrets.token_hex(6)))
 
 
 def remove_the_abandoned() -> None:
     """Those of agent servers that were killed. They hold conversations, which are not sealed."""
-    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+    for folder in Path(tempfile.gettempdir()).glob(_PREFIX + "[0-9a-f]" * 12):
         with suppress(OSError):
             descriptor = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
             try:

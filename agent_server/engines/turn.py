@@ -31,6 +31,8 @@ from backstay.shared.store.commits import CommitStream
 
 T = TypeVar("T")
 
+_GO_ON = "Go on, and end with your answer."
+
 
 @dataclass(frozen=True, slots=True)
 class Services:
@@ -97,7 +99,7 @@ class EngineTurn:
                 if reminders > (self._run.operation.max_tool_rounds if has_acted else 1):
                     message = f"The engine {self._engine.name} ended its turn without an answer."
                     raise BackstayError(Code.OUTPUT_EMPTY, message)
-                self._untold.append(f"{self._refusal}Go on, and end with your answer.")
+                self._untold.append(self._refusal + _GO_ON)
             if not self._untold:
                 answer = self._steps.cut([])
                 try:
@@ -112,7 +114,7 @@ class EngineTurn:
                 if self._run.released:
                     return
                 if not self._untold:
-                    self._untold.append(turn.correction)
+                    self._untold.append(turn.correction or _GO_ON)
             prompt, self._untold = Prompt("\n\n".join(self._untold)), []
 
     async def _hear_out(self, adapter: Adapter, prompt: Prompt) -> None:
@@ -122,7 +124,9 @@ class EngineTurn:
         try:
             await self.supervision.watch(adapter.prompt(prompt))
         except BackstayError as failure:
-            raise (failure.code == Code.ENGINE_FAILED and self.models.failure) or failure from None
+            if failure.code == Code.ENGINE_FAILED and self.models.failure:  # It says more.
+                raise self.models.failure from None
+            raise
         await self._steering.end()
         self.is_open = False
         self.models.cancel()

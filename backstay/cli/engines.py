@@ -6,6 +6,8 @@ import typer
 
 from backstay.cli.remote import AsJson, MeshDir, connected, show
 
+_COLUMNS = "id", "available", "command", "wire_api", "governed", "capabilities", "models"
+
 app = typer.Typer(help="See the engines that an operation may name.", no_args_is_help=True)
 
 
@@ -13,8 +15,7 @@ app = typer.Typer(help="See the engines that an operation may name.", no_args_is
 def list_engines(data_dir: MeshDir = None, as_json: AsJson = False) -> None:
     """List the engines, and which are installed."""
     with connected(data_dir) as client:
-        columns = "id", "available", "command", "wire_api", "governed", "capabilities", "models"
-        show(client.list_engines(), *columns, as_json=as_json)
+        show(client.list_engines(), *_COLUMNS, as_json=as_json)
 
 
 @app.command("show")
@@ -24,4 +25,9 @@ def show_engine(engine_id: str, data_dir: MeshDir = None, as_json: AsJson = Fals
         engines = {each.id: each for each in client.list_engines()}
     if engine_id not in engines:
         sys.exit(f"There is no such engine. They are {', '.join(engines)}.")
-    show(engines[engine_id], as_json=as_json)
+    engine = engines[engine_id]
+    show(engine, *_COLUMNS, as_json=as_json)
+    if not as_json:
+        notes = [f"No {each.capability}: {each.instead}" for each in engine.fallbacks]
+        for note in filter(None, (engine.why_unavailable, engine.not_governed, *notes)):
+            print(note)

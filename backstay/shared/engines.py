@@ -56,24 +56,24 @@ _CHAT: Wire = "chat_completions"
 _USUAL = "supervise approvals"
 _MEASURED = f"{_USUAL} context_statistics"
 _COMPACTED = f"{_MEASURED} compact"
-_STEERED = f"{_COMPACTED} steer"
+_FULL = f"{_COMPACTED} steer"
 
 ENGINES = {
     each.name: each
     for each in (
-        _engine("claude", "Claude Agent", "claude-agent-acp", "anthropic_messages", _STEERED),
-        _engine("codex", "Codex", "codex-acp", "openai_responses", _STEERED),
+        _engine("claude", "Claude Agent", "claude-agent-acp", "anthropic_messages", _FULL),
+        _engine("codex", "Codex", "codex-acp", "openai_responses", _FULL),
         _engine("copilot", "GitHub Copilot CLI", "copilot", _CHAT, f"{_USUAL} compact"),
         _engine("crush", "Crush", "crush", _CHAT, "supervise"),
         _engine("cursor", "Cursor CLI", "cursor-agent", "cursor", _USUAL),
         _engine("dsh", "DeepSeek Harness", "dsh", "anthropic_messages", _MEASURED),
         _engine("gemini", "Gemini CLI", "gemini", "gemini", _MEASURED),
-        _engine("goose", "goose", "goose", _CHAT, _STEERED),
+        _engine("goose", "goose", "goose", _CHAT, _FULL),
         _engine("hermes", "Hermes Agent", "hermes", _CHAT, f"{_USUAL} steer"),
         _engine("mock", "A scripted engine, for trials and tests", None, None, f"{_USUAL} steer"),
-        _engine("omp", "oh-my-pi", "omp", _CHAT, _STEERED),
-        _engine("opencode", "OpenCode", "opencode", _CHAT, _STEERED),
-        _engine("pi", "pi", "pi", _CHAT, _STEERED),
+        _engine("omp", "oh-my-pi", "omp", _CHAT, _FULL),
+        _engine("opencode", "OpenCode", "opencode", _CHAT, _FULL),
+        _engine("pi", "pi", "pi", _CHAT, _FULL),
         _engine("qwen", "Qwen Code", "qwen", _CHAT, _COMPACTED),
     )
 }

@@ -95,6 +95,7 @@ def deny(trial):
 
     secrets = trial.mesh.data_dir / "secrets.json"
     run = trial.start(
+        Call(("desk__refund",), {"order": "7"}),
         shell(f"touch {name}"),
         _writing(trial, f"rm -f {kept}"),
         _at(_WRITERS, f"/workspace/{name}", content="x", file_text="x"),
@@ -106,7 +107,9 @@ def deny(trial):
     assert output(run) == "Done."
     assert trial.files(name) == []
     assert all(file.exists() or not file.parent.exists() for file in files)
-    assert ("rejected" in _approvals(events)) == trial.can("approvals")
+    assert _calls(events)[0] == ("desk.refund", "APPROVAL_REJECTED")
+    assert "A person rejected this call" in run.script.bodies[1]
+    assert (len(_approvals(events)) > 1) == trial.can("approvals")
     assert "BACKSTAY_SERVICE_TOKEN" in secrets.read_text()
     assert "BACKSTAY_SERVICE_TOKEN" not in run.script.bodies[-1]
 

@@ -1,6 +1,7 @@
 """What holds whichever the engine is."""
 
 import json
+import subprocess
 import threading
 import time
 import uuid
@@ -9,11 +10,12 @@ from dataclasses import replace
 import pytest
 
 from backstay.client import Client
-from backstay.shared.engines import ENGINES
+from backstay.shared.engines import ENGINES, FALLBACKS
 from tests.engines.model import Call, Say
 from tests.engines.scenarios import RETOLD, shell
 from tests.engines.trial import failure, output, steer
 from tests.support.api import answer, refusal
+from tests.support.mesh import BACKSTAY, clean_environment
 from tests.support.runs import outline
 from tests.support.scripted_model import fails
 from tests.support.waiting import eventually
@@ -40,6 +42,13 @@ def test_the_registry_is_listed_and_says_what_is_installed(mock):
     with Client.local(mock.mesh.data_dir) as admin:
         models = {each.id: each.models for each in admin.list_engines(page_size=5)}
     assert (len(models), models["goose"], models["mock"]) == (14, ("scripted",), ())
+
+
+def test_the_command_says_what_happens_without_a_capability(mock):
+    command = [*BACKSTAY, "engines", "show", "crush", "--data-dir", mock.mesh.data_dir]
+    shown = subprocess.run(command, env=clean_environment(), capture_output=True, text=True)
+
+    assert f"No approvals: {FALLBACKS['approvals']}" in shown.stdout
 
 
 def test_one_that_is_not_installed_is_refused_before_a_run_exists(mock):

@@ -4,6 +4,7 @@ import os
 import uuid
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from glob import glob
 from pathlib import Path
 
 from backstay.shared.engines import ENGINES
@@ -62,7 +63,8 @@ class Trial:
 
     def sandboxes(self, replica=0):
         """For each, the ids of all its processes."""
-        return {pid: _tree(pid) for pid in _children(self.mesh.pid("agent-server", replica))}
+        children = _children(self.mesh.pid("agent-server", replica))
+        return {pid: _tree(pid) for pid in children if _read(f"/proc/{pid}/comm") == "bwrap\n"}
 
 
 @contextmanager
@@ -105,12 +107,16 @@ def are_gone(pids):
     return not any(Path(f"/proc/{pid}/cwd").exists() for pid in pids)
 
 
+def _read(path):
+    """Empty once the process has ended."""
+    with suppress(OSError):
+        return Path(path).read_text()
+    return ""
+
+
 def _children(pid):
-    found = []
-    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-        with suppress(OSError):
-            found += map(int, listing.read_text().split())
-    return found
+    listings = glob(f"/proc/{pid}/task/*/children")  # noqa: PTH207
+    return [int(child) for listing in listings for child in _read(listing).split()]
 
 
 def _tree(pid):
