@@ -1,6 +1,7 @@
-# Backstay and PostgreSQL on one host. docs/deploy.md says how to write the three files beside it:
+# Backstay and PostgreSQL on one host. docs/deploy.md says how to write the files beside it:
 #   .env           Backstay's secrets and PROJECT_IMAGE
 #   providers.env  provider keys, for the services that call models
+#   webhooks.env   any webhooks' secrets, for the agent server alone
 #   project.env    the project's variables, for the tool host alone
 name: backstay
 
@@ -69,7 +70,7 @@ services:
   agent-server:
     <<: *service
     command: [start, agent-server]
-    env_file: [{path: providers.env, required: false}]
+    env_file: [{path: providers.env, required: false}, {path: webhooks.env, required: false}]
     extra_hosts: ["host.docker.internal:host-gateway"] # For a model server on this host.
     environment:
       <<: *store-client

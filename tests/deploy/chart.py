@@ -12,6 +12,7 @@ from tests.deploy.workloads import (
     PROJECT_IMAGE,
     PROJECT_SECRETS,
     PROVIDER_KEYS,
+    WEBHOOK_SECRETS,
     Workload,
     output_of,
     port_of,
@@ -28,11 +29,17 @@ SECRETS = {
         "DATABASE_URL": f"postgresql://backstay:{POSTGRES_PASSWORD}@postgres:5432/backstay",
     },
     "providers": PROVIDER_KEYS,
+    "hooks": WEBHOOK_SECRETS,
     "shop": PROJECT_SECRETS,
 }
 LEAST = {"image": "backstay:1", "secrets": {"backstay": "own"}, "project": {"image": PROJECT_IMAGE}}
 USUAL = LEAST | {
-    "secrets": {"backstay": "own", "providerKeys": "providers", "project": "shop"},
+    "secrets": {
+        "backstay": "own",
+        "providerKeys": "providers",
+        "webhooks": "hooks",
+        "project": "shop",
+    },
     "project": {"volume": {"persistentVolumeClaim": {"claimName": "shop"}}},
 }
 EVERYTHING = yaml.safe_load((DEPLOY / "helm" / "example-values.yaml").read_text()) | {

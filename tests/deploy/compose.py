@@ -10,6 +10,7 @@ from tests.deploy.workloads import (
     PROJECT_IMAGE,
     PROJECT_SECRETS,
     PROVIDER_KEYS,
+    WEBHOOK_SECRETS,
     Workload,
     output_of,
     port_of,
@@ -35,6 +36,7 @@ class Composition:
         files = {
             ".env": REQUIRED | (settings or {}),
             "providers.env": PROVIDER_KEYS,
+            "webhooks.env": WEBHOOK_SECRETS,
             "project.env": PROJECT_SECRETS | (project or {}),
         }
         config = json.loads(output_of(configure(directory, files)))

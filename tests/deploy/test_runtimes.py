@@ -6,7 +6,7 @@ from backstay.local.services import EXTRAS, Service
 from tests.deploy.chart import USUAL, Release
 from tests.deploy.compose import Composition
 from tests.deploy.test_environments import holders_of, settings_of
-from tests.deploy.workloads import PROVIDER_KEYS
+from tests.deploy.workloads import PROVIDER_KEYS, WEBHOOK_SECRETS
 
 
 @pytest.mark.parametrize("platform", ["compose", "helm"])
@@ -28,3 +28,4 @@ def test_those_that_are_asked_for_are_started_and_reached(platform, tmp_path):
         given = {each for each in workloads[name].environment if each.startswith("BACKSTAY_")}
         assert {each for each, required in settings.items() if required} <= given <= {*settings}
     assert holders_of(workloads, PROVIDER_KEYS["MODEL_API_KEY"]) == {"agent-server", *EXTRAS}
+    assert holders_of(workloads, WEBHOOK_SECRETS["CRM_WEBHOOK_SECRET"]) == {"agent-server"}

@@ -31,6 +31,7 @@ KEYS = {
 }
 POSTGRES_PASSWORD = "0123456789abcdef"
 PROJECT_IMAGE = "shop:1"
+WEBHOOK_SECRETS = {"CRM_WEBHOOK_SECRET": "the-webhook-secret"}
 PROVIDER_KEYS = {"MODEL_API_KEY": "the-provider-key"}
 PROJECT_SECRETS = {"SHOP_TOKEN": "the-shop-token"}
 

@@ -12,6 +12,7 @@ secrets:
   # Each service is given only the keys that it uses.
   backstay: ""
   providerKeys: "" # For the agent server, and any document or speech service.
+  webhooks: "" # Their secrets, for the agent server alone.
   project: "" # What tools need, for the tool host alone.
 
 # Only the tool host has the project. Give `image`, `volume` or both.

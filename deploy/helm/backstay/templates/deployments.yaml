@@ -25,6 +25,7 @@
 
 {{- $graceSeconds := add $.Values.drainSeconds 15 }}
 {{- $ownSecret := ternary $.Values.secrets.providerKeys "" (has "models" (.egress | default list)) }}
+{{- $webhooks := ternary $.Values.secrets.webhooks "" (eq $name "agent-server") }}
 {{- if eq $name "tool-host" }}
   {{- $graceSeconds = int $.Values.commandGraceSeconds }}
   {{- $ownSecret = $.Values.secrets.project }}
@@ -67,9 +68,11 @@ spec:
       containers:
         - args: [start, {{ $name }}]
           {{- include "backstay.container" (list $ .) | nindent 10 }}
-          {{- with $ownSecret }}
+          {{- with compact (list $ownSecret $webhooks) }}
           envFrom:
+            {{- range . }}
             - secretRef: {name: {{ quote . }}}
+            {{- end }}
           {{- end }}
           ports:
             - {name: {{ .portName }}, containerPort: {{ .port }}}
