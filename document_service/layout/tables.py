@@ -1,9 +1,10 @@
 """Fills tables with lines: by their rules, or by how they line up."""
 
+import math
 import re
 from bisect import bisect
 from collections import defaultdict
-from itertools import product
+from itertools import compress, pairwise, product
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -89,11 +90,17 @@ def aligned_table(
         spans = wider
     while taken and len(taken[-1]) == 1 and taken[-1][0].box.left < spans[0][1]:
         taken.pop()  # The next paragraph begins with a short line.
+    if not taken:
+        return None
     rows: list[list[list[Line]]] = []
-    for index, lines in enumerate(taken):
+    steps = [0, *(extent(b).centre[1] - extent(a).centre[1] for a, b in pairwise(taken))]
+    labelled = [lines[0].box.left < spans[0][1] for lines in taken]
+    pitch = min(compress(steps[1:], labelled[1:]), default=math.inf)
+    for lines, step in zip(taken, steps, strict=True):
         cells = columns_of(lines, spans)
-        close = index and extent(lines).top - extent(taken[index - 1]).bottom < height / 2
-        if close and not cells[0] and not any(_FIGURE.fullmatch(line.text) for line in lines):
+        # A cell's next line is closer than the next row, unless rows have no room between them.
+        wraps = 0 < step < (1.5 * height if len(lines) == 1 else min(1.5 * height, 0.85 * pitch))
+        if wraps and not cells[0] and not any(_FIGURE.fullmatch(line.text) for line in lines):
             rows[-1] = [above + cell for above, cell in zip(rows[-1], cells, strict=True)]
         else:
             rows.append(cells)

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pypdfium2
 from PIL import Image, ImageOps
 from pypdfium2 import raw
@@ -16,6 +18,7 @@ from backstay.shared.extraction.pdf import opened
 from backstay.shared.limits import MAX_DOCUMENT_PAGES, MAX_SCAN_PIXELS
 from document_service.formats import Format
 from document_service.pages import Frame
+from document_service.reading.pictures import is_blank
 
 _LONGEST_SIDE = 12_000
 _TOO_MANY_PIXELS = f"has an image of over {MAX_SCAN_PIXELS:,} pixels. Scan it at 300 dpi."
@@ -42,16 +45,16 @@ def count_pages(path: Path, kind: Format) -> int:
 
 
 def image_page(path: Path, kind: Format, number: int) -> Image.Image:
-    """As a viewer shows it, on white, in the mode `1`, `L` or `RGB`."""
+    """As a viewer shows it, in the mode `1`, `L` or `RGB`."""
     with _opened_image(path, kind) as source:
         source.seek(number - 1)
         image = ImageOps.exif_transpose(source)
         across, down = map(float, source.info.get("dpi", (0, 0)))
-    if image.mode.startswith("I;16"):  # `convert` would clip it to white.
-        image = image.convert("I").point(lambda value: value / 257).convert("L")
+    if image.mode[0] in "IF":  # `convert` would clip it, and few scanners use all of the bits.
+        values = np.asarray(image, np.float32)
+        image = Image.fromarray(cv2.convertScaleAbs(values, alpha=255 / (float(values.max()) or 1)))
     if image.has_transparency_data:
-        pixels, image = image.convert("RGBA"), Image.new("RGB", image.size, "white")
-        image.paste(pixels, mask=pixels)
+        image = _opaque(image.convert("RGBA"))
     if image.mode not in ("1", "L", "RGB"):
         image = image.convert("RGB")
     if down > 0 and 1.5 < across / down < 2.5:  # A fax has half as many rows.
@@ -76,6 +79,16 @@ def drawn_pdf(
     width, height = page.get_size()
     frame = _frame(width, height, pixels, most=dpi / 72)
     return page.render(scale=frame.scale).to_pil().convert("RGB"), frame
+
+
+def _opaque(pixels: Image.Image) -> Image.Image:
+    """On white, unless all that it shows is white."""
+    white, black = (Image.new("RGB", pixels.size, paper) for paper in ("white", "black"))
+    white.paste(pixels, mask=pixels)
+    if not is_blank(np.asarray(white)):
+        return white
+    black.paste(pixels, mask=pixels)
+    return black
 
 
 def _frame(width: float, height: float, pixels: float, most: float) -> Frame:

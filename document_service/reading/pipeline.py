@@ -14,13 +14,13 @@ from cv2.typing import MatLike
 from msgspec.structs import replace
 from PIL import Image
 
-from backstay.shared.extraction.pages import tidy
+from backstay.shared.extraction.pages import HAN, tidy
 from backstay.shared.extraction.pdf import layer_of, opened
 from document_service.layout.order import arranged
 from document_service.layout.tables import Grid
 from document_service.orders import Order, Picture
 from document_service.pages import Box, Frame, Line, Page, Point
-from document_service.reading import files, pictures, rules, text_layer
+from document_service.reading import files, gutters, pictures, rules, text_layer
 
 if TYPE_CHECKING:
     from document_service.reading.models import Models
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _LEAST_CONFIDENCE = 0.5
 _RULES_DPI, _RULES_PIXELS = 108, 2e6
 _ORIENTING_PIXELS = 6e5
+_ONE = "一"  # The models take a lone dash for it.
 
 
 def read_layers(order: Order, numbers: list[int]) -> list[Page | None]:
@@ -45,12 +46,15 @@ def recognise(order: Order, number: int) -> Page:
     else:
         quads = [pictures.upright_quad(each, frame) for each in found]
     quads, grids = _within_cells(image, quads)
+    quads = gutters.parted(image, quads)
     texts = models.recognise([pictures.cut_out(image, quad) for quad in quads])
     lines = [
         Line(tidy(text).strip(), pictures.box_of(quad), round(confidence, 3))
         for quad, (text, confidence) in zip(quads, texts, strict=True)
         if confidence >= _LEAST_CONFIDENCE and tidy(text).strip()
     ]
+    if not any(HAN.search(line.text) for line in lines if line.text != _ONE):
+        lines = [replace(line, text="-") if line.text == _ONE else line for line in lines]
     return Page(number, frame, "local", arranged(lines, grids))
 
 

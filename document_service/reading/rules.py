@@ -15,8 +15,9 @@ def grids_in(image: MatLike, line_height: float) -> tuple[list[Grid], MatLike]:
     reach = max(5, round(line_height / 4))
     grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
     # No stroke of a letter is as long as these.
-    thin_level, level = _rules(grey, round(2 * line_height), reach)
-    thin_plumb, plumb = (each.T for each in _rules(grey.T, round(1.05 * line_height), reach))
+    thin_level, level = _rules(grey, round(2 * line_height), reach, np.zeros_like(grey))
+    upright = _rules(grey.T, round(1.05 * line_height), reach, thin_level.T)
+    thin_plumb, plumb = (each.T for each in upright)
     joined = cv2.dilate(np.maximum(level, plumb), np.ones((5, 5), np.uint8))
     _, labels, stats, _ = cv2.connectedComponentsWithStats(joined)
     grids, mask = [], np.zeros_like(grey)
@@ -48,12 +49,13 @@ def ink_in(image: MatLike, cell: Box, line_height: float) -> Box | None:
     return Box(left + x - half / 2, middle - half, left + x + width + half / 2, middle + half)
 
 
-def _rules(grey: MatLike, length: int, reach: int) -> tuple[MatLike, MatLike]:
+def _rules(grey: MatLike, length: int, reach: int, crossing: MatLike) -> tuple[MatLike, MatLike]:
     """Those that are level: the thin lines, and then these with the edges of shaded areas."""
 
     def long(how: int, height: int) -> MatLike:
         contrast = cv2.morphologyEx(grey, how, np.ones((height, 1), np.uint8))
-        marked = (contrast > _LEAST_CONTRAST).astype(np.uint8)
+        # Where another rule crosses it, a rule has no contrast.
+        marked = np.maximum(contrast > _LEAST_CONTRAST, crossing)
         return cv2.morphologyEx(marked, cv2.MORPH_OPEN, np.ones((1, length | 1), np.uint8))
 
     thin = long(cv2.MORPH_BLACKHAT, reach | 1)

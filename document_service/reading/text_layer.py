@@ -2,14 +2,15 @@
 
 import math
 import re
-import unicodedata
 from collections import Counter
+from collections.abc import Iterator
 from ctypes import c_double
 
 import pypdfium2
 from pypdfium2 import raw
 
-from backstay.shared.extraction.pages import tidy
+from backstay.shared.extraction.pages import HAN, tidy
+from backstay.shared.extraction.pdf import is_garbled
 from document_service.layout.tables import Grid
 from document_service.pages import Box, Frame, Line, Point, around, enclosing
 
@@ -23,7 +24,7 @@ def read_words(layer: pypdfium2.PdfTextPage) -> tuple[Frame, list[Line]] | None:
     page = layer.page
     codes = (raw.FPDFText_GetUnicode(layer.raw, index) for index in range(layer.count_chars()))
     characters = "".join(chr(code) if 0 < code < 0x110000 else "\ufffd" for code in codes)
-    if not (words := list(_WORD.finditer(characters))) or _is_garbled(layer, words):
+    if not (words := list(_WORD.finditer(characters))) or is_garbled(layer):
         return None
     width, height = page.get_size()
     frame = Frame(width, height, _angle(layer, words))
@@ -64,15 +65,19 @@ def user_space(page: pypdfium2.PdfPage) -> pypdfium2.PdfMatrix:
 
 def _angle(layer: pypdfium2.PdfTextPage, words: list[re.Match[str]]) -> float:
     """That of most of the text."""
-    turns, matrix, rotation = Counter[float](), raw.FS_MATRIX(), layer.page.get_rotation()
+    turns, rotation = Counter[float](), layer.page.get_rotation()
     for word in words:
-        raw.FPDFText_GetMatrix(layer.raw, word.start(), matrix)
-        turn = rotation - math.degrees(math.atan2(matrix.b, matrix.a))
-        turns[round(turn, 1) % 360] += len(word[0])
+        turns[_turn(layer, word.start(), rotation)] += len(word[0])
     return turns.most_common(1)[0][0]
 
 
+def _turn(layer: pypdfium2.PdfTextPage, index: int, rotation: int) -> float:
+    raw.FPDFText_GetMatrix(layer.raw, index, matrix := raw.FS_MATRIX())
+    return round(rotation - math.degrees(math.atan2(matrix.b, matrix.a)), 1) % 360
+
+
 def _placed(layer: pypdfium2.PdfTextPage, frame: Frame, words: list[re.Match[str]]) -> list[Line]:
+    """PDFium takes some sparse pages for vertical writing, and joins or parts letters wrongly."""
     a, b, c, d, e, f = user_space(layer.page).get()
     rect, placed, page = raw.FS_RECTF(), list[Line](), Box(0, 0, *frame.size)
 
@@ -81,13 +86,35 @@ def _placed(layer: pypdfium2.PdfTextPage, frame: Frame, words: list[re.Match[str
         offsets = (rect.left - e, rect.top - f), (rect.right - e, rect.bottom - f)
         return [(x * a + y * b, x * c + y * d) for x, y in offsets]  # It only turns and flips.
 
+    def pieces(word: re.Match[str]) -> Iterator[tuple[str, Box]]:
+        start, text = word.start(), word[0]
+        corners = frame.upright(ends(start) + ends(word.end() - 1))
+        box = around(corners)
+        stacked = box.height > 1.9 * abs(corners[0][1] - corners[1][1]) and not HAN.search(text)
+        if stacked and _turn(layer, start, layer.page.get_rotation()) == frame.angle:
+            for index, letter in enumerate(text, start):
+                yield letter, around(frame.upright(ends(index)))
+        else:
+            yield text, box
+
     for word in words:
-        box = around(frame.upright(ends(word.start()) + ends(word.end() - 1)))
-        # PDFium gives a character beyond the first plane in two halves.
-        text = word[0].encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        if (text := tidy(text.replace("\x02", "-"))) and box.height and page.holds(box.centre):
-            placed.append(Line(text, box))
+        broken = word.string.endswith("\r\n", 0, word.start())
+        for letters, box in pieces(word):
+            # PDFium gives a character beyond the first plane in two halves.
+            text = letters.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+            if (text := tidy(text.replace("\x02", "-"))) and box.height and page.holds(box.centre):
+                if broken and placed and _touches(placed[-1].box, box):
+                    last = placed.pop()
+                    placed.append(Line(last.text + text, enclosing([last.box, box])))
+                else:
+                    placed.append(Line(text, box))
     return placed
+
+
+def _touches(first: Box, second: Box) -> bool:
+    """A raised figure does not, or ten squared would be 102."""
+    apart = second.left - first.right, second.top - first.top, second.bottom - first.bottom
+    return max(map(abs, apart)) < first.height / 10
 
 
 def _continues(line: Box, word: Line, grids: list[Grid]) -> bool:
@@ -97,18 +124,6 @@ def _continues(line: Box, word: Line, grids: list[Grid]) -> bool:
     if not (line.top <= y <= line.bottom and -height < word.box.left - line.right < space):
         return False
     return not any(grid.rules_between(line.right - height / 4, x, y) for grid in grids)
-
-
-def _is_garbled(layer: pypdfium2.PdfTextPage, words: list[re.Match[str]]) -> bool:
-    """As when a font does not say which characters its glyphs are. A lone symbol is a bullet."""
-    sizes = [
-        len(word[0])
-        for word in words
-        if raw.FPDFText_HasUnicodeMapError(layer.raw, word.start())
-        or word[0][0] == "\ufffd"
-        or unicodedata.category(word[0][0]) in ("Cc", "Co", "Cn")
-    ]
-    return sum(sizes) > 0.2 * sum(len(word[0]) for word in words)
 
 
 def _is_stamp_on_scan(layer: pypdfium2.PdfTextPage, first: int, lines: list[Line]) -> bool:

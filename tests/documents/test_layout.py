@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from backstay.shared.extraction.pdf import read_pdf
 from document_service.layout.order import arranged
 from document_service.orders import FAST, Order
 from document_service.pages import Box, Frame, Line
@@ -65,6 +66,31 @@ def test_the_items_of_an_invoice_need_no_rules_between_them(read):
     assert read(sheet) == [TABLE]
 
 
+def test_a_row_without_rules_may_begin_with_an_empty_cell(read):
+    rows = [["Name", "Role", "City"], ["Pump", "Lifts", "Leeds"], ["", "Spare", "York"], TABLE[1]]
+    assert read(Sheet(260, 120).table(rows, ruled=False)) == [rows]
+
+
+def test_a_cell_without_rules_may_wrap(read):
+    sheet = Sheet(260, 140).table(TABLE[:2], ruled=False).table(TABLE[3:], y=72, ruled=False)
+    sheet.write(["box"], 115, 54).write(["each"], 175, 54)
+    assert read(sheet) == [[TABLE[0], ["Steel bolts", "1 box", "4.50 each"], TABLE[3]]]
+
+
+def test_letters_that_are_set_one_by_one_make_words(read):
+    """As a browser prints them. On so sparse a page, PDFium takes them for vertical writing."""
+    sheet = Sheet(300, 200)
+    sheet.content = lambda: "\n".join(
+        f"BT/L 10 Tf {x} {y} Td({letter})Tj ET"
+        for x, y, letter in [
+            *((20 + 5.56 * n, 180, letter) for n, letter in enumerate("bead")),
+            *((20, 170 - 10 * n, digit) for n, digit in enumerate("1234567")),
+            *((280, 20, letter) for letter in "9"),
+        ]
+    )
+    assert [line for block in read(sheet) for line in block] == ["bead", *"12345679"]
+
+
 def test_a_stamp_on_a_scan_is_not_its_text(read):
     stamp = pypdfium2.PdfDocument(pdf(Sheet().write(["No. 7"], size=6)))
 
@@ -78,7 +104,9 @@ def test_a_stamp_on_a_scan_is_not_its_text(read):
 
 def test_glyphs_without_a_meaning_are_not_text(read):
     source = pdf(Sheet().write(["退款将在收到"])).replace(b"UniGB-UCS2-H", b"Identity-H  ")
-    assert read(source.replace(b"Ordering(GB1)", b"Ordering(Own)")) is None
+    source = source.replace(b"Ordering(GB1)", b"Ordering(Own)")
+    assert read(source) is None
+    assert [page.scanned for page in read_pdf(source, None)] == [True]
 
 
 @given(st.lists(st.tuples(*[st.integers(0, 300)] * 2, *[st.integers(1, 200)] * 2), max_size=30))

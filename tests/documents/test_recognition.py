@@ -4,7 +4,7 @@ import tracemalloc
 from importlib.resources import files
 
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageFont, ImageOps
 
 from document_service.orders import ACCURATE, FAST, Order
 from document_service.reading.pipeline import read_layers, recognise
@@ -12,7 +12,7 @@ from document_service.results.searchable import write_searchable
 from document_service.results.texts import text_of
 from document_service.results.writing import summarise, write
 from document_service.spool import Spool, encode
-from tests.documents.scans import CHINESE, ENGLISH, LEFT, RIGHT, TABLE, Sheet, accuracy, saved
+from tests.documents.scans import CHINESE, ENGLISH, FONT, LEFT, RIGHT, TABLE, Sheet, accuracy, saved
 
 pytestmark = pytest.mark.slow
 LINES = [ENGLISH[1], CHINESE[1]]
@@ -50,6 +50,9 @@ def test_every_kind_of_picture_reads_back(read):
     for kind, image, options in [
         ("PNG", clear, {}),
         ("PNG", grey.convert("I").point(lambda value: value * 257).convert("I;16"), {}),
+        ("TIFF", grey.convert("I").point(lambda value: value * 16).convert("I;16"), {}),
+        ("TIFF", grey.convert("F").point(lambda value: value / 255), {}),
+        ("PNG", Image.merge("LA", (Image.new("L", grey.size, 255), ImageOps.invert(grey))), {}),
         ("PNG", ImageOps.invert(grey).convert("P"), {}),
         ("JPEG", grey.rotate(90, expand=True).convert("CMYK"), {"exif": sideways}),
         ("TIFF", fax, {"compression": "group4", "dpi": (204, 98)}),
@@ -66,6 +69,26 @@ def test_a_full_page_keeps_its_order_and_its_table(read, ruled):
     left, right, table, note = read("PDF", sheet.scan(1.5, scale=3), ACCURATE).blocks
     assert accuracy(f"{left.text} {right.text} {note.text}", LEFT * 3 + CHINESE * 3 + RIGHT) >= 0.98
     assert table.rows == TABLE
+
+
+def test_columns_may_be_only_a_letter_apart(read):
+    left, right = [LEFT[1]] * 4, RIGHT
+    width = ImageFont.truetype(FONT, 22).getlength(LEFT[1]) / 2
+    sheet = Sheet(380, 130).write(["A Day at the Harbour, from Dawn to Dusk"], 15, 5, 16)
+    page = read("PNG", sheet.write(left, 15, 45).write(right, 15 + width + 11, 45).scan(1))
+    assert [block.text.split("\n") for block in page.blocks[1:]] == [left, right]
+
+
+def test_rules_may_be_thick_and_rows_tight(read):
+    rows = [["Day", "Q1", "Q2"], ["North", "-1", "2"], ["South", "7", "-3.5"]]
+    sheet = Sheet(260, 90)
+    for n, row in enumerate(rows):
+        for cell, x in zip(row, (20, 115, 175), strict=True):
+            sheet.write([cell], x, 16 + 17 * n)
+    sheet.rules += [(15, 15 + 17 * n + d, 240, 15 + 17 * n + d) for n in range(4) for d in (0, 1)]
+    sheet.rules += [(x, 15, x, 66) for x in (15, 110, 170, 240)]
+    (table,) = read("PNG", sheet.scan()).blocks
+    assert table.rows == rows
 
 
 def test_making_results_takes_no_memory_for_each_page(read, tmp_path):

@@ -36,6 +36,7 @@ _LINE_END = re.compile("\r\n?|[\x85\u2028\u2029]")
 # Terminals' colour codes, and characters that show nothing.
 _UNSEEN = re.compile("\x1b\\[[0-9;]{0,32}m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\ufeff\ufffe]")
 _HAN_AND_KANA = "[\u2e80-\u2fdf\u3040-\u30ff\u3400-\u9fff]"
+HAN = re.compile(_HAN_AND_KANA)
 _WRAP = re.compile(f"(?<={_HAN_AND_KANA})\n(?={_HAN_AND_KANA})")
 
 

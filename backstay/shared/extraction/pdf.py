@@ -1,6 +1,7 @@
 """The text layer of a PDF. Its bookmarks are its headings."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -21,6 +22,7 @@ from backstay.shared.extraction.pages import (
 from backstay.shared.limits import MAX_DOCUMENT_PAGES
 
 _LONGEST_STAMP = 200  # What is added to a scan, such as a number or the name of its scanner.
+_SAMPLED_CHARACTERS = 200
 _FOLIO = re.compile("[0-9]{1,4}")
 
 
@@ -56,8 +58,22 @@ def read_pdf(content: bytes, encoding: str | None) -> Iterator[Page]:
         for index in range(len(document)):
             with layer_of(document, index) as layer:
                 text = tidy(layer.get_text_bounded())
-                scanned = _seems_scanned(layer.page, text)
+                scanned = _seems_scanned(layer.page, text) or is_garbled(layer)
             yield Page(_sections(text, bookmarks[index], outline), index + 1, scanned)
+
+
+def is_garbled(layer: pypdfium2.PdfTextPage) -> bool:
+    """As when a font does not say which characters its glyphs are. A few symbols are bullets."""
+    count, meaningless = layer.count_chars(), []
+    for index in range(0, count, 1 + count // _SAMPLED_CHARACTERS):
+        code = raw.FPDFText_GetUnicode(layer.raw, index)
+        if not (character := chr(code) if code < 0x110000 else "\ufffd").isspace():
+            meaningless.append(
+                raw.FPDFText_HasUnicodeMapError(layer.raw, index) == 1
+                or character == "\ufffd"
+                or unicodedata.category(character) in ("Cc", "Co", "Cn")
+            )
+    return sum(meaningless) > len(meaningless) / 5
 
 
 def _seems_scanned(page: pypdfium2.PdfPage, text: str) -> bool:

@@ -1,0 +1,79 @@
+"""Parts lines where the detector has run across a narrow gutter."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from statistics import median
+
+import numpy as np
+from cv2.typing import MatLike
+from msgspec.structs import astuple, replace
+
+from document_service.pages import Box, Point
+from document_service.reading.pictures import box_of
+
+# These are in heights of a line.
+_SPACE = 0.2
+_GUTTER = 0.6
+_MARGIN = 0.08
+_MARKER = 2  # What is narrower begins an item of a list.
+
+_LEAST_LINES = 3
+
+
+def parted(image: MatLike, quads: list[list[Point]]) -> list[list[Point]]:
+    boxes = [box_of(quad) for quad in quads]
+    gutters = list(_gutters([_words(image, box) for box in boxes]))
+    pieces = []
+    for quad, box in zip(quads, boxes, strict=True):
+        rest = [box]
+        for gutter in gutters:
+            if gutter.top < box.centre[1] < gutter.bottom:
+                rest = [each for piece in rest for each in _beside(gutter, piece)]
+        pieces += [quad] if rest == [box] else [each.corners for each in rest]
+    return pieces
+
+
+def _words(image: MatLike, line: Box) -> list[Box]:
+    left, top, right, bottom = (max(0, round(edge)) for edge in astuple(line))
+    if not (grey := image[top:bottom, left:right, 1]).size:
+        return []
+    contrast, inset = abs(grey - np.median(grey)), len(grey) // 6
+    ink = contrast > contrast.max() / 2
+    ruled = (contrast > contrast.max() / 4).mean(axis=0) > 0.9  # No letter is so tall.
+    if not (inked := left + np.flatnonzero(ink[inset : len(ink) - inset].any(0) & ~ruled)).size:
+        return []
+    runs = np.split(inked, np.flatnonzero(np.diff(inked) > _SPACE * line.height) + 1)
+    return [replace(line, left=int(run[0]), right=int(run[-1]) + 1) for run in runs]
+
+
+def _gutters(lines: list[list[Box]]) -> Iterator[Box]:
+    """Gaps wider than the page's spaces, at which the lines around begin or end too."""
+    gaps = [(line[0], a, b) for line in lines for a, b in pairwise(line)]
+    if not gaps:
+        return
+    space = median(b.left - a.right for _, a, b in gaps)
+    places = [(word.left, word.right, word.centre[1]) for line in lines for word in line]
+    lefts, rights, ys = np.array(places).T
+    for first, before, after in gaps:
+        height, x, y = after.height, after.left, after.centre[1]
+        wide = x - before.right > max(_GUTTER * height, 1.4 * space)
+        if not wide or before.right - first.left < _MARKER * height:
+            continue
+        across = ys[(lefts < x - _SPACE * height) & (rights > x - _GUTTER * height)]
+        top = across[across <= y].max(initial=-np.inf)
+        bottom = across[across > y].min(initial=np.inf)
+        within = (top + height / 2 < ys) & (ys < bottom - height / 2)
+        starts = within & (abs(lefts - x) <= _SPACE * height)
+        ends = within & (abs(rights - before.right) <= _SPACE * height)
+        if max(starts.sum(), ends.sum()) >= _LEAST_LINES:
+            end = rights[within & (rights <= x - _GUTTER * height)].max(initial=before.right)
+            start = lefts[within & (lefts >= x - _SPACE * height)].min(initial=x)
+            sides = end + _MARGIN * height, start - _MARGIN * height
+            yield Box(*map(float, (sides[0], top + height / 2, sides[1], bottom - height / 2)))
+
+
+def _beside(gutter: Box, line: Box) -> list[Box]:
+    if line.right <= gutter.left or line.left >= gutter.right:
+        return [line]
+    sides = replace(line, right=gutter.left), replace(line, left=gutter.right)
+    return [side for side in sides if side.width > _SPACE * line.height]
