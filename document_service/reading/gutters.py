@@ -1,4 +1,4 @@
-"""Parts lines where the detector has run across a narrow gutter."""
+"""Keeps lines out of narrow gutters, which the detector reaches into or runs across."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -10,6 +10,7 @@ from msgspec.structs import astuple, replace
 
 from document_service.pages import Box, Point
 from document_service.reading.pictures import box_of
+from document_service.reading.rules import without_upright_rules
 
 # These are in heights of a line.
 _SPACE = 0.2
@@ -20,28 +21,36 @@ _MARKER = 2  # What is narrower begins an item of a list.
 _LEAST_LINES = 3
 
 
-def parted(image: MatLike, quads: list[list[Point]]) -> list[list[Point]]:
-    boxes = [box_of(quad) for quad in quads]
-    gutters = list(_gutters([_words(image, box) for box in boxes]))
+def parted(image: MatLike, quads: list[list[Point]]) -> list[tuple[list[Point], Box]]:
+    """What to cut out for each line, and its box, which is no wider than its ink."""
+    if not (boxes := [box_of(quad) for quad in quads]):
+        return []
+    grey = without_upright_rules(image, median(box.height for box in boxes))
+    gutters = list(_gutters([_words(grey, box) for box in boxes]))
     pieces = []
     for quad, box in zip(quads, boxes, strict=True):
         rest = [box]
         for gutter in gutters:
             if gutter.top < box.centre[1] < gutter.bottom:
                 rest = [each for piece in rest for each in _beside(gutter, piece)]
-        pieces += [quad] if rest == [box] else [each.corners for each in rest]
+        pieces += [(quad if each == box else each.corners, _trimmed(grey, each)) for each in rest]
     return pieces
 
 
-def _words(image: MatLike, line: Box) -> list[Box]:
+def _trimmed(grey: MatLike, line: Box) -> Box:
+    if not (words := _words(grey, line)):
+        return line
+    left, right = words[0].left - _MARGIN * line.height, words[-1].right + _MARGIN * line.height
+    return replace(line, left=max(line.left, left), right=min(line.right, right))
+
+
+def _words(grey: MatLike, line: Box) -> list[Box]:
     left, top, right, bottom = (max(0, round(edge)) for edge in astuple(line))
-    if not (grey := image[top:bottom, left:right, 1]).size:
+    inset = (bottom - top) // 6
+    if not (middle := grey[top + inset : bottom - inset, left:right]).size:
         return []
-    contrast, inset = abs(grey - np.median(grey)), len(grey) // 6
-    ink = contrast > contrast.max() / 2
-    ruled = (contrast > contrast.max() / 4).mean(axis=0) > 0.9  # No letter is so tall.
-    if not (inked := left + np.flatnonzero(ink[inset : len(ink) - inset].any(0) & ~ruled)).size:
-        return []
+    contrast = abs(middle - np.median(middle)).max(axis=0)
+    inked = left + np.flatnonzero(contrast >= contrast.max() / 2)
     runs = np.split(inked, np.flatnonzero(np.diff(inked) > _SPACE * line.height) + 1)
     return [replace(line, left=int(run[0]), right=int(run[-1]) + 1) for run in runs]
 

@@ -46,11 +46,11 @@ def recognise(order: Order, number: int) -> Page:
     else:
         quads = [pictures.upright_quad(each, frame) for each in found]
     quads, grids = _within_cells(image, quads)
-    quads = gutters.parted(image, quads)
-    texts = models.recognise([pictures.cut_out(image, quad) for quad in quads])
+    placed = gutters.parted(image, quads)
+    texts = models.recognise([pictures.cut_out(image, quad) for quad, _ in placed])
     lines = [
-        Line(tidy(text).strip(), pictures.box_of(quad), round(confidence, 3))
-        for quad, (text, confidence) in zip(quads, texts, strict=True)
+        Line(tidy(text).strip(), box, round(confidence, 3))
+        for (_, box), (text, confidence) in zip(placed, texts, strict=True)
         if confidence >= _LEAST_CONFIDENCE and tidy(text).strip()
     ]
     if not any(HAN.search(line.text) for line in lines if line.text != _ONE):

@@ -33,6 +33,15 @@ def grids_in(image: MatLike, line_height: float) -> tuple[list[Grid], MatLike]:
     return grids, cv2.dilate(mask, np.ones((3, 3), np.uint8))
 
 
+def without_upright_rules(image: MatLike, line_height: float) -> MatLike:
+    """In grey. Such a rule often stands between columns of text."""
+    grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+    thin = cv2.morphologyEx(grey, cv2.MORPH_BLACKHAT, np.ones((1, 7), np.uint8))
+    tall = np.ones((round(2 * line_height) | 1, 1), np.uint8)
+    ruled = cv2.morphologyEx(cv2.dilate(thin, np.ones((1, 3), np.uint8)), cv2.MORPH_OPEN, tall)
+    return cv2.add(grey, np.minimum(thin, ruled))
+
+
 def ink_in(image: MatLike, cell: Box, line_height: float) -> Box | None:
     """Where a cell has marks, with room around them. A lone digit is easily overlooked."""
     inset = max(3, line_height / 8)

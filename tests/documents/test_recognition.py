@@ -71,10 +71,12 @@ def test_a_full_page_keeps_its_order_and_its_table(read, ruled):
     assert table.rows == TABLE
 
 
-def test_columns_may_be_only_a_letter_apart(read):
+@pytest.mark.parametrize("ruled", [True, False])
+def test_columns_may_be_only_a_letter_apart(read, ruled):
     left, right = [LEFT[1]] * 4, RIGHT
     width = ImageFont.truetype(FONT, 22).getlength(LEFT[1]) / 2
     sheet = Sheet(380, 130).write(["A Day at the Harbour, from Dawn to Dusk"], 15, 5, 16)
+    sheet.rules += [(20.5 + width, 45, 20.5 + width, 112)] if ruled else []
     page = read("PNG", sheet.write(left, 15, 45).write(right, 15 + width + 11, 45).scan(1))
     assert [block.text.split("\n") for block in page.blocks[1:]] == [left, right]
 
