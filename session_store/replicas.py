@@ -1,6 +1,6 @@
 """The processes that execute runs, as their heartbeats show them."""
 
-from backstay.admin.v1.releases_pb2 import Replica
+from backstay.admin.v1.releases_pb2 import Replica, ReplicaState
 from backstay.shared.storage.database import Database
 from session_store.workers import LEASE_SECONDS
 
@@ -25,7 +25,11 @@ ORDER BY id DESC LIMIT 500
 async def read_replicas(database: Database) -> list[Replica]:
     return [
         Replica(
-            replica_id=worker, runtime=runtime, state=f"REPLICA_STATE_{state}", heard_at=at, runs=n
+            replica_id=worker,
+            runtime=runtime,
+            state=ReplicaState.Value(f"REPLICA_STATE_{state}"),
+            heard_at=at,
+            runs=n,
         )
         for worker, runtime, state, at, n in await database.fetch(_READ)
     ]

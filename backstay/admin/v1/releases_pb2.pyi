@@ -33,7 +33,8 @@ class _ReplicaStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReplicaS
     REPLICA_STATE_LOST: _ReplicaState.ValueType  # 3
     """It fell silent without leaving, and others take over its runs. It is listed for an hour."""
 
-class ReplicaState(_ReplicaState, metaclass=_ReplicaStateEnumTypeWrapper): ...
+class ReplicaState(_ReplicaState, metaclass=_ReplicaStateEnumTypeWrapper):
+    """What its heartbeat last said."""
 
 REPLICA_STATE_UNSPECIFIED: ReplicaState.ValueType  # 0
 REPLICA_STATE_SERVING: ReplicaState.ValueType  # 1

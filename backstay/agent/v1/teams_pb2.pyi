@@ -34,7 +34,8 @@ class _TaskStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TaskStatus
     """Its run failed, or its worker said that it could not be done."""
     TASK_STATUS_CANCELLED: _TaskStatus.ValueType  # 4
 
-class TaskStatus(_TaskStatus, metaclass=_TaskStatusEnumTypeWrapper): ...
+class TaskStatus(_TaskStatus, metaclass=_TaskStatusEnumTypeWrapper):
+    """Where a task stands."""
 
 TASK_STATUS_UNSPECIFIED: TaskStatus.ValueType  # 0
 TASK_STATUS_OPEN: TaskStatus.ValueType  # 1

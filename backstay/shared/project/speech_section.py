@@ -23,15 +23,18 @@ def _object(*required: str, **properties: JsonSchema) -> JsonSchema:
     return shape | {"required": list(required)}
 
 
-_HINTS = {
+_HINTS: dict[str, Any] = {
     "language": {"type": "string", "pattern": "^[a-z]{2,3}$"},
     "vocabulary": {"type": "array", "items": _text(100), "maxItems": 100},
 }
-LISTENING = _HINTS | {
+LISTENING: dict[str, Any] = _HINTS | {
     "sampleRate": {"type": "integer", "minimum": 8000, "maximum": 48_000},
     "partials": {"type": "boolean"},
 }
-SPEAKING = {"voice": _text(100), "speed": {"type": "number", "minimum": 0.5, "maximum": 2}}
+SPEAKING: dict[str, Any] = {
+    "voice": _text(100),
+    "speed": {"type": "number", "minimum": 0.5, "maximum": 2},
+}
 _CONVERSING: dict[str, JsonSchema] = {
     "sessionId": _text(100),
     "operationKey": _text(1000),

@@ -38,7 +38,8 @@ class _PostKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_PostKind.Val
     POST_KIND_NOTE: _PostKind.ValueType  # 6
     """One without text removes the note."""
 
-class PostKind(_PostKind, metaclass=_PostKindEnumTypeWrapper): ...
+class PostKind(_PostKind, metaclass=_PostKindEnumTypeWrapper):
+    """What a member of a team has posted."""
 
 POST_KIND_UNSPECIFIED: PostKind.ValueType  # 0
 POST_KIND_TASK: PostKind.ValueType  # 1
