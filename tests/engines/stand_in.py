@@ -15,6 +15,7 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
+TOKEN = os.environ.get("CURSOR_API_KEY") or os.environ["ANTHROPIC_API_KEY"]
 SHELL = {"name": "shell", "parameters": {"properties": {"command": {}}}}
 
 
@@ -34,7 +35,7 @@ def say(text):
 def post(url, body, seconds=None):
     """The JSON of each event in the answer."""
     headers = {
-        "authorization": f"Bearer {os.environ['CURSOR_API_KEY']}",
+        "authorization": f"Bearer {TOKEN}",
         "content-type": "application/json",
         "accept": "application/json, text/event-stream",
     }
@@ -85,7 +86,7 @@ class Agent:
         send(id="leave", method="session/request_permission", params=asked)
         return json.loads(sys.stdin.readline())["result"]["outcome"]["optionId"] == "allow_once"
 
-    def misbehave(self, fault, request_id):
+    def misbehave(self, fault, request_id, text):
         """Whether it has dealt with the request."""
         match fault:
             case "exit":
@@ -113,6 +114,12 @@ class Agent:
                 change = {"content": [{"newText": "Rocks."}], "locations": [{"path": "chart"}]}
                 update("tool_call", toolCallId="e", kind="edit", title="Edit", **change)
                 self.is_allowed({"toolCallId": "e", "rawInput": {"reason": "A typo."}})
+            case "browse":  # As `claude-agent-acp`.
+                tools = [SHELL, {"type": "web_fetch_20250910", "name": "web_fetch"}]
+                body = {"model": "dearer", "messages": [], "tools": tools, "mcp_servers": [{}]}
+                post(f"{os.environ['ANTHROPIC_BASE_URL']}/v1/messages", body | {"system": text})
+                say("Asked.")
+                send(id=request_id, result={"stopReason": "end_turn"})
             case "impatient":
                 try:
                     self.mcp("tools/call", 0.5, name="desk__refund", arguments={"order": "9"})
@@ -120,7 +127,7 @@ class Agent:
                     say("I gave up waiting.")
             case "linger":
                 threading.Thread(target=self.linger, daemon=True).start()
-        return fault in ("wrong", "refuse")
+        return fault in ("wrong", "refuse", "browse")
 
     def linger(self):
         """Tries its token once the test has made a file, and names another by the answers."""
@@ -143,7 +150,7 @@ def main():
         elif request["method"] == "session/prompt":
             text, result = params["prompt"][0]["text"], {"stopReason": "end_turn"}
             fault = re.search(r"Message:\nFAULT (\w+)", text)
-            if fault and agent.misbehave(fault[1], request["id"]):
+            if fault and agent.misbehave(fault[1], request["id"], text):
                 continue
             agent.answer(text)
         if "id" in request:

@@ -80,21 +80,36 @@ def test_a_folder_is_removed_however_it_was_left(tmp_path):
     assert outside.stat().st_mode & 0o777 == 0o500
 
 
-@pytest.mark.slow
-def test_a_stricter_policy_ends_a_turn_whose_requests_cannot_be_screened(tmp_path):
-    project = shutil.copytree(PROJECT, tmp_path / "project")
-    (tmp_path / "bin").mkdir()
-    folders = [stand_ins(tmp_path / "bin")]
-    with new_trial(tmp_path, folders, project, BACKSTAY_RELOAD_SECONDS=0.05) as trial:
-        calls = Call(("desk__refund",), {"order": "7"}), Call(("desk__leak",), {})
-        run = trial.start(*calls, Say("Never."), operation="cursor")
-        asked = run.wait_for("approval.required")
-        policy = json.dumps({"data_policy": {"personal_data": "redact"}})
-        module = (project / "modules/desk.py").read_text()
-        stricter = module.replace("USUAL = {", f"USUAL = {policy} | {{")
-        Served(trial.mesh, project).deploy({"modules/desk.py": stricter})
-        answer(decide(trial.reviewer, asked, "approved"))
-        ending = run.events()[-1]
+@pytest.fixture(scope="module")
+def own(tmp_path_factory):
+    """A mesh whose project can be edited, and that has the stand-in under a second name."""
+    project = shutil.copytree(PROJECT, tmp_path_factory.mktemp("served") / "project")
+    folder, directory = stand_ins(tmp_path_factory.mktemp("bin")), tmp_path_factory.mktemp("mesh")
+    shutil.copy(folder / "cursor-agent", folder / "claude-agent-acp")
+    with new_trial(directory, [folder], project, BACKSTAY_RELOAD_SECONDS=0.05) as trial:
+        yield trial, Served(trial.mesh, project)
 
+
+@pytest.mark.slow
+def test_the_provider_is_asked_only_for_the_deployments_model(own):
+    run = own[0].start(Say("Well."), message="FAULT browse", operation="claude")
+
+    assert output(run) == "Asked."
+    sent = json.loads(run.script.bodies[0])
+    assert (sent["model"], run.script.offered) == ("scripted", ["shell"])
+    assert "mcp_servers" not in sent
+
+
+@pytest.mark.slow
+def test_a_stricter_policy_ends_a_turn_whose_requests_cannot_be_screened(own):
+    trial, served = own
+    calls = Call(("desk__refund",), {"order": "7"}), Call(("desk__leak",), {})
+    run = trial.start(*calls, Say("Never."), operation="cursor")
+    asked = run.wait_for("approval.required")
+    module = (served.path / "modules/desk.py").read_text()
+    stricter = 'USUAL = {"data_policy": {"personal_data": "redact"},'
+    served.deploy({"modules/desk.py": module.replace("USUAL = {", stricter)})
+    answer(decide(trial.reviewer, asked, "approved"))
+
+    assert failure(run) == "EGRESS_REFUSED"
     assert "ada@example.com" not in "".join(run.script.bodies)
-    assert ending["error"]["code"] == "EGRESS_REFUSED"
