@@ -68,7 +68,10 @@ def test_the_items_of_an_invoice_need_no_rules_between_them(read):
 
 def test_a_row_without_rules_may_begin_with_an_empty_cell(read):
     rows = [["Name", "Role", "City"], ["Pump", "Lifts", "Leeds"], ["", "Spare", "York"], TABLE[1]]
-    assert read(Sheet(260, 120).table(rows, ruled=False)) == [rows]
+    sheet = Sheet(260, 120)
+    for n, row in enumerate(rows):
+        sheet.table([row], y=15 + 16 * n, ruled=False)
+    assert read(sheet) == [rows]
 
 
 def test_a_cell_without_rules_may_wrap(read):
