@@ -1,9 +1,9 @@
 PYTHON ?= python3
 VENV := .venv
-PYTEST := $(VENV)/bin/pytest -n 2 --dist loadfile
+PYTEST := $(VENV)/bin/pytest -n 3
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo plant install test test-full test-engines check web-client bundle stubs baseline constraints
+.PHONY: demo plant install test test-full test-engines check check-python check-web web-client bundle stubs baseline constraints
 
 demo: $(VENV)/.demo
 	@$(VENV)/bin/python scripts/build-web
@@ -28,12 +28,17 @@ test-engines: install
 	$(VENV)/bin/python -m tests.engines $(ENGINES)
 
 check: $(VENV)/.dev
+	@$(MAKE) --no-print-directory -j 2 check-python check-web
+
+check-python: $(VENV)/.dev
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 	$(VENV)/bin/mypy scripts/bundle
 	$(VENV)/bin/lint-imports
 	scripts/check-protos
+
+check-web: $(VENV)/.dev
 	scripts/build-web check
 
 web-client: install

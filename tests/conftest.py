@@ -1,5 +1,6 @@
 import pytest
 from hypothesis import settings
+from xdist.scheduler import LoadScopeScheduling
 
 from backstay.local.encoders import default_embedding
 from tests.support.mesh import Mesh
@@ -9,6 +10,17 @@ from tests.support.temporal import TemporalServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+class ByFolder(LoadScopeScheduling):
+    """One worker takes all of a folder's tests, so that the folder's mesh starts once."""
+
+    def _split_scope(self, nodeid):
+        return nodeid.partition("::")[0].rpartition("/")[0]
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return ByFolder(config, log)
 
 
 @pytest.fixture(scope="session")

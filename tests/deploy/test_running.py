@@ -16,6 +16,8 @@ from tests.support.api import Api, answer, refusal
 from tests.support.scripted_model import calls, says
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 def is_healthy(healthcheck, address):
     """Compose's own check. The gateway answers it on its public port too."""

@@ -1,10 +1,14 @@
 import threading
 
+import pytest
+
 from tests.operations.keepsakes import Keepsakes
 from tests.operations.tools import backstay, new_secret, postgres_program
 from tests.support.api import TERMINAL, Api, Run, answer, text_of, types
 from tests.support.scripted_model import calls, says
 from tests.support.work_items import decide
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_dump_and_its_key_make_a_whole_service(

@@ -23,6 +23,8 @@ from tests.operations.pgbouncer import pgbouncer
 from tests.operations.tools import backstay, name_in, new_secret, psql
 from tests.support.scripted_model import says
 
+pytestmark = pytest.mark.slow
+
 DIRECT = "BACKSTAY_DIRECT_DATABASE_URL"
 SERVICE_TOKEN, KEY = new_secret(), new_secret()
 

@@ -5,6 +5,8 @@ import json
 import os
 import signal
 import sys
+import threading
+from functools import cache
 from pathlib import Path
 
 import asyncpg
@@ -30,6 +32,13 @@ def clean_environment(**variables):
     return inherited | {name: str(value) for name, value in variables.items()}
 
 
+@cache
+def _database_loop():
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
+
+
 class Mesh:
     """It can be entered again after it was left, on the same data."""
 
@@ -39,6 +48,7 @@ class Mesh:
         self.environment = clean_environment(**variables)
         self._command = [*BACKSTAY, "serve", project, "--data-dir", self.data_dir]
         self._command += ["--port", "0", "--replicas", str(replicas)]
+        self._pools = {}
 
     def __enter__(self):
         (self.data_dir / "mesh.json").unlink(missing_ok=True)
@@ -55,6 +65,8 @@ class Mesh:
 
     def __exit__(self, *_):
         self.admin.close()
+        while self._pools:
+            _database_loop().call_soon_threadsafe(self._pools.popitem()[1].terminate)
         stop(self.process, seconds=90)
 
     def _has_started(self):
@@ -79,13 +91,14 @@ class Mesh:
 
     def sql(self, statement, *arguments):
         async def fetch():
-            connection = await asyncpg.connect(self.info["databaseUrl"])
-            try:
-                return [tuple(row) for row in await connection.fetch(statement, *arguments)]
-            finally:
-                await connection.close()
+            url = self.info["databaseUrl"]
+            if url not in self._pools:  # A new connection takes longer than most statements.
+                self._pools[url] = await asyncpg.create_pool(
+                    url, min_size=0, statement_cache_size=0
+                )
+            return [tuple(row) for row in await self._pools[url].fetch(statement, *arguments)]
 
-        return asyncio.run(fetch())
+        return asyncio.run_coroutine_threadsafe(fetch(), _database_loop()).result()
 
     def log_records(self):
         lines = self.log.read_text().splitlines()
