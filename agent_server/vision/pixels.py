@@ -13,16 +13,17 @@ from backstay.shared.limits import MAX_IMAGE_PIXELS, MIB
 _LONGEST_SIDE = 2048
 _LARGEST_PNG_BYTES = 2 * MIB
 
-# Pillow then refuses a larger one on its header. By default it would only warn.
+# Pillow heeds it even while opening a WebP. Any module may change it, so it is not the only check.
 Image.MAX_IMAGE_PIXELS = MAX_IMAGE_PIXELS
 warnings.filterwarnings("ignore", module=r"PIL\.")  # Such as of broken EXIF, which they may quote.
-warnings.filterwarnings("error", category=Image.DecompressionBombWarning)
 
 
 def data_url(content: bytes, artifact_id: str) -> str:
     """A PNG or a JPEG, which every vision server reads."""
     try:
         with Image.open(BytesIO(content), formats=["JPEG", "PNG", "WEBP"]) as source:
+            if source.width * source.height > MAX_IMAGE_PIXELS:
+                raise Image.DecompressionBombError
             lossless, picture = source.format in ("PNG", "WEBP"), _redrawn(source)
     except (Image.DecompressionBombWarning, Image.DecompressionBombError):
         message = f"The image {artifact_id} has over {MAX_IMAGE_PIXELS:,} pixels."

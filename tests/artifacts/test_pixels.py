@@ -7,6 +7,7 @@ from PIL import ExifTags, Image
 
 from agent_server.vision.pixels import data_url
 from backstay.errors import BackstayError
+from backstay.shared.limits import MAX_IMAGE_PIXELS
 from tests.artifacts.pictures import opened, picture, png_claiming
 
 KINDS = ["JPEG", "PNG", "WEBP"]
@@ -56,8 +57,11 @@ def test_a_large_image_is_scaled_down(size, shown):
         ((100_000, 100_000), "PAYLOAD_TOO_LARGE"),
     ],
 )
-@pytest.mark.filterwarnings("error::PIL.Image.DecompressionBombWarning")
-def test_pixels_are_counted_before_decoding(size, code):
+@pytest.mark.parametrize("pillows_limit", [MAX_IMAGE_PIXELS, None])
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+def test_pixels_are_counted_before_decoding(size, code, pillows_limit, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", pillows_limit)
+
     with pytest.raises(BackstayError, match=code):
         data_url(png_claiming(*size), "id")
 
