@@ -173,6 +173,7 @@ async def main() -> None:
 
 if __name__ == "__main__":
     logging.basicConfig(level=logging.ERROR)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without.
     for ending in (signal.SIGTERM, signal.SIGHUP):  # As for Ctrl-C, so that the broker ends too.
         signal.signal(ending, lambda *_: signal.raise_signal(signal.SIGINT))
     with suppress(KeyboardInterrupt):
