@@ -12,6 +12,7 @@ import schemathesis
 from backstay.shared.ids import is_id
 
 _KNOWN = json.loads(os.environ["KNOWN_VALUES"])
+_ACTORS = (os.environ["CALLER"], *_KNOWN["Actor.id"])
 
 
 @schemathesis.hook
@@ -25,10 +26,8 @@ def before_call(_context, case, kwargs):
                 filter(None, map(_KNOWN.get, (f"{operation}.{name}", f"{noun}.{name}", name))), None
             )
             # Schemathesis also learns ids from answers. With them it could disable or demote the
-            # caller, or watch a run that never ends.
-            is_unsafe = value == os.environ["CALLER"] or (
-                operation.endswith("WatchRun") and is_id(str(value))
-            )
+            # caller, erase the owner of all that is known, or watch a run that never ends.
+            is_unsafe = value in _ACTORS or (operation.endswith("WatchRun") and is_id(str(value)))
             if real and (is_unsafe or zlib.crc32(ascii(value).encode()) % 3):
                 fields[name] = real[0]
 

@@ -22,15 +22,24 @@ VALID = {
 }
 SHORT = ("--phases=fuzzing", "--max-examples=5")
 LONG = ("--phases=coverage,fuzzing", "--max-examples=60")
+# These go last, or the others would find nothing left to work on.
+DESTRUCTIVE = "Archive|Cancel|Close|Delete|Erase|Forget|Revoke|Update"
 
 
 def fuzz(api, known, effort, home):
     """Each call's operation and status, and whether it carried the token."""
-    (home / "calls.jsonl").write_text("")
+    home.mkdir()
+    for choice in ("exclude", "include"):
+        options = (*effort, f"--{choice}-operation-id-regex={DESTRUCTIVE}")
+        run_schemathesis(api, known, options, home)
+    return [json.loads(line) for line in (home / "calls.jsonl").read_text().splitlines()]
+
+
+def run_schemathesis(api, known, options, home):
     authorization = api.headers["Authorization"]
     done = subprocess.run(
         [
-            *(Path(sys.executable).with_name("schemathesis"), "run", *effort),
+            *(Path(sys.executable).with_name("schemathesis"), "run", *options),
             *(str(api.base_url.join("/openapi.json")), f"--header=Authorization: {authorization}"),
             *("--checks=not_a_server_error", "--seed=1", "--generation-database=none"),
             *("--generation-with-security-parameters=false", "--suppress-health-check=all"),
@@ -50,7 +59,6 @@ def fuzz(api, known, effort, home):
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    return [json.loads(line) for line in (home / "calls.jsonl").read_text().splitlines()]
 
 
 def assert_thorough(calls):
@@ -75,8 +83,9 @@ def test_no_request_gets_a_5xx(new_mesh, own_model, project, tmp_path, effort):
             with closing(Victim(mesh, own_model, tenant)) as victim:
                 with mesh.admin.new_actor(tenant=tenant) as spare:  # The owner is needed later.
                     known = victim.ids | VALID | {"EraseActor.id": [spare.actor_id]}
-                calls = fuzz(victim.admin, known, effort, tmp_path)
+                calls = fuzz(victim.admin, known, effort, tmp_path / tenant)
 
                 assert victim.admin.get("/api/admin/actors").is_success
+                assert victim.admin.get(f"/api/admin/actors/{victim.owner.actor_id}").is_success
             assert_thorough(calls)
     assert [record for record in mesh.log_records() if record["level"] == "error"] == []
