@@ -1,5 +1,4 @@
 import json
-from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +10,7 @@ from backstay.internal.store.v1.directory_pb2 import ReadDirectoryResponse
 from backstay.shared.asking.attempts import TurnTooLong
 from backstay.shared.guard import Guard
 from backstay.shared.release import Deployment, Operation, Release
+from backstay.shared.runner.engine import ActiveRun
 from tests.agent.events import history_of, started, turn_of
 
 OPERATION = Operation(key="shop.chat", permission="shop.chat", instructions="Help.", route="fast")
@@ -21,7 +21,7 @@ def build(message="Hi", allowance=UNTRIED, **parameters):
     """A request for a window of 10,000 tokens, in a session that is far longer."""
     guard = Guard()
     guard.learn([ReadDirectoryResponse(revision=1, release_digest="digest")], RELEASE)
-    run = SimpleNamespace(operation=OPERATION, release=RELEASE, lease=Lease())
+    run = ActiveRun(Lease(), None, None, RELEASE, OPERATION, None, None)
     conversation = Conversation(history_of(["x" * 100] * 400)[0], turn_of(started(message)))
     deployment = Deployment(
         name="main", endpoint="", model="small", context_tokens=10_000, parameters=parameters

@@ -39,7 +39,8 @@ def test_once_shows_the_run_and_exits_with_0(demo):
     with OneScript(lookup, says("It has \x1b[2J", "shipped.")) as model:
         finished = backstay(*demo, "--once", "--model-url", model.url, DATABASE_URL="not for demos")
 
-    assert output(finished).splitlines() == ["", QUESTION, TOOL_CALL, "agent: It has [2Jshipped."]
+    escaped = r"agent: It has \u001b[2Jshipped."
+    assert output(finished).splitlines() == ["", QUESTION, TOOL_CALL, escaped]
     assert json.loads(model.only.requests[1]["messages"][-1]["content"])["status"] == "shipped"
     assert not (demo[-1] / "mesh.json").exists()
 

@@ -68,7 +68,8 @@ async def test_result_waits_for_the_end(server, client):
     await anext(run.events())
 
     assert await run.result() == [1]
-    assert server.cursors == [0, 1]
+    assert server.cursors == [0, 0]
+    assert [request.ending_only for request in server.requests["WatchRun"]] == [False, True]
 
 
 async def test_status_and_cancel(server, client):

@@ -6,14 +6,14 @@ import random
 from collections import Counter
 from dataclasses import dataclass, field
 
-from backstay.local.services import Service
+from backstay.local.services import ESSENTIAL, Service
 from tests.faults.cluster import PATIENCE_SECONDS, POSTGRES, Replica, until
 from tests.faults.moments import MOMENTS, RARE
 
 _ACTIONS = {"kill -9": Replica.kill, "SIGTERM": Replica.terminate, "freeze": Replica.freeze}
 _HOLDERS = (Service.AGENT_SERVER, Service.SESSION_STORE, Service.TOOL_HOST)
 KINDS = [
-    *itertools.product(("kill -9", "SIGTERM"), (*Service, POSTGRES)),
+    *itertools.product(("kill -9", "SIGTERM"), (*ESSENTIAL, POSTGRES)),
     *itertools.product(("freeze",), _HOLDERS),
 ]
 # After one round of every kind, those with most to lose come up more often.

@@ -2,11 +2,13 @@
 
 from fnmatch import fnmatchcase
 
+import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 from pydantic import TypeAdapter, ValidationError
+from starlette.responses import Response
 
 from backstay.internal.store.v1.directory_pb2 import ActorRecord, ReadDirectoryResponse
 from backstay.shared.credential import Credential
@@ -15,6 +17,7 @@ from backstay.shared.release import Operation, Release, Tool
 from backstay.shared.roster import Roster, compile_patterns
 from backstay.shared.settings import GatewaySettings, SessionStoreSettings
 from gateway.cors import allowing
+from gateway.routes.clients import CLIENT_SESSIONS
 
 _PARTS = ["a", "b", ".", "sys", "tem.", "system."]
 PERMISSIONS = st.lists(st.sampled_from(_PARTS), max_size=5).map("".join)
@@ -80,7 +83,17 @@ def test_an_unsafe_setting_is_refused(kind, name, value):
         TypeAdapter(kind.model_fields[name].annotation).validate_python(value)
 
 
-def test_cors_is_off_by_default():
-    app = object()
+@pytest.mark.parametrize("verb", ["GET", "OPTIONS"])
+@pytest.mark.parametrize("path", ["/api/agent/runs", f"{CLIENT_SESSIONS}/not-its-own/close"])
+async def test_cors_is_off_by_default(verb, path):
+    page = "https://page.example"
 
-    assert allowing(GatewaySettings.model_construct().cors_origins, app) is app
+    async def granted(origins):
+        transport = httpx.ASGITransport(allowing(origins, Response()))
+        headers = {"Origin": page, "Access-Control-Request-Method": "POST"}
+        async with httpx.AsyncClient(transport=transport, base_url="http://gateway") as client:
+            response = await client.request(verb, path, headers=headers)
+        return {name for name in response.headers if name.startswith("access-control-")}
+
+    assert await granted(GatewaySettings.model_construct().cors_origins) == set()
+    assert "access-control-allow-origin" in await granted(page)

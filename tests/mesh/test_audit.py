@@ -10,7 +10,9 @@ import pytest
 from backstay.client import AsyncClient
 from backstay.errors import BackstayError
 from gateway.routes import ROUTES
+from tests.artifacts.support import stored
 from tests.operations.tools import backstay
+from tests.sandbox.support import skill_md, zipped
 from tests.support.api import answer, refusal
 from tests.support.runs import held_run
 from tests.support.scripted_model import calls, says
@@ -259,6 +261,11 @@ def test_every_administrative_write_is_recorded(mesh, tenant):
         write("POST", "/sources/revoke", "source.revoke", source | {"actorId": actor}, own)
         write("POST", "/sources/restore", "source.restore", source | {"actorId": actor}, own)
         write("POST", "/sources/forget", "source.forget", source, own)
+        archive = {"artifactId": stored(own, zipped(("SKILL.md", skill_md())))}
+        draft = write("POST", "/skills/imports", "skill.prepare", archive, own)["skill"]
+        skill, seen = draft["skillId"], {"sha256": draft["sha256"]}
+        write("POST", "/skills/imports/{id}/confirm", "skill.publish", seen, own, id=skill)
+        write("DELETE", "/skills/{id}", "skill.delete", by=own, id=skill)
     write("POST", "/actors/{id}/erase", "actor.erase", {}, id=actor)
     write("PATCH", "/tenants/{tenant}", "tenant.update", {"disabled": True})
 

@@ -10,7 +10,7 @@ import pytest
 
 from backstay.doctor.database import check_database
 from backstay.doctor.settings import check_settings, check_tls
-from backstay.local.services import Service
+from backstay.local.services import ESSENTIAL
 from backstay.shared.settings import StorageSettings
 from backstay.shared.storage.setup import migrate_all, rotate_all
 from tests.operations.tools import Cluster, backstay, name_in, new_secret, postgres_program, psql
@@ -75,7 +75,7 @@ def test_a_sound_set_up_passes(mesh, provider, tmp_path):
     *lines, summary = said.splitlines()
     assert (status, summary) == (0, "Faults: 0. Warnings: 0."), said
     assert {line.split()[1].rstrip(":") for line in lines} == {
-        *("settings", "project", "deployment", *Service),
+        *("settings", "project", "deployment", *ESSENTIAL),
         *("database", "session_store", "memory_service"),
     }
     assert_says(said, "ok +session-store .*takes the service token")
