@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV := .venv
 PYTEST := $(VENV)/bin/pytest -n 3
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+# Containers often set this, and each of the many processes would then compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo plant install test test-full test-engines check check-python check-web web-client bundle stubs baseline constraints
 
