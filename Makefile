@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 # Containers often set this, and each of the many processes would then compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo plant install test test-full test-engines check check-python check-web web-client bundle stubs baseline constraints
+.PHONY: demo plant install test test-full test-engines bench bench-streams bench-soak check check-python check-web web-client bundle stubs baseline constraints
 
 demo: $(VENV)/.demo
 	@$(VENV)/bin/python scripts/build-web
@@ -28,6 +28,13 @@ test-full: check
 # Installs the twelve real engines (4 GB), and prints the table of docs/engines.md.
 test-engines: install
 	$(VENV)/bin/python -m tests.engines $(ENGINES)
+
+# The benchmarks of docs/performance.md. PEER names a file of peers' figures.
+bench: $(VENV)/.dev
+	$(VENV)/bin/python -m tests.benchmarks.load $(ARGS) $(if $(PEER),--peer "$(PEER)")
+
+bench-streams bench-soak: bench-%: $(VENV)/.dev
+	$(VENV)/bin/python -m tests.benchmarks.load.$* $(ARGS)
 
 check: $(VENV)/.dev
 	@$(MAKE) --no-print-directory -j 2 check-python check-web

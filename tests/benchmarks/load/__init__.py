@@ -1,0 +1,1 @@
+"""The benchmarks of docs/performance.md. They read /proc, so they need Linux."""
