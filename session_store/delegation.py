@@ -6,7 +6,7 @@ from backstay.shared.paging import checked_limit, checked_sequence_cursor
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from session_store.forgetting.uses import read_live
-from session_store.ledger.state import Status
+from session_store.ledger.records import Status
 from session_store.log import Log
 from session_store.runs import read_result, read_run
 from session_store.tables import RUN_COLUMNS, Codec

@@ -19,7 +19,8 @@ from backstay.shared.ids import not_found
 from backstay.shared.limits import MIB
 from backstay.shared.storage.database import Database
 from session_store.ledger.closing import DELETION
-from session_store.ledger.state import Addition, Run, Status
+from session_store.ledger.records import Run, Status
+from session_store.ledger.state import Addition
 from session_store.log import ALL_KINDS, VISIBLE_KINDS, Log, as_callers_see
 from session_store.runs import find_run
 from session_store.sessions.lineage import END

@@ -14,7 +14,8 @@ from cachetools import LRUCache
 from backstay.internal.store.v1.changes_pb2 import Change
 from backstay.shared.storage.keyring import Keyring
 from session_store.ledger import budgets
-from session_store.ledger.state import Ledger, Run, Session
+from session_store.ledger.records import Run, Session
+from session_store.ledger.state import Ledger
 from session_store.tables import Codec
 
 # Of a plain run, the ledger decides these on its row and its session's alone.

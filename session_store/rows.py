@@ -21,7 +21,8 @@ from session_store.background.announcements import WEBHOOK_DELIVERIES, Announcem
 from session_store.forgetting import uses
 from session_store.forgetting.tombstones import tombstone_steps
 from session_store.ledger import budgets
-from session_store.ledger.state import TENANT_PREFIX, Ledger, Session, idempotency_digest
+from session_store.ledger.records import Session
+from session_store.ledger.state import TENANT_PREFIX, Ledger, idempotency_digest
 from session_store.log import event_row
 from session_store.tables import (
     CHILDREN,

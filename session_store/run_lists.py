@@ -2,7 +2,7 @@
 
 from backstay.agent.v1 import runs_pb2
 from backstay.shared.storage.database import Database
-from session_store.ledger.state import Status
+from session_store.ledger.records import Status
 from session_store.sessions.lineage import is_gone
 from session_store.tables import RUN_COLUMNS, Codec
 

@@ -8,7 +8,7 @@ from backstay.internal.store.v1.log_pb2 import Event
 from backstay.shared.ids import not_found
 from backstay.shared.storage.database import Database
 from backstay.statuses import to_message
-from session_store.ledger.state import Run
+from session_store.ledger.records import Run
 from session_store.log import Log
 from session_store.sessions.lineage import is_gone
 from session_store.tables import RUN_COLUMNS, Codec

@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 
 from backstay.internal.store.v1.log_pb2 import CommandCall, RunStarted, ToolResult
 from backstay.shared.storage.keyring import Keyring
-from session_store.ledger.state import Command, OpenWork, Run, Session, WorkItem
+from session_store.ledger.records import Command, OpenWork, Run, Session, WorkItem
 
 M = TypeVar("M", bound=Message)
 Row = Sequence[Any]

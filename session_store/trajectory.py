@@ -5,7 +5,7 @@ from backstay.agent.v1.trajectories_pb2 import TrajectoryStep as Step
 from backstay.internal.store.v1.log_pb2 import Event
 from backstay.shared.paging import checked_limit, checked_sequence_cursor
 from backstay.shared.storage.database import Database
-from session_store.ledger.state import Run
+from session_store.ledger.records import Run
 from session_store.log import ALL_KINDS, Log
 
 # The events that begin a step.

@@ -5,7 +5,7 @@ from backstay.shared.ids import not_found
 from backstay.shared.limits import MIB
 from backstay.shared.storage.database import Database
 from session_store.ledger.closing import blank
-from session_store.ledger.state import WorkItem
+from session_store.ledger.records import WorkItem
 from session_store.sessions.lineage import is_gone
 from session_store.tables import WORK_ITEM_COLUMNS, Codec, Row
 

@@ -8,7 +8,8 @@ import msgspec
 from backstay.shared.directory import Directory
 from backstay.shared.ids import new_id
 from backstay.shared.release import Webhook
-from session_store.ledger.state import Kind, Ledger, Run
+from session_store.ledger.records import Kind, Run
+from session_store.ledger.state import Ledger
 from session_store.tables import Row, Table
 
 WEBHOOK_DELIVERIES = Table(

@@ -13,7 +13,8 @@ from session_store.ledger import budgets, children, jobs, metering, steering
 from session_store.ledger.audit import run_action
 from session_store.ledger.events import end_over_its_holder
 from session_store.ledger.leases import lease_of, start
-from session_store.ledger.state import Ledger, Run, Session, idempotency_digest
+from session_store.ledger.records import Run, Session
+from session_store.ledger.state import Ledger, idempotency_digest
 
 
 def open_session(ledger: Ledger, change: Change) -> Outcome:

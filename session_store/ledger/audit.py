@@ -8,7 +8,8 @@ from backstay.errors import Code
 from backstay.internal.store.v1.audit_pb2 import Action
 from backstay.internal.store.v1.log_pb2 import Event
 from backstay.shared.audit import REFUSALS, facts_json
-from session_store.ledger.state import Ledger, Run, WorkItem
+from session_store.ledger.records import Run, WorkItem
+from session_store.ledger.state import Ledger
 
 
 def run_action(

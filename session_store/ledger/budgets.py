@@ -13,7 +13,8 @@ from backstay.internal.store.v1.log_pb2 import Budget, Event
 from backstay.shared.money import write_money
 from session_store.ledger.family import Amounts, Purse
 from session_store.ledger.meters import Attempt, Reservation
-from session_store.ledger.state import Ledger, Run
+from session_store.ledger.records import Run
+from session_store.ledger.state import Ledger
 
 CHILDREN = "children"
 _COUNTED = {"model_requested": "attempts", "tool_requested": "tool_calls"}

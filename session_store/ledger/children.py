@@ -16,7 +16,8 @@ from backstay.shared.release import AGENT
 from session_store.ledger import budgets
 from session_store.ledger.audit import run_action
 from session_store.ledger.family import Child, Kin, Origin, Purse
-from session_store.ledger.state import Ledger, Run, Session, State, Status
+from session_store.ledger.records import Run, Session, State, Status
+from session_store.ledger.state import Ledger
 
 
 def set_terms(run: Run, budget: Budget, parallel: int = 0) -> None:

@@ -8,7 +8,8 @@ from backstay.internal.store.v1.changes_pb2 import Change, Outcome
 from backstay.internal.store.v1.log_pb2 import CommandCall, ToolResult
 from backstay.shared.ids import not_found
 from session_store.ledger.admission import cancel_run
-from session_store.ledger.state import Command, Ledger, State, WorkItem
+from session_store.ledger.records import Command, State, WorkItem
+from session_store.ledger.state import Ledger
 
 DELETION = "session deleted"
 

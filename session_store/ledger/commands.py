@@ -8,7 +8,8 @@ from backstay.shared.sources import ERASED_RESULT
 from session_store.ledger.audit import run_action
 from session_store.ledger.events import close_work_item, rejection_of, wake_if_settled
 from session_store.ledger.leases import lease_lost
-from session_store.ledger.state import Command, Kind, Ledger, Run, WorkItem
+from session_store.ledger.records import Command, Kind, Run, WorkItem
+from session_store.ledger.state import Ledger
 from session_store.ledger.work_items import open_work_item
 
 

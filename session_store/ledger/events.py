@@ -14,7 +14,8 @@ from backstay.internal.store.v1.log_pb2 import (
 from backstay.statuses import to_message
 from session_store.ledger import budgets, children, jobs, metering
 from session_store.ledger.audit import audit_decision, audit_event, run_action
-from session_store.ledger.state import Addition, Kind, Ledger, Run, Status, WorkItem, outcome_name
+from session_store.ledger.records import Kind, Run, Status, WorkItem, outcome_name
+from session_store.ledger.state import Addition, Ledger
 
 ENDINGS = {
     "run_completed": Status.COMPLETED,

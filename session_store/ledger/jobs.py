@@ -14,7 +14,8 @@ from backstay.internal.store.v1.log_pb2 import Event, WaitEnded, WaitStarted
 from backstay.shared.limits import MAX_DELEGATION_DEPTH, MAX_DESCENDANTS
 from session_store.ledger import budgets, children
 from session_store.ledger.family import Kin, Origin, Purse
-from session_store.ledger.state import Ledger, Run
+from session_store.ledger.records import Run
+from session_store.ledger.state import Ledger
 
 # Of a budget that the job does not state, it gets this part of what is free.
 _USUAL_PART = 10

@@ -15,7 +15,8 @@ from session_store.ledger.events import (
     start_clock,
     wake_if_settled,
 )
-from session_store.ledger.state import Ledger, Run, Status
+from session_store.ledger.records import Run, Status
+from session_store.ledger.state import Ledger
 
 MAX_CRASHES = 5
 

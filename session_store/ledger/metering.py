@@ -10,7 +10,8 @@ from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event, ModelRequested
 from session_store.ledger import budgets as run_budgets
 from session_store.ledger.meters import Attempt, Limit, Measure, Reservation
-from session_store.ledger.state import Ledger, Run
+from session_store.ledger.records import Run
+from session_store.ledger.state import Ledger
 
 
 def require_allowance(ledger: Ledger, tenant: str, actor_id: str) -> None:

@@ -12,7 +12,8 @@ from backstay.internal.store.v1.log_pb2 import Event, SteerReceived
 from backstay.shared.limits import MAX_STEERS_PER_RUN
 from session_store.ledger.audit import run_action
 from session_store.ledger.events import record
-from session_store.ledger.state import Ledger, Run, Status
+from session_store.ledger.records import Run, Status
+from session_store.ledger.state import Ledger
 
 
 def steered_before(ledger: Ledger, request: Admit, key: bytes) -> tuple[Run, bytes] | None:

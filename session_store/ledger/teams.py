@@ -6,7 +6,8 @@ from backstay.internal.store.v1.log_pb2 import POST_KIND_MESSAGE, Event, MailArr
 from backstay.shared.release import ALL_MEMBERS, LEAD
 from session_store.ledger import children
 from session_store.ledger.events import record, wake_if_settled
-from session_store.ledger.state import Ledger, Run, Status
+from session_store.ledger.records import Run, Status
+from session_store.ledger.state import Ledger
 
 
 def post(ledger: Ledger, author: Run, event: Event) -> None:

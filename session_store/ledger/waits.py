@@ -14,7 +14,8 @@ from backstay.shared.limits import MAX_SIGNALS_PER_RUN
 from session_store.ledger import children, jobs
 from session_store.ledger.audit import run_action
 from session_store.ledger.events import record, wake_if_settled
-from session_store.ledger.state import Kind, Ledger, Run, Wait
+from session_store.ledger.records import Kind, Run, Wait
+from session_store.ledger.state import Ledger
 from session_store.ledger.work_items import open_work_item
 
 _DIGEST_BYTES = 6  # They only have to differ within one run.

@@ -8,7 +8,8 @@ from backstay.internal.store.v1.changes_pb2 import Change, Decide, Outcome
 from backstay.internal.store.v1.log_pb2 import CommandCall, Event
 from backstay.shared.ids import new_id, not_found
 from session_store.ledger.events import close_work_item, fail, record, wake_if_settled
-from session_store.ledger.state import Kind, Ledger, Run, WorkItem, outcome_name
+from session_store.ledger.records import Kind, Run, WorkItem, outcome_name
+from session_store.ledger.state import Ledger
 
 
 def open_work_item(ledger: Ledger, run: Run, kind: Kind, call_id: str, call: CommandCall) -> None:

@@ -20,7 +20,7 @@ from backstay.shared.limits import MIB
 from backstay.shared.paging import checked_limit, checked_sequence_cursor
 from backstay.shared.storage.database import Database
 from session_store.ledger.events import ENDINGS
-from session_store.ledger.state import Session
+from session_store.ledger.records import Session
 from session_store.log import Log
 from session_store.sessions.citations import Origins
 from session_store.sessions.lineage import lineage

@@ -12,7 +12,7 @@ from backstay.shared.paging import checked_cursor, checked_limit
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from session_store.audit.log import AuditLog
-from session_store.ledger.state import Session
+from session_store.ledger.records import Session
 
 _COLUMNS = "id::text, sequence, created_at, sealed_name"
 # The lock makes a deletion wait, so that its eraser finds the row.

@@ -9,7 +9,7 @@ from backstay.shared.storage.keyring import Keyring
 from backstay.shared.store.unknown_events import unknown_event
 from session_store.audit.log import AuditLog
 from session_store.ledger.events import ENDINGS
-from session_store.ledger.state import Session
+from session_store.ledger.records import Session
 from session_store.log import ALL_KINDS, Log, event_row
 from session_store.sessions.checkpoints import owners_action
 from session_store.sessions.lineage import first_event, lineage

@@ -9,7 +9,7 @@ from backstay.shared.ids import is_id, not_found
 from backstay.shared.paging import checked_cursor, checked_limit
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
-from session_store.ledger.state import Session, State
+from session_store.ledger.records import Session, State
 from session_store.sessions.lineage import first_event
 from session_store.tables import SESSIONS
 
