@@ -35,7 +35,7 @@ async def test_the_connection_is_reused_and_keeps_no_cookie(client, model):
 
 
 async def test_the_connection_is_reused_when_the_body_ends_after_done(client, model, monkeypatch):
-    monkeypatch.setattr("backstay.shared.models.client._DRAIN_SECONDS", PATIENCE_SECONDS)
+    monkeypatch.setattr("backstay.shared.models.streaming._DRAIN_SECONDS", PATIENCE_SECONDS)
     gate = threading.Event()
     script = model.script(raw(text("Hi"), STOP, gate), says("Hi"))
     for _ in range(2):
