@@ -1,8 +1,6 @@
-"""What the two clients share: how they are made, and how a call becomes a method."""
+"""What the two clients share: how they are made."""
 
 import copy
-import inspect
-from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -14,7 +12,6 @@ from backstay.client.targets import read_mesh
 from backstay.errors import BackstayError, Code
 
 Channel = TypeVar("Channel")
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 _DEFAULT = Timing(timeout=10, stream_timeout=30, retry_for=30)
 
@@ -105,13 +102,3 @@ class BaseRun:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.run_id!r})"
-
-
-def named_after(describe: Callable[..., Any], method: Method) -> Method:
-    """Gives a method the name, docstring and parameters of the function in `calls` behind it."""
-    this = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
-    parameters = inspect.signature(describe).parameters.values()
-    method.__name__ = method.__qualname__ = describe.__name__
-    method.__doc__ = describe.__doc__
-    method.__dict__["__signature__"] = inspect.Signature([this, *parameters])
-    return method
