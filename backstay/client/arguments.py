@@ -1,6 +1,7 @@
 """Turns a caller's arguments into requests. An error names the argument and never quotes it."""
 
 import json
+import uuid
 from collections.abc import Callable
 from typing import Any
 
@@ -48,6 +49,10 @@ def encode_json(name: str, value: object) -> bytes:
         raise invalid(
             name, "is not JSON: it holds NaN, an infinity, a cycle or a value with no JSON form"
         ) from None
+
+
+def key_or_new(idempotency_key: str | None) -> str:
+    return str(uuid.uuid4()) if idempotency_key is None else idempotency_key
 
 
 def invalid(name: str, problem: str) -> BackstayError:

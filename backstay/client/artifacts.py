@@ -12,10 +12,9 @@ from google.protobuf.message import Message
 
 from backstay.agent.v1 import artifacts_pb2 as messages
 from backstay.client.arguments import build, invalid
-from backstay.client.calls import Call, Page, _field, _listing
+from backstay.client.calls import Call, Page, deletion, field_of, listing
 from backstay.client.mirrors import convert
 from backstay.client.records import Artifact, ArtifactLink
-from backstay.errors import Code
 
 Content = bytes | PathLike[str] | BinaryIO
 
@@ -25,12 +24,12 @@ _CHUNK_BYTES = 256 * 1024
 
 def get_artifact(artifact_id: str) -> Call[Artifact]:
     """Reads an artifact's type, name, size and digest."""
-    return Call(build(messages.GetArtifactRequest, artifact_id=artifact_id), _field("artifact"))
+    return Call(build(messages.GetArtifactRequest, artifact_id=artifact_id), field_of("artifact"))
 
 
 def list_artifacts(*, page_size: int | None = None) -> Call[Page[Artifact]]:
     """Iterates over the caller's artifacts, newest first."""
-    return _listing(messages.ListArtifactsRequest, "artifacts", limit=page_size)
+    return listing(messages.ListArtifactsRequest, "artifacts", limit=page_size)
 
 
 def create_artifact_link(
@@ -48,7 +47,7 @@ def create_artifact_link(
 def delete_artifact(artifact_id: str) -> Call[None]:
     """Erases an artifact."""
     request = build(messages.DeleteArtifactRequest, artifact_id=artifact_id)
-    return Call(request, lambda _: None, already_done=Code.NOT_FOUND)
+    return deletion(request)
 
 
 def download_request(artifact_id: str) -> Message:

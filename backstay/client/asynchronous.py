@@ -11,12 +11,12 @@ from pydantic import BaseModel
 
 from backstay.client import (
     artifacts,
-    calls,
     duplex,
+    runs,
     speech,
 )
 from backstay.client.base import BaseClient, BaseRun
-from backstay.client.calls import Call, Ending, Page
+from backstay.client.calls import Call, Page
 from backstay.client.connection import Connection, client_closed
 from backstay.client.declaring import performing
 from backstay.client.events import Event
@@ -24,6 +24,7 @@ from backstay.client.methods import Methods
 from backstay.client.mirrors import convert
 from backstay.client.records import Artifact, Citation, IfBusy, RunInfo, RunStatus, Steering
 from backstay.client.recovery import Attempts, Watch
+from backstay.client.runs import Ending
 from backstay.errors import BackstayError
 from backstay.statuses import from_rpc_error
 from backstay.uploads import send_stream
@@ -128,27 +129,27 @@ class AsyncRun(BaseRun):
         return (await self._ending()).citations()
 
     async def _ending(self) -> Ending:
-        call = calls.get_run_result(self.run_id)
+        call = runs.get_run_result(self.run_id)
         try:
             return await _perform(self._connection, call)
         except BackstayError as error:
-            if not calls.is_too_early(error):
+            if not runs.is_too_early(error):
                 raise
         async for _ in self.events(ending_only=True):
             pass
         return await _perform(self._connection, call)
 
     async def info(self) -> RunInfo:
-        return await _perform(self._connection, calls.get_run(self.run_id))
+        return await _perform(self._connection, runs.get_run(self.run_id))
 
     async def status(self) -> RunStatus:
         return (await self.info()).status
 
     async def cancel(self, reason: str | None = None) -> RunInfo:
-        return await _perform(self._connection, calls.cancel_run(self.run_id, reason))
+        return await _perform(self._connection, runs.cancel_run(self.run_id, reason))
 
     async def steer(self, message: str, *, idempotency_key: str | None = None) -> Steering:
-        steering = calls.steer_run(self.run_id, message, idempotency_key)
+        steering = runs.steer_run(self.run_id, message, idempotency_key)
         return await _perform(self._connection, steering)
 
 
@@ -168,7 +169,7 @@ class AsyncClient(BaseClient[grpc.aio.Channel], Methods):
         idempotency_key: str | None = None,
         history: Sequence[tuple[str, str]] = (),
     ) -> AsyncRun:
-        call = calls.create_run(operation_key, input, session_id, if_busy, idempotency_key, history)
+        call = runs.create_run(operation_key, input, session_id, if_busy, idempotency_key, history)
         return self.run(await _perform(self._connection, call))
 
     def run(self, run_id: str) -> AsyncRun:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from backstay.admin.v1 import audit_pb2
 from backstay.agent.v1 import trajectories_pb2
 from backstay.client.arguments import build
-from backstay.client.calls import Call, Page, _listing
+from backstay.client.calls import Call, Page, listing
 from backstay.client.mirrors import convert, mirrors
 from backstay.client.records import NodeState, Usage, WorkItemOutcome
 
@@ -123,7 +123,7 @@ def list_audit_records(
     page_size: int | None = None,
 ) -> Call[Page[AuditRecord]]:
     """Iterates over one tenant's records, newest first. A time without a zone is in UTC."""
-    return _listing(
+    return listing(
         audit_pb2.ListAuditRecordsRequest,
         "records",
         tenant=tenant,
@@ -143,7 +143,7 @@ def export_audit_records(
 ) -> Call[Page[AuditRecord]]:
     """Iterates over all that the caller may read: a tenant at a time, oldest first."""
     request = audit_pb2.ExportAuditRecordsRequest
-    return _listing(request, "records", tenant=tenant, since=since, until=until)
+    return listing(request, "records", tenant=tenant, since=since, until=until)
 
 
 def list_audit_totals(
@@ -156,7 +156,7 @@ def list_audit_totals(
 ) -> Call[Page[AuditTotal]]:
     """Iterates over what was allowed, redacted and refused, by period and action, newest first."""
     request = audit_pb2.ListAuditTotalsRequest
-    return _listing(
+    return listing(
         request, "totals", period=period, tenant=tenant, action=action, since=since, until=until
     )
 
@@ -173,4 +173,4 @@ def verify_audit(*, head: str | None = None, after: str | None = None) -> Call[P
 
 def get_trajectory(run_id: str, *, page_size: int | None = None) -> Call[Page[TrajectoryStep]]:
     """Iterates over a run's steps so far. They hold nothing that was said."""
-    return _listing(trajectories_pb2.GetTrajectoryRequest, "steps", run_id=run_id, limit=page_size)
+    return listing(trajectories_pb2.GetTrajectoryRequest, "steps", run_id=run_id, limit=page_size)

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from backstay.admin.v1 import background_pb2
-from backstay.client.calls import Call, Page, _listing
+from backstay.client.calls import Call, Page, listing
 from backstay.client.mirrors import mirrors
 
 
@@ -45,9 +45,9 @@ class Webhook:
 
 def list_schedules(*, page_size: int | None = None) -> Call[Page[Schedule]]:
     """Iterates over the schedules by name, with each one's next and last firing."""
-    return _listing(background_pb2.ListSchedulesRequest, "schedules", limit=page_size)
+    return listing(background_pb2.ListSchedulesRequest, "schedules", limit=page_size)
 
 
 def list_webhooks(*, page_size: int | None = None) -> Call[Page[Webhook]]:
     """Iterates over the webhooks by name, with what each is owed."""
-    return _listing(background_pb2.ListWebhooksRequest, "webhooks", limit=page_size)
+    return listing(background_pb2.ListWebhooksRequest, "webhooks", limit=page_size)

@@ -9,12 +9,12 @@ from pydantic import BaseModel
 
 from backstay.client import (
     artifacts,
-    calls,
     duplex,
+    runs,
     speech,
 )
 from backstay.client.base import BaseClient, BaseRun
-from backstay.client.calls import Call, Ending, Page
+from backstay.client.calls import Call, Page
 from backstay.client.connection import Connection
 from backstay.client.declaring import performing
 from backstay.client.events import Event
@@ -22,6 +22,7 @@ from backstay.client.methods import Methods
 from backstay.client.mirrors import convert
 from backstay.client.records import Artifact, Citation, IfBusy, RunInfo, RunStatus, Steering
 from backstay.client.recovery import Attempts, Watch
+from backstay.client.runs import Ending
 from backstay.errors import BackstayError
 from backstay.statuses import from_rpc_error
 
@@ -103,11 +104,11 @@ class Run(BaseRun):
         return self._ending().citations()
 
     def _ending(self) -> Ending:
-        call = calls.get_run_result(self.run_id)
+        call = runs.get_run_result(self.run_id)
         try:
             return _perform(self._connection, call)
         except BackstayError as error:
-            if not calls.is_too_early(error):
+            if not runs.is_too_early(error):
                 raise
         for _ in self.events(ending_only=True):
             pass
@@ -115,18 +116,18 @@ class Run(BaseRun):
 
     def info(self) -> RunInfo:
         """The run's status, session and times, as they are now."""
-        return _perform(self._connection, calls.get_run(self.run_id))
+        return _perform(self._connection, runs.get_run(self.run_id))
 
     def status(self) -> RunStatus:
         return self.info().status
 
     def cancel(self, reason: str | None = None) -> RunInfo:
         """Ends the run, unless it has ended. A command that has started is left to finish."""
-        return _perform(self._connection, calls.cancel_run(self.run_id, reason))
+        return _perform(self._connection, runs.cancel_run(self.run_id, reason))
 
     def steer(self, message: str, *, idempotency_key: str | None = None) -> Steering:
         """Adds a message to the run, or else queues it as the session's next run."""
-        return _perform(self._connection, calls.steer_run(self.run_id, message, idempotency_key))
+        return _perform(self._connection, runs.steer_run(self.run_id, message, idempotency_key))
 
 
 @performing(unary=_unary, paged=_paged, exchange=_exchange)
@@ -146,7 +147,7 @@ class Client(BaseClient[grpc.Channel], Methods):
         history: Sequence[tuple[str, str]] = (),
     ) -> Run:
         """Starts a run, and returns without waiting for it. `input` is JSON or a pydantic model."""
-        call = calls.create_run(operation_key, input, session_id, if_busy, idempotency_key, history)
+        call = runs.create_run(operation_key, input, session_id, if_busy, idempotency_key, history)
         return self.run(_perform(self._connection, call))
 
     def run(self, run_id: str) -> Run:

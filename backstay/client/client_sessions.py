@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Literal
 
 from backstay.agent.v1 import client_sessions_pb2 as messages
-from backstay.client.arguments import build, encode_json
-from backstay.client.calls import Call, Page, _field, _key_or_new, _listing
+from backstay.client.arguments import build, encode_json, key_or_new
+from backstay.client.calls import Call, Page, field_of, listing
 from backstay.client.mirrors import convert, mirrors
 from backstay.client.records import RunInfo
 from backstay.client.usage import UsageTotal
@@ -62,13 +62,13 @@ def create_client_session(
 def get_client_session(client_session_id: str) -> Call[ClientSession]:
     """Reads one, with what it has used."""
     request = build(messages.GetClientSessionRequest, client_session_id=client_session_id)
-    return Call(request, _field("session"))
+    return Call(request, field_of("session"))
 
 
 def close_client_session(client_session_id: str) -> Call[ClientSession]:
     """Cancels its open runs, and refuses all further ones."""
     request = build(messages.CloseClientSessionRequest, client_session_id=client_session_id)
-    return Call(request, _field("session"))
+    return Call(request, field_of("session"))
 
 
 def create_client_completion(
@@ -79,9 +79,9 @@ def create_client_completion(
         messages.CreateClientCompletionRequest,
         client_session_id=client_session_id,
         request_json=encode_json("request", request),
-        idempotency_key=_key_or_new(idempotency_key),
+        idempotency_key=key_or_new(idempotency_key),
     )
-    return Call(asked, _field("run"))
+    return Call(asked, field_of("run"))
 
 
 def create_client_receipt(
@@ -101,7 +101,7 @@ def create_client_receipt(
         outcome=outcome,
         action=action,
     )
-    return Call(request, _field("receipt"))
+    return Call(request, field_of("receipt"))
 
 
 def list_client_receipts(
@@ -109,4 +109,4 @@ def list_client_receipts(
 ) -> Call[Page[ClientReceipt]]:
     """Iterates over a session's receipts, newest first."""
     request_type = messages.ListClientReceiptsRequest
-    return _listing(request_type, "receipts", client_session_id=client_session_id, limit=page_size)
+    return listing(request_type, "receipts", client_session_id=client_session_id, limit=page_size)

@@ -5,7 +5,7 @@ from typing import Any
 
 from backstay.agent.v1 import contexts_pb2
 from backstay.client.arguments import build
-from backstay.client.calls import Call, Page, _listing
+from backstay.client.calls import Call, Page, listing
 from backstay.client.mirrors import convert, mirrors
 
 
@@ -47,7 +47,7 @@ class ContextMessages:
 
 def list_contexts(run_id: str, *, page_size: int | None = None) -> Call[Page[AttemptContext]]:
     """Iterates over what each of a run's model attempts was shown, and why."""
-    return _listing(contexts_pb2.ListContextsRequest, "contexts", run_id=run_id, limit=page_size)
+    return listing(contexts_pb2.ListContextsRequest, "contexts", run_id=run_id, limit=page_size)
 
 
 def get_context_messages(run_id: str, context_id: str) -> Call[ContextMessages]:

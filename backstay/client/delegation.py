@@ -2,7 +2,7 @@
 
 from backstay.agent.v1 import delegation_pb2
 from backstay.client.arguments import build
-from backstay.client.calls import Call, Page, _listing
+from backstay.client.calls import Call, Page, listing
 from backstay.client.mirrors import convert, mirrors
 from backstay.client.records import RunInfo
 from backstay.client.usage import UsageTotal
@@ -18,7 +18,7 @@ class RunUsage:
 
 def list_run_children(run_id: str, *, page_size: int | None = None) -> Call[Page[RunInfo]]:
     """Iterates over a run's own children, in the order that it started them."""
-    return _listing(delegation_pb2.ListRunChildrenRequest, "runs", run_id=run_id, limit=page_size)
+    return listing(delegation_pb2.ListRunChildrenRequest, "runs", run_id=run_id, limit=page_size)
 
 
 def get_run_usage(run_id: str) -> Call[RunUsage]:

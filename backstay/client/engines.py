@@ -1,7 +1,7 @@
 """The engines that an operation may name."""
 
 from backstay.agent.v1 import engines_pb2
-from backstay.client.calls import Call, Page, _listing
+from backstay.client.calls import Call, Page, listing
 from backstay.client.mirrors import mirrors
 
 
@@ -32,4 +32,4 @@ class Engine:
 
 def list_engines(*, page_size: int | None = None) -> Call[Page[Engine]]:
     """Iterates over the engines, by id."""
-    return _listing(engines_pb2.ListEnginesRequest, "engines", limit=page_size)
+    return listing(engines_pb2.ListEnginesRequest, "engines", limit=page_size)

@@ -2,7 +2,7 @@
 
 from backstay.agent.v1 import imported_sessions_pb2 as messages
 from backstay.client.arguments import build
-from backstay.client.calls import Call, Page, _listing
+from backstay.client.calls import Call, Page, listing
 from backstay.client.mirrors import convert, mirrors
 from backstay.client.sessions import ChatMessage, SessionSummary
 
@@ -15,7 +15,7 @@ class ImportedChat:
 
 def list_imported_sessions(*, page_size: int | None = None) -> Call[Page[SessionSummary]]:
     """Iterates over the caller's. It raises if a provider fails, so the end is the true end."""
-    return _listing(messages.ListImportedSessionsRequest, "sessions", limit=page_size)
+    return listing(messages.ListImportedSessionsRequest, "sessions", limit=page_size)
 
 
 def get_imported_session(imported_session_id: str) -> Call[ImportedChat]:

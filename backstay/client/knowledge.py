@@ -4,10 +4,9 @@ from datetime import datetime
 from typing import Literal
 
 from backstay.client.arguments import build
-from backstay.client.calls import Call, Page, _field, _listing
+from backstay.client.calls import Call, Page, deletion, field_of, listing
 from backstay.client.mirrors import convert, mirrors
 from backstay.client.records import ErrorDetail
-from backstay.errors import Code
 from backstay.memory.v1 import knowledge_pb2 as messages
 
 DocumentFormat = Literal["text", "markdown", "html", "pdf", "image"]
@@ -62,7 +61,7 @@ class KnowledgeResult:
 
 def list_knowledge_bases(*, page_size: int | None = None) -> Call[Page[KnowledgeBase]]:
     """Iterates over the bases that the caller may search or manage."""
-    return _listing(messages.ListKnowledgeBasesRequest, "knowledge_bases", limit=page_size)
+    return listing(messages.ListKnowledgeBasesRequest, "knowledge_bases", limit=page_size)
 
 
 def add_document(
@@ -77,7 +76,7 @@ def add_document(
     owns_artifact: bool | None = None,
 ) -> Call[Document]:
     """Submits text or an artifact. `get_document` then shows how its ingestion goes."""
-    return Call(build(messages.AddDocumentRequest, **locals()), _field("document"))
+    return Call(build(messages.AddDocumentRequest, **locals()), field_of("document"))
 
 
 def replace_document(
@@ -92,18 +91,18 @@ def replace_document(
     owns_artifact: bool | None = None,
 ) -> Call[Document]:
     """Submits a new version. The old one is served until it is whole."""
-    return Call(build(messages.ReplaceDocumentRequest, **locals()), _field("document"))
+    return Call(build(messages.ReplaceDocumentRequest, **locals()), field_of("document"))
 
 
 def get_document(knowledge_base: str, document_id: str) -> Call[Document]:
     """Reads a document's state and progress."""
     which = {"knowledge_base": knowledge_base, "document_id": document_id}
-    return Call(build(messages.GetDocumentRequest, **which), _field("document"))
+    return Call(build(messages.GetDocumentRequest, **which), field_of("document"))
 
 
 def list_documents(knowledge_base: str, *, page_size: int | None = None) -> Call[Page[Document]]:
     """Iterates over a base's documents, newest first."""
-    return _listing(
+    return listing(
         messages.ListDocumentsRequest, "documents", knowledge_base=knowledge_base, limit=page_size
     )
 
@@ -112,7 +111,7 @@ def delete_document(knowledge_base: str, document_id: str) -> Call[None]:
     """Forgets a document, in search and in every conversation that used it."""
     which = {"knowledge_base": knowledge_base, "document_id": document_id}
     request = build(messages.DeleteDocumentRequest, **which)
-    return Call(request, lambda _: None, already_done=Code.NOT_FOUND)
+    return deletion(request)
 
 
 def search_knowledge(

@@ -5,9 +5,8 @@ from operator import attrgetter
 from typing import Literal
 
 from backstay.client.arguments import build
-from backstay.client.calls import Call, Page, _field, _listing
+from backstay.client.calls import Call, Page, deletion, field_of, listing
 from backstay.client.mirrors import convert, mirrors
-from backstay.errors import Code
 from backstay.memory.v1 import memories_pb2
 
 MemoryKind = Literal[
@@ -60,12 +59,12 @@ def create_memory(
 
 def get_memory(memory_id: str) -> Call[Memory]:
     """Reads one of the caller's memories."""
-    return Call(build(memories_pb2.GetMemoryRequest, memory_id=memory_id), _field("memory"))
+    return Call(build(memories_pb2.GetMemoryRequest, memory_id=memory_id), field_of("memory"))
 
 
 def list_memories(*, page_size: int | None = None) -> Call[Page[Memory]]:
     """Iterates over the caller's memories, newest first, fetching a page at a time."""
-    return _listing(memories_pb2.ListMemoriesRequest, "memories", limit=page_size)
+    return listing(memories_pb2.ListMemoriesRequest, "memories", limit=page_size)
 
 
 def search_memories(query: str, *, limit: int | None = None) -> Call[list[SearchResult]]:
@@ -77,4 +76,4 @@ def search_memories(query: str, *, limit: int | None = None) -> Call[list[Search
 def delete_memory(memory_id: str) -> Call[None]:
     """Forgets a memory, and all that was derived from it."""
     request = build(memories_pb2.DeleteMemoryRequest, memory_id=memory_id)
-    return Call(request, lambda _: None, already_done=Code.NOT_FOUND)
+    return deletion(request)

@@ -4,7 +4,6 @@ from backstay.client import (
     artifacts,
     audit,
     background,
-    calls,
     client_sessions,
     contexts,
     delegation,
@@ -15,6 +14,8 @@ from backstay.client import (
     live,
     memories,
     operations,
+    releases,
+    runs,
     sessions,
     sign_ins,
     skills,
@@ -22,6 +23,7 @@ from backstay.client import (
     speech,
     teams,
     usage,
+    work_items,
     workflows,
 )
 from backstay.client.declaring import Exchange, Paged, Unary
@@ -43,7 +45,7 @@ class Methods:
     export_audit_records = Paged(audit.export_audit_records)
     list_audit_totals = Paged(audit.list_audit_totals)
     verify_audit = Paged(audit.verify_audit)
-    create_session = Unary(calls.create_session)
+    create_session = Unary(sessions.create_session)
     list_sessions = Paged(sessions.list_sessions)
     get_session = Unary(sessions.get_session)
     list_session_messages = Paged(sessions.list_session_messages)
@@ -60,9 +62,9 @@ class Methods:
     list_limits = Paged(usage.list_limits)
     set_limit = Unary(usage.set_limit)
     delete_limit = Unary(usage.delete_limit)
-    list_releases = Paged(calls.list_releases)
-    activate_release = Unary(calls.activate_release)
-    get_project_status = Unary(calls.get_project_status)
+    list_releases = Paged(releases.list_releases)
+    activate_release = Unary(releases.activate_release)
+    get_project_status = Unary(releases.get_project_status)
     get_artifact = Unary(artifacts.get_artifact)
     list_artifacts = Paged(artifacts.list_artifacts)
     create_artifact_link = Unary(artifacts.create_artifact_link)
@@ -76,12 +78,12 @@ class Methods:
     list_team_tasks = Paged(teams.list_team_tasks)
     list_team_messages = Paged(teams.list_team_messages)
     list_team_notes = Paged(teams.list_team_notes)
-    list_runs = Paged(calls.list_runs)
-    list_work_items = Paged(calls.list_work_items)
-    get_work_item = Unary(calls.get_work_item)
-    decide_work_item = Unary(calls.decide_work_item)
-    create_actor = Unary(calls.create_actor)
-    update_actor = Unary(calls.update_actor)
+    list_runs = Paged(runs.list_runs)
+    list_work_items = Paged(work_items.list_work_items)
+    get_work_item = Unary(work_items.get_work_item)
+    decide_work_item = Unary(work_items.decide_work_item)
+    create_actor = Unary(identities.create_actor)
+    update_actor = Unary(identities.update_actor)
     get_actor = Unary(identities.get_actor)
     get_authority = Unary(identities.get_authority)
     create_sign_in = Unary(sign_ins.create_sign_in)
@@ -111,7 +113,7 @@ class Methods:
     list_entitlements = Paged(identities.list_entitlements)
     delete_entitlement = Unary(identities.delete_entitlement)
     list_engines = Paged(engines.list_engines)
-    list_deployments = Paged(calls.list_deployments)
+    list_deployments = Paged(releases.list_deployments)
     list_schedules = Paged(background.list_schedules)
     list_webhooks = Paged(background.list_webhooks)
     create_memory = Unary(memories.create_memory)

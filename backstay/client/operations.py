@@ -5,7 +5,7 @@ from typing import Any
 
 from backstay.agent.v1 import operations_pb2
 from backstay.client.arguments import build
-from backstay.client.calls import Call, Page, _listing
+from backstay.client.calls import Call, Page, listing
 from backstay.client.mirrors import convert, mirrors
 
 
@@ -36,7 +36,7 @@ class OperationInfo:
 
 def list_operations(*, page_size: int | None = None) -> Call[Page[OperationInfo]]:
     """Iterates over the operations that you may run, by key."""
-    return _listing(operations_pb2.ListOperationsRequest, "operations", limit=page_size)
+    return listing(operations_pb2.ListOperationsRequest, "operations", limit=page_size)
 
 
 def get_operation(operation_key: str) -> Call[OperationInfo]:

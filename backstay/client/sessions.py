@@ -8,11 +8,10 @@ from typing import Literal
 from backstay.agent.v1 import chat_pb2
 from backstay.agent.v1 import sessions_pb2 as messages
 from backstay.client.arguments import build
-from backstay.client.calls import Call, Page, _field, _listing
+from backstay.client.calls import Call, Page, deletion, field_of, listing
 from backstay.client.events import Event, read_event
 from backstay.client.mirrors import mirrors
 from backstay.client.records import Citation, ErrorDetail, RunStatus
-from backstay.errors import Code
 
 ChatRole = Literal["user", "assistant", "unknown"]
 
@@ -66,16 +65,23 @@ class Checkpoint:
     created_at: datetime
 
 
+def create_session(*, pinned: bool = False, key: str | None = None) -> Call[str]:
+    """Makes an empty session, and gives its id. A pinned one stays on the current release."""
+    # A repeat at worst leaves an empty session behind.
+    request = build(messages.CreateSessionRequest, pinned=pinned, key=key)
+    return Call(request, attrgetter("session_id"))
+
+
 def list_sessions(
     *, archived: bool = False, page_size: int | None = None
 ) -> Call[Page[SessionSummary]]:
     """Iterates over the caller's sessions, or over their archived ones, newest first."""
-    return _listing(messages.ListSessionsRequest, "sessions", archived=archived, limit=page_size)
+    return listing(messages.ListSessionsRequest, "sessions", archived=archived, limit=page_size)
 
 
 def get_session(session_id: str) -> Call[SessionSummary]:
     """Reads a session's summary."""
-    return Call(build(messages.GetSessionRequest, session_id=session_id), _field("session"))
+    return Call(build(messages.GetSessionRequest, session_id=session_id), field_of("session"))
 
 
 def list_session_messages(
@@ -83,7 +89,7 @@ def list_session_messages(
 ) -> Call[Page[ChatMessage]]:
     """Iterates over a session as a chat, oldest first."""
     request = messages.ListSessionMessagesRequest
-    return _listing(request, "messages", session_id=session_id, limit=page_size)
+    return listing(request, "messages", session_id=session_id, limit=page_size)
 
 
 def replay_session(
@@ -94,7 +100,7 @@ def replay_session(
     page_size: int | None = None,
 ) -> Call[Page[Event]]:
     """Iterates over the events that a session's runs streamed, up to a point. It runs nothing."""
-    return _listing(
+    return listing(
         messages.ReplaySessionRequest,
         "events",
         read_event,
@@ -120,13 +126,13 @@ def fork_session(
 
 def archive_session(session_id: str) -> Call[SessionSummary]:
     """Makes a session read-only for good, and forgets the memories that were derived from it."""
-    return Call(build(messages.ArchiveSessionRequest, session_id=session_id), _field("session"))
+    return Call(build(messages.ArchiveSessionRequest, session_id=session_id), field_of("session"))
 
 
 def delete_session(session_id: str) -> Call[None]:
     """Cancels a session's runs, and erases all of it that no fork has inherited."""
     request = build(messages.DeleteSessionRequest, session_id=session_id)
-    return Call(request, lambda _: None, already_done=Code.NOT_FOUND)
+    return deletion(request)
 
 
 def delete_sessions(session_ids: Sequence[str]) -> Call[None]:
@@ -141,13 +147,13 @@ def create_checkpoint(
     request = build(
         messages.CreateCheckpointRequest, session_id=session_id, name=name, at_sequence=at_sequence
     )
-    return Call(request, _field("checkpoint"), repeatable=False)
+    return Call(request, field_of("checkpoint"), repeatable=False)
 
 
 def list_checkpoints(session_id: str, *, page_size: int | None = None) -> Call[Page[Checkpoint]]:
     """Iterates over a session's checkpoints, newest first."""
     request = messages.ListCheckpointsRequest
-    return _listing(request, "checkpoints", session_id=session_id, limit=page_size)
+    return listing(request, "checkpoints", session_id=session_id, limit=page_size)
 
 
 def delete_checkpoint(session_id: str, checkpoint_id: str) -> Call[None]:
@@ -155,4 +161,4 @@ def delete_checkpoint(session_id: str, checkpoint_id: str) -> Call[None]:
     request = build(
         messages.DeleteCheckpointRequest, session_id=session_id, checkpoint_id=checkpoint_id
     )
-    return Call(request, lambda _: None, already_done=Code.NOT_FOUND)
+    return deletion(request)

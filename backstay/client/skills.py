@@ -4,9 +4,8 @@ from datetime import datetime
 
 from backstay.admin.v1 import skills_pb2 as messages
 from backstay.client.arguments import build
-from backstay.client.calls import Call, Page, _field, _listing
+from backstay.client.calls import Call, Page, deletion, field_of, listing
 from backstay.client.mirrors import convert, mirrors
-from backstay.errors import Code
 
 
 @mirrors(messages.Skill)
@@ -39,15 +38,15 @@ def prepare_skill_import(artifact_id: str) -> Call[SkillDraft]:
 def confirm_skill_import(skill_id: str, sha256: str) -> Call[Skill]:
     """Publishes a draft. `sha256` is that of its archive."""
     request = build(messages.ConfirmSkillImportRequest, skill_id=skill_id, sha256=sha256)
-    return Call(request, _field("skill"))
+    return Call(request, field_of("skill"))
 
 
 def list_skills(*, page_size: int | None = None) -> Call[Page[Skill]]:
     """Iterates over the tenant's uploaded skills, newest first."""
-    return _listing(messages.ListSkillsRequest, "skills", limit=page_size)
+    return listing(messages.ListSkillsRequest, "skills", limit=page_size)
 
 
 def delete_skill(skill_id: str) -> Call[None]:
     """Erases a version of a skill, or a draft."""
     request = build(messages.DeleteSkillRequest, skill_id=skill_id)
-    return Call(request, lambda _: None, already_done=Code.NOT_FOUND)
+    return deletion(request)

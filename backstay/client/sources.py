@@ -5,7 +5,7 @@ from typing import Literal
 
 from backstay.agent.v1 import sources_pb2 as messages
 from backstay.client.arguments import build
-from backstay.client.calls import Call, Page, _field, _listing
+from backstay.client.calls import Call, Page, field_of, listing
 from backstay.client.mirrors import convert, mirrors
 
 InvalidationReason = Literal["deleted", "expired", "superseded", "revoked", "archived", "unknown"]
@@ -59,13 +59,13 @@ def forget_source(
     request = build(
         messages.ForgetSourceRequest, kind=kind, source_id=source_id, version=version, reason=reason
     )
-    return Call(request, _field("invalidation"))
+    return Call(request, field_of("invalidation"))
 
 
 def revoke_source(kind: str, source_id: str, actor_id: str) -> Call[Invalidation]:
     """Makes a source invalid for one actor."""
     request = build(messages.RevokeSourceRequest, kind=kind, source_id=source_id, actor_id=actor_id)
-    return Call(request, _field("invalidation"))
+    return Call(request, field_of("invalidation"))
 
 
 def restore_source(kind: str, source_id: str, actor_id: str) -> Call[None]:
@@ -77,13 +77,13 @@ def restore_source(kind: str, source_id: str, actor_id: str) -> Call[None]:
 
 def erase_actor(actor_id: str) -> Call[Invalidation]:
     """Shuts an actor out, and has all that is theirs erased. A repeat gives the progress."""
-    return Call(build(messages.EraseActorRequest, id=actor_id), _field("invalidation"))
+    return Call(build(messages.EraseActorRequest, id=actor_id), field_of("invalidation"))
 
 
 def get_invalidation(invalidation_id: str) -> Call[Invalidation]:
     """Reads an invalidation's progress."""
     request = build(messages.GetInvalidationRequest, invalidation_id=invalidation_id)
-    return Call(request, _field("invalidation"))
+    return Call(request, field_of("invalidation"))
 
 
 def get_outbox() -> Call[list[OutboxQueue]]:
@@ -96,4 +96,4 @@ def list_source_uses(
 ) -> Call[Page[RunUse]]:
     """Iterates over the runs that were given a source, newest first."""
     source = {"kind": kind, "source_id": source_id, "version": version}
-    return _listing(messages.ListSourceUsesRequest, "uses", limit=page_size, **source)
+    return listing(messages.ListSourceUsesRequest, "uses", limit=page_size, **source)

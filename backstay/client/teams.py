@@ -5,7 +5,7 @@ from typing import Literal
 
 from backstay.agent.v1 import teams_pb2 as messages
 from backstay.client.arguments import build
-from backstay.client.calls import Call, Page, _field, _listing
+from backstay.client.calls import Call, Page, field_of, listing
 from backstay.client.mirrors import mirrors
 
 
@@ -61,24 +61,24 @@ class TeamNote:
 
 def list_teams(*, page_size: int | None = None) -> Call[Page[Team]]:
     """Iterates over the teams that you may run, by key."""
-    return _listing(messages.ListTeamsRequest, "teams", limit=page_size)
+    return listing(messages.ListTeamsRequest, "teams", limit=page_size)
 
 
 def get_run_team(run_id: str) -> Call[Team]:
     """The roster that a lead's run began with."""
-    return Call(build(messages.GetRunTeamRequest, run_id=run_id), _field("team"))
+    return Call(build(messages.GetRunTeamRequest, run_id=run_id), field_of("team"))
 
 
 def list_team_tasks(run_id: str, *, page_size: int | None = None) -> Call[Page[TeamTask]]:
     """Iterates over the tasks of a lead's run, oldest first."""
-    return _listing(messages.ListTeamTasksRequest, "tasks", run_id=run_id, limit=page_size)
+    return listing(messages.ListTeamTasksRequest, "tasks", run_id=run_id, limit=page_size)
 
 
 def list_team_messages(run_id: str, *, page_size: int | None = None) -> Call[Page[TeamMessage]]:
     """Iterates over what the members of your run have sent each other, oldest first."""
-    return _listing(messages.ListTeamMessagesRequest, "messages", run_id=run_id, limit=page_size)
+    return listing(messages.ListTeamMessagesRequest, "messages", run_id=run_id, limit=page_size)
 
 
 def list_team_notes(run_id: str, *, page_size: int | None = None) -> Call[Page[TeamNote]]:
     """Iterates over the memory that the members of your run share."""
-    return _listing(messages.ListTeamNotesRequest, "notes", run_id=run_id, limit=page_size)
+    return listing(messages.ListTeamNotesRequest, "notes", run_id=run_id, limit=page_size)

@@ -6,10 +6,9 @@ from typing import Literal
 
 from backstay.agent.v1 import usage_pb2
 from backstay.client.arguments import build
-from backstay.client.calls import Call, Page, _field, _listing
+from backstay.client.calls import Call, Page, deletion, field_of, listing
 from backstay.client.mirrors import mirrors
 from backstay.client.records import Usage
-from backstay.errors import Code
 
 Measure = Literal["runs", "tokens", "cost"]
 Period = Literal["minute", "hour", "day", "month"]
@@ -99,7 +98,7 @@ def report_usage(
 
     The days are in UTC, and include both ends. The default is this month.
     """
-    return _listing(
+    return listing(
         usage_pb2.ReportUsageRequest,
         "totals",
         by=",".join(by),
@@ -120,7 +119,7 @@ def list_attempts(
 ) -> Call[Page[Attempt]]:
     """Iterates over model attempts, the newest run's first."""
     whose = {"run_id": run_id, "actor_id": actor_id, "tenant": tenant}
-    return _listing(usage_pb2.ListAttemptsRequest, "attempts", limit=page_size, **whose)
+    return listing(usage_pb2.ListAttemptsRequest, "attempts", limit=page_size, **whose)
 
 
 def list_limits(
@@ -128,7 +127,7 @@ def list_limits(
 ) -> Call[Page[Limit]]:
     """Iterates over limits, with what is used and what is left."""
     whose = {"actor_id": actor_id, "tenant": tenant}
-    return _listing(usage_pb2.ListLimitsRequest, "limits", limit=page_size, **whose)
+    return listing(usage_pb2.ListLimitsRequest, "limits", limit=page_size, **whose)
 
 
 def set_limit(
@@ -148,10 +147,10 @@ def set_limit(
         actor_id=actor_id,
         tenant=tenant,
     )
-    return Call(request, _field("limit"))
+    return Call(request, field_of("limit"))
 
 
 def delete_limit(limit_id: str) -> Call[None]:
     """Removes a limit."""
     request = build(usage_pb2.DeleteLimitRequest, limit_id=limit_id)
-    return Call(request, lambda _: None, already_done=Code.NOT_FOUND)
+    return deletion(request)

@@ -2,7 +2,7 @@
 
 from backstay.agent.v1 import workflows_pb2
 from backstay.client.arguments import build, encode_json
-from backstay.client.calls import Call, Page, _field, _listing
+from backstay.client.calls import Call, Page, field_of, listing
 from backstay.client.mirrors import mirrors
 from backstay.client.records import NodeState, RunInfo
 
@@ -22,7 +22,7 @@ class GraphNode:
 
 def get_run_graph(run_id: str, *, page_size: int | None = None) -> Call[Page[GraphNode]]:
     """Iterates over the nodes of a workflow's run, each with its state."""
-    return _listing(workflows_pb2.GetRunGraphRequest, "nodes", run_id=run_id, limit=page_size)
+    return listing(workflows_pb2.GetRunGraphRequest, "nodes", run_id=run_id, limit=page_size)
 
 
 def signal_run(
@@ -36,4 +36,4 @@ def signal_run(
         value_json=encode_json("value", value),
         idempotency_key=idempotency_key,
     )
-    return Call(request, _field("run"))
+    return Call(request, field_of("run"))
