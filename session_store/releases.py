@@ -3,11 +3,11 @@
 from collections import Counter
 
 from backstay.admin.v1.releases_pb2 import Release, ToolHost
-from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import releases_pb2 as messages
 from backstay.internal.store.v1.audit_pb2 import Action
 from backstay.shared.guard import DEFAULT_TENANT
 from backstay.shared.ids import not_found
+from backstay.shared.paging import bad_cursor
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from session_store.audit.log import AuditLog
@@ -106,7 +106,7 @@ class ReleaseStoreServicer:
         cursor = request.before_digest
         before = await self._database.fetch_row(_READ_AGE, cursor) if cursor else [None]
         if before is None:
-            raise BackstayError(Code.INVALID_INPUT, "The cursor is not one that a page gave.")
+            raise bad_cursor()
         rows = await self._database.fetch(_FIND, before[0], cursor, request.limit + 1)
         releases = [Release(digest=digest, published_at=at) for digest, at in rows]
         page = await self._described(releases[: request.limit])

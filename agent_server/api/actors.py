@@ -17,7 +17,6 @@ from agent_server.api.administration import (
     checked_set,
     copy_of,
     expiry_fact,
-    invalid,
     managed_tenant,
     require_operator,
 )
@@ -26,6 +25,7 @@ from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.audit_pb2 import Action
 from backstay.internal.store.v1.directory_pb2 import ActorRecord, KeyRecord
 from backstay.shared.audit import action
+from backstay.shared.failures import invalid
 from backstay.shared.guard import (
     DEFAULT_TENANT,
     FIRST_ADMIN,

@@ -12,6 +12,7 @@ from backstay.internal.store.v1 import directory_pb2, directory_pb2_grpc
 from backstay.internal.store.v1.audit_pb2 import Action
 from backstay.internal.store.v1.directory_pb2 import ActorRecord, TenantRecord
 from backstay.shared.directory import Directory
+from backstay.shared.failures import invalid
 from backstay.shared.guard import DEFAULT_TENANT, Actor, Guard
 from backstay.shared.ids import not_found
 from backstay.shared.limits import MAX_NAMES_PER_LIST
@@ -114,10 +115,6 @@ def managed_tenant(guard: Guard, caller: Actor, tenant_id: str, permission: str)
 def require_operator(caller: Actor, deed: str) -> None:
     if caller.tenant != DEFAULT_TENANT:
         raise BackstayError(Code.FORBIDDEN, f"Only the tenant {DEFAULT_TENANT!r} may {deed}.")
-
-
-def invalid(message: str) -> BackstayError:
-    return BackstayError(Code.INVALID_INPUT, message)
 
 
 def checked(text: str, noun: str, form: Form) -> str:

@@ -1,6 +1,5 @@
 """ContextService. Nothing is returned until its reading has been recorded."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import islice
@@ -20,9 +19,10 @@ from backstay.internal.store.v1.store_pb2 import ReadRunRequest, ReadRunResponse
 from backstay.internal.store.v1.store_pb2_grpc import StoreServiceStub
 from backstay.shared.audit import Auditor, action
 from backstay.shared.directory import Directory
+from backstay.shared.engines import DIRECT
 from backstay.shared.guard import READ_RUNS, Actor, Guard
 from backstay.shared.ids import checked_id, not_found
-from backstay.shared.paging import bad_cursor, checked_limit
+from backstay.shared.paging import checked_limit, checked_sequence_cursor
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.screening import Screen
 from backstay.shared.sources import uses_in
@@ -43,10 +43,9 @@ class ContextServicer:
     ) -> public.ListContextsResponse:
         owned, guard = await self._readable(request.run_id, caller)
         limit, run = checked_limit(request, default=20), owned.run
-        if not re.fullmatch("[0-9]{0,18}", request.cursor):
-            raise bad_cursor()
+        after = checked_sequence_cursor(request)
         events = await self._read(ReadRangeRequest(run_id=run.run_id))
-        later = (each for each in attempts_in(events) if each.sequence > int(request.cursor or 0))
+        later = (each for each in attempts_in(events) if each.sequence > after)
         attempts = list(islice(later, limit + 1))
         release = await self._directory.release(run.release_digest)
         holdings = await self._holdings(owned, guard)
@@ -58,7 +57,7 @@ class ContextServicer:
         )
         operation = release.operations[run.operation_key]
         # An owner does not learn of tools that they may not use.
-        if operation.engine == "direct" and guard.allows(caller.id, READ_RUNS):
+        if operation.engine == DIRECT and guard.allows(caller.id, READ_RUNS):
             for told, attempt in zip(page.contexts, attempts, strict=False):
                 for key in () if told.summarizing else operation.tools:
                     if key not in attempt.tool_keys:
@@ -85,7 +84,7 @@ class ContextServicer:
         attempt = next((a for a in attempts_in(own) if str(a.sequence) == request.context_id), None)
         if attempt is None:
             raise not_found("context")
-        if pinned.engine != "direct":
+        if pinned.engine != DIRECT:
             message = "Only the messages of the direct engine's runs can be rebuilt."
             raise BackstayError(Code.INVALID_INPUT, message)
         context, earlier = attempt.record.context, []

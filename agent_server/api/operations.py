@@ -4,17 +4,13 @@ import msgspec
 
 from backstay.agent.v1 import operations_pb2
 from backstay.shared.directory import Directory
+from backstay.shared.engines import DIRECT
 from backstay.shared.guard import Actor, Guard
 from backstay.shared.inputs import DEFAULT_INPUT, require_runnable
 from backstay.shared.paging import page_of
 from backstay.shared.release import AGENT, Operation, Release
 from backstay.shared.run_api.runs import require_runtime
-
-_DEFAULT_OUTPUT = {
-    "type": "object",
-    "properties": {"text": {"type": "string"}},
-    "required": ["text"],
-}
+from backstay.shared.workflows.graph import TEXT
 
 
 class OperationServicer:
@@ -52,12 +48,12 @@ class OperationServicer:
 def _describe(operation: Operation, release: Release) -> operations_pb2.Operation:
     takes_message, gives_text = operation.input is None, operation.output is None
     commands = any(release.tools[key].kind == "command" for key in operation.tools)
-    does_more = operation.engine != "direct" and not operation.is_direct_tool
+    does_more = operation.engine != DIRECT and not operation.is_direct_tool
     return operations_pb2.Operation(
         operation_key=operation.key,
         description=operation.description,
         input_schema_json=msgspec.json.encode(DEFAULT_INPUT if takes_message else operation.input),
-        output_schema_json=msgspec.json.encode(_DEFAULT_OUTPUT if gives_text else operation.output),
+        output_schema_json=msgspec.json.encode(TEXT if gives_text else operation.output),
         takes_message=takes_message,
         gives_text=gives_text,
         max_images=operation.max_images,

@@ -11,7 +11,7 @@ from backstay.shared.audit import action
 from backstay.shared.directory import Directory
 from backstay.shared.guard import ACTIVATE_RELEASES, DEFAULT_TENANT, READ_RELEASES, Actor, Guard
 from backstay.shared.ids import not_found
-from backstay.shared.paging import checked_limit
+from backstay.shared.paging import bad_cursor, checked_limit
 from backstay.shared.project_status import problems_in
 from backstay.shared.release import Release
 from backstay.shared.rpc.channel import Peer
@@ -30,7 +30,7 @@ class ReleaseServicer:
     ) -> releases_pb2.ListReleasesResponse:
         await self._require(caller, READ_RELEASES)
         if request.cursor and not _DIGEST.fullmatch(request.cursor):
-            raise BackstayError(Code.INVALID_INPUT, "The cursor is not one that a page gave.")
+            raise bad_cursor()
         finding = stored.FindReleasesRequest(
             before_digest=request.cursor, limit=checked_limit(request, default=20)
         )

@@ -6,7 +6,7 @@ from hashlib import sha256
 
 import msgspec
 
-from agent_server.api.administration import Administration, invalid
+from agent_server.api.administration import Administration
 from backstay.admin.v1 import skills_pb2 as messages
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import skills_pb2 as stored
@@ -15,6 +15,7 @@ from backstay.internal.store.v1.audit_pb2 import Action
 from backstay.internal.store.v1.log_pb2 import SourceRef
 from backstay.internal.store.v1.skills_pb2_grpc import SkillStoreServiceStub
 from backstay.shared.audit import action
+from backstay.shared.failures import invalid
 from backstay.shared.guard import MANAGE_SKILLS, Actor
 from backstay.shared.ids import new_id, not_found
 from backstay.shared.limits import MAX_SKILL_BYTES

@@ -3,7 +3,7 @@
 from functools import partial
 
 from agent_server.api.actors import require_peer
-from agent_server.api.administration import Administration, invalid
+from agent_server.api.administration import Administration
 from backstay.admin.v1 import actors_pb2
 from backstay.agent.v1 import sources_pb2 as messages
 from backstay.errors import BackstayError, Code
@@ -14,6 +14,7 @@ from backstay.internal.store.v1.forgetting_pb2_grpc import ForgettingServiceStub
 from backstay.internal.store.v1.log_pb2 import SourceRef
 from backstay.shared.audit import Auditor, action
 from backstay.shared.directory import Directory
+from backstay.shared.failures import invalid
 from backstay.shared.guard import (
     DEFAULT_TENANT,
     ERASE_ACTORS,

@@ -9,6 +9,7 @@ from backstay.internal.store.v1 import store_pb2, store_pb2_grpc
 from backstay.internal.store.v1.changes_pb2 import Change, Decide
 from backstay.internal.store.v1.log_pb2 import ToolResult
 from backstay.shared.directory import Directory
+from backstay.shared.failures import invalid
 from backstay.shared.guard import SETTLE_OUTCOMES, Actor, Guard
 from backstay.shared.ids import checked_id
 from backstay.shared.json_input import parse_json
@@ -121,15 +122,15 @@ def _what_the_model_is_told(
     choices = _CHOICES[item.kind]
     choice = choices.get(request.outcome)
     if choice is None:
-        raise _invalid(f"The outcome of this work item is one of: {', '.join(choices.values())}.")
+        raise invalid(f"The outcome of this work item is one of: {', '.join(choices.values())}.")
     if request.HasField("result_json") != (choice == "happened"):
-        raise _invalid("The outcome happened needs a result, and no other takes one.")
+        raise invalid("The outcome happened needs a result, and no other takes one.")
     if request.HasField("value_json") != (choice == "answered"):
-        raise _invalid("The outcome answered needs a value, and no other takes one.")
+        raise invalid("The outcome answered needs a value, and no other takes one.")
     if request.reason and choice != "rejected":
-        raise _invalid("Only the outcome rejected takes a reason.")
+        raise invalid("Only the outcome rejected takes a reason.")
     if len(request.reason) > MAX_REASON_CHARACTERS:
-        raise _invalid(f"The reason is over {MAX_REASON_CHARACTERS:,} characters.")
+        raise invalid(f"The reason is over {MAX_REASON_CHARACTERS:,} characters.")
     if len(request.result_json or request.value_json) > MAX_REQUEST_BYTES:
         what = "result" if request.result_json else "value"
         message = f"The {what} is over {MAX_REQUEST_BYTES:,} bytes."
@@ -142,7 +143,7 @@ def _what_the_model_is_told(
     if choice == "answered":
         value = parse_json(request.value_json, "The value")
         if mismatch := compiled(msgspec.json.decode(item.schema_json)).mismatch(value):
-            raise _invalid(f"The value does not fit the question: {mismatch}.")
+            raise invalid(f"The value does not fit the question: {mismatch}.")
         return ToolResult(text=msgspec.json.encode(value).decode())
     if choice == "rejected" and item.node_id:
         return ToolResult(error_code=Code.APPROVAL_REJECTED, text=request.reason)
@@ -150,7 +151,3 @@ def _what_the_model_is_told(
         text = f"A person rejected this call, so it did not run. {request.reason}".strip()
         return ToolResult(error_code=Code.APPROVAL_REJECTED, text=text)
     return None
-
-
-def _invalid(message: str) -> BackstayError:
-    return BackstayError(Code.INVALID_INPUT, message)

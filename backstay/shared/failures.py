@@ -1,4 +1,4 @@
-"""What a caller is told of an exception."""
+"""What a caller is told of an exception, or of a mistake in their input."""
 
 from backstay.errors import BackstayError, Code
 from backstay.shared.logs import log
@@ -10,3 +10,7 @@ def as_told(error: Exception, what: str, **facts: str) -> BackstayError:
         return error
     log.error(what, extra=facts, exc_info=error)
     return BackstayError(Code.INTERNAL, "Backstay failed. Its log has the request id.")
+
+
+def invalid(message: str) -> BackstayError:
+    return BackstayError(Code.INVALID_INPUT, message)

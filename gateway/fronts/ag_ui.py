@@ -13,7 +13,8 @@ from starlette.responses import Response
 
 from backstay.agent.v1.operations_pb2 import Operation
 from backstay.agent.v1.runs_pb2 import HISTORY_ROLE_SYSTEM, IF_BUSY_INTERRUPT, HistoryMessage, Run
-from backstay.errors import BackstayError, Code
+from backstay.errors import BackstayError
+from backstay.shared.failures import invalid
 from backstay.shared.http_answers import data_frame
 from backstay.shared.json_input import parse_json
 from gateway.fronts.ag_ui_events import Narrator
@@ -45,13 +46,13 @@ def _decoded(body: bytes) -> core.RunAgentInput:
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         place = "/".join(map(str, first["loc"]))
-        raise _invalid(f"The body is invalid at /{place[:200]}: {first['msg'][:200]}.") from None
+        raise invalid(f"The body is invalid at /{place[:200]}: {first['msg'][:200]}.") from None
 
 
 async def _start(caller: Caller, operation: Operation, given: core.RunAgentInput) -> Run:
     last = given.messages[-1] if given.messages else None
     if not isinstance(last, core.UserMessage):
-        raise _invalid("The messages have to end with a user's.")
+        raise invalid("The messages have to end with a user's.")
     parts = [core.TextPart(text=last.content)] if isinstance(last.content, str) else last.content
     text = "\n".join(each.text for each in parts if isinstance(each, core.TextPart))
     images = [_image(each) for each in parts if not isinstance(each, core.TextPart)]
@@ -74,7 +75,7 @@ def _image(part: object) -> Image:
             return Image.of_base64(source.mime_type, source.value)
         case core.ImagePart(source=core.UrlSource() as source):
             return Image.of_url(source.value)
-    raise _invalid("Only text and images are taken. Upload files, and start the run over REST.")
+    raise invalid("Only text and images are taken. Upload files, and start the run over REST.")
 
 
 async def _resume(
@@ -84,7 +85,7 @@ async def _resume(
     ids = [found.groups() for each in entries if (found := _INTERRUPT.fullmatch(each.interrupt_id))]
     places = {each[:2] for each in ids}
     if len(places) != 1 or len(entries) != len(set(ids)):
-        raise _invalid("`resume` has to name interrupts that one run ended with, each once.")
+        raise invalid("`resume` has to name interrupts that one run ended with, each once.")
     ((run_id, told_through),) = places
     run, cursor, decided = await caller.run(run_id, operation), int(told_through), list[str]()
     if any(each.status == "cancelled" for each in entries):
@@ -112,7 +113,3 @@ async def _events(follower: Follower, narrator: Narrator) -> Parts:
 def _frames(events: Iterator[core.BaseEvent]) -> bytes:
     encoded = (msgspec.Raw(event.model_dump_json(by_alias=True)) for event in events)
     return b"".join(map(data_frame, encoded))
-
-
-def _invalid(message: str) -> BackstayError:
-    return BackstayError(Code.INVALID_INPUT, message)

@@ -21,6 +21,7 @@ from backstay.shared.chat_completions import (
     error_response,
     model_list,
 )
+from backstay.shared.failures import invalid
 from backstay.shared.http_answers import json_response
 from backstay.shared.ids import new_id
 from backstay.shared.models.images import noting_images
@@ -149,10 +150,10 @@ class ChatAnswer:
 def _conversation(chat: ChatRequest) -> tuple[Message, list[HistoryMessage]]:
     """The newest message, and those before it. Some front ends put a system message last."""
     if chat.tool_choice not in (None, "none", "auto"):
-        raise _invalid("An operation calls only its own tools, so `tool_choice` cannot be met.")
+        raise invalid("An operation calls only its own tools, so `tool_choice` cannot be met.")
     last = next((each for each in reversed(chat.messages) if not each.is_system), None)
     if last is None or last.role != "user":
-        raise _invalid("The conversation has to end with a user's message.")
+        raise invalid("The conversation has to end with a user's message.")
     earlier = (each for each in chat.messages if each is not last and each.role != "tool")
     return last, [each for each in map(_in_history, earlier) if each.text]
 
@@ -163,10 +164,6 @@ def _in_history(message: Message) -> HistoryMessage:
     if count := len(message.image_urls):
         text = noting_images(text, count)
     return HistoryMessage(role=HistoryRole.Value(f"HISTORY_ROLE_{role.upper()}"), text=text)
-
-
-def _invalid(message: str) -> BackstayError:
-    return BackstayError(Code.INVALID_INPUT, message)
 
 
 def refusal(error: BackstayError) -> Response:

@@ -7,10 +7,10 @@ from typing import cast
 
 from backstay.agent.v1.artifacts_pb2 import Artifact
 from backstay.enum_words import enum_words
-from backstay.errors import BackstayError, Code
 from backstay.memory.v1 import knowledge_pb2 as messages
 from backstay.shared.extraction.isolation import checked_encoding
 from backstay.shared.extraction.pages import Format, charset_of, format_of, over_limit
+from backstay.shared.failures import invalid
 from backstay.shared.limits import MAX_DOCUMENT_BYTES, MAX_REQUEST_BYTES
 from memory_service.knowledge.versions import Content
 
@@ -24,23 +24,23 @@ _URL = re.compile(r"https?://[^\s\x00-\x1f]{1,1990}", re.IGNORECASE)
 def checked_name(name: str) -> str:
     name = unicodedata.normalize("NFC", name.strip())  # macOS may spell a file's name otherwise.
     if not _NAME.fullmatch(name):
-        raise _invalid("Give the document a `name` of 1 to 255 characters, on one line.")
+        raise invalid("Give the document a `name` of 1 to 255 characters, on one line.")
     return name
 
 
 def content_of(request: Submission, name: str, artifact: Artifact | None, actor_id: str) -> Content:
     if request.HasField("url") and not _URL.fullmatch(request.url):
-        raise _invalid("The url must be an http(s) address of under 2,000 characters.")
+        raise invalid("The url must be an http(s) address of under 2,000 characters.")
     if request.owns_artifact and not (artifact and artifact.actor_id == actor_id):
-        raise _invalid("With `ownsArtifact`, give an artifact of your own.")
+        raise invalid("With `ownsArtifact`, give an artifact of your own.")
     kind = cast("Format | None", FORMATS.get(request.format))
     if inline := request.HasField("text"):
         text, encoding = request.text.encode(), "utf-8"
         size, digest, most = len(text), sha256(text).hexdigest(), MAX_REQUEST_BYTES
         if kind in ("pdf", "image") or request.encoding:
-            raise _invalid("A PDF, an image or a file in an `encoding` is given as an artifact.")
+            raise invalid("A PDF, an image or a file in an `encoding` is given as an artifact.")
         if not request.text.strip():
-            raise _invalid("The text is blank.")
+            raise invalid("The text is blank.")
         kind = kind or format_of(name)
         kind = "text" if kind in (None, "pdf", "image") else kind
     elif artifact:
@@ -49,9 +49,9 @@ def content_of(request: Submission, name: str, artifact: Artifact | None, actor_
         label = request.encoding or (kind != "pdf" and charset_of(artifact.media_type))
         encoding = checked_encoding(label) if label else ""
     else:
-        raise _invalid("Give the document's `text`, or its `artifactId`.")
+        raise invalid("Give the document's `text`, or its `artifactId`.")
     if kind is None:
-        raise _invalid(
+        raise invalid(
             "The artifact's name and media type are not those of text, Markdown, HTML or PDF, "
             "or of a scan. Convert it, or if it is one of these, give its `format`."
         )
@@ -67,7 +67,3 @@ def content_of(request: Submission, name: str, artifact: Artifact | None, actor_
         owns_artifact=request.owns_artifact,
         url=request.url or None,
     )
-
-
-def _invalid(message: str) -> BackstayError:
-    return BackstayError(Code.INVALID_INPUT, message)

@@ -5,13 +5,13 @@ from hashlib import sha256
 
 from msgspec.structs import replace
 
-from backstay.errors import BackstayError, Code
 from backstay.internal.memory.v1 import run_memories_pb2 as messages
 from backstay.internal.memory.v1.askers_pb2 import Asker
 from backstay.internal.store.v1.log_pb2 import Passage
 from backstay.shared.askers import judge_asker
 from backstay.shared.audit import action
 from backstay.shared.directory import Directory
+from backstay.shared.failures import invalid
 from backstay.shared.guard import Actor
 from backstay.shared.ids import checked_id, new_id, not_found
 from backstay.shared.limits import MAX_RECALLED, MAX_WORKING_CONTEXT_SECONDS
@@ -163,14 +163,14 @@ def _drafted(actor: Actor, here: Scope, request: messages.SaveMemoryRequest) -> 
     if kind == WORKING_CONTEXT:
         expires_at = earliest([expires_at, expiry(MAX_WORKING_CONTEXT_SECONDS)])
     elif kind not in (USER_PREFERENCE, CASE_CANDIDATE, VERIFIED_FACT):
-        raise _invalid("A run cannot save this kind of memory.")
+        raise invalid("A run cannot save this kind of memory.")
     if kind in (CASE_CANDIDATE, VERIFIED_FACT):
         if not here.case:
-            raise _invalid("Case memory needs a case id, which the `prepare` hook gives.")
+            raise invalid("Case memory needs a case id, which the `prepare` hook gives.")
         if not objects or (kind == VERIFIED_FACT and len(objects) > 1):
-            raise _invalid("A candidate names at least one object, and a verified fact just one.")
+            raise invalid("A candidate names at least one object, and a verified fact just one.")
     if not all(request.module and each.kind.startswith(f"{request.module}.") for each in objects):
-        raise _invalid("A module can name only its own objects.")
+        raise invalid("A module can name only its own objects.")
     scope = here if kind == WORKING_CONTEXT else here._replace(session_id="")
     # A model may put a case's facts in a preference. A module's code is trusted not to.
     if kind == USER_PREFERENCE and request.module:
@@ -183,7 +183,3 @@ def _drafted(actor: Actor, here: Scope, request: messages.SaveMemoryRequest) -> 
         sources=memory.sources | objects,
         objects=objects,
     )
-
-
-def _invalid(message: str) -> BackstayError:
-    return BackstayError(Code.INVALID_INPUT, message)

@@ -13,6 +13,7 @@ from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import artifacts_pb2 as stored
 from backstay.internal.store.v1.artifacts_pb2_grpc import ArtifactStoreServiceStub
 from backstay.shared.directory import Directory
+from backstay.shared.failures import invalid
 from backstay.shared.guard import Actor
 from backstay.shared.ids import new_id
 from backstay.shared.limits import MAX_TRANSFER_SECONDS
@@ -56,7 +57,7 @@ class Upload:
             while not request.last:
                 await self._take(request := await self._next(requests))
             if first.HasField("size_bytes") and first.size_bytes != self._size:
-                raise _invalid(f"{self._size:,} bytes came, of {first.size_bytes:,} declared.")
+                raise invalid(f"{self._size:,} bytes came, of {first.size_bytes:,} declared.")
             artifact.size_bytes, artifact.sha256 = self._size, self._digest.hexdigest()
             artifact.created_at.GetCurrentTime()
             (await self._directory.refresh()).confirm(self._caller)
@@ -69,10 +70,10 @@ class Upload:
     def _described(self, first: UploadArtifactRequest) -> Artifact:
         media_type = first.media_type.strip() or "application/octet-stream"
         if len(media_type) > _LONGEST_LABEL or not _MEDIA_TYPE.fullmatch(media_type):
-            raise _invalid("The media type (Content-Type) must look like image/png.")
+            raise invalid("The media type (Content-Type) must look like image/png.")
         if len(first.file_name) > _LONGEST_LABEL or any(map(_unfit_for_a_name, first.file_name)):
             rule = f"at most {_LONGEST_LABEL} characters, with no control character or slash"
-            raise _invalid(f"The file name must be {rule}.")
+            raise invalid(f"The file name must be {rule}.")
         return Artifact(
             artifact_id=self._id,
             media_type=media_type,
@@ -86,9 +87,9 @@ class Upload:
             async with asyncio.timeout_at(min(self._part_due, self._all_due)):
                 return await anext(requests)
         except StopAsyncIteration:
-            raise _invalid("The upload ended before a request with `last`.") from None
+            raise invalid("The upload ended before a request with `last`.") from None
         except TimeoutError:
-            raise _invalid(
+            raise invalid(
                 f"The upload is too slow: each MiB may take {_ARRIVAL_SECONDS} seconds, "
                 f"and all of it {MAX_TRANSFER_SECONDS:,}."
             ) from None
@@ -125,7 +126,3 @@ def _unfit_for_a_name(character: str) -> bool:
         or unicodedata.category(character) == "Cc"
         or unicodedata.bidirectional(character) in _BIDI_CONTROLS
     )
-
-
-def _invalid(message: str) -> BackstayError:
-    return BackstayError(Code.INVALID_INPUT, message)
