@@ -39,11 +39,7 @@ class Administration:
         self._store = store
         self._stub = directory_pb2_grpc.DirectoryServiceStub(store.channel)
         self._directory = directory
-
-    async def confirm(self, caller: Actor) -> Guard:
-        guard = await self._directory.refresh()
-        guard.confirm(caller)
-        return guard
+        self.confirm = directory.confirm
 
     async def read(self, caller: Actor, permission: str) -> Guard:
         guard = await self.confirm(caller)

@@ -73,8 +73,7 @@ class ImportedSessionServicer:
         start = self._open(request.cursor, caller, _Position) if request.cursor else _Position("")
         if start is None:
             raise bad_cursor()
-        guard = await self._directory.refresh()
-        guard.confirm(caller)
+        guard = await self._directory.confirm(caller)
         guard.require_release()
         declared, revision = guard.release.imported_sessions, guard.revision
         if start.provider_key in declared:  # The rest of its list must not go missing unnoticed.
@@ -105,8 +104,7 @@ class ImportedSessionServicer:
         self, request: messages.GetImportedSessionRequest, caller: Actor
     ) -> messages.GetImportedSessionResponse:
         name = self._open(request.imported_session_id, caller, _Name)
-        guard = await self._directory.refresh()
-        guard.confirm(caller)
+        guard = await self._directory.confirm(caller)
         if name is None or (key := name.provider_key) not in guard.release.imported_sessions:
             raise not_found("session")
         guard.require_use(caller.id, guard.release.imported_sessions[key])

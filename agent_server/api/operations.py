@@ -20,8 +20,7 @@ class OperationServicer:
     async def list_operations(
         self, request: operations_pb2.ListOperationsRequest, caller: Actor
     ) -> operations_pb2.ListOperationsResponse:
-        guard = await self._directory.refresh()
-        guard.confirm(caller)
+        guard = await self._directory.confirm(caller)
         guard.require_release()
         declared = {
             k: each for k, each in guard.release.agent_operations.items() if not each.client

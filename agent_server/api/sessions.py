@@ -20,7 +20,7 @@ def _by_the_store(
 ) -> Callable[["SessionServicer", Any, Actor], Awaitable[Any]]:
     async def serve(self: "SessionServicer", request: Any, caller: Actor) -> Any:
         if writes:  # So that a revocation binds it at once.
-            (await self._directory.refresh()).confirm(caller)
+            await self._directory.confirm(caller)
         asked = ServeOwnerRequest(actor_id=caller.id, **{name: request})
         answer = await self._store.call(self._stub.ServeOwner, asked, repeatable=not writes)
         return getattr(answer, name)

@@ -130,8 +130,7 @@ class SourceServicer:
     async def list_source_uses(
         self, request: messages.ListSourceUsesRequest, caller: Actor
     ) -> messages.ListSourceUsesResponse:
-        guard = await self._directory.refresh()
-        guard.confirm(caller)
+        guard = await self._directory.confirm(caller)
         source = _versioned(request)
         wanted = stored.FindUsesRequest(
             tenant=caller.tenant,

@@ -26,8 +26,7 @@ class TeamServicer:
     async def list_teams(
         self, request: messages.ListTeamsRequest, caller: Actor
     ) -> messages.ListTeamsResponse:
-        guard = await self._directory.refresh()
-        guard.confirm(caller)
+        guard = await self._directory.confirm(caller)
         guard.require_release()
         leads = (each for each in guard.release.operations.values() if each.team)
         allowed = sorted(each.key for each in leads if guard.allows_use(caller.id, each))

@@ -98,7 +98,7 @@ class ClientSessionServicer:
     async def close_client_session(
         self, request: public.CloseClientSessionRequest, caller: Actor
     ) -> public.CloseClientSessionResponse:
-        (await self._directory.refresh()).confirm(caller)
+        await self._directory.confirm(caller)
         session_id = request.client_session_id
         terms.require_origin(await self._read(caller, session_id), caller, request.origin)
         closing = CloseSession(actor_id=caller.id, cancels_runs=True)
@@ -161,7 +161,7 @@ class ClientSessionServicer:
         if request.HasField("action") and not re.fullmatch(CLIENT_NAME, request.action):
             message = "`action` is a name of 1 to 64 ASCII letters, digits, - and _."
             raise BackstayError(Code.INVALID_INPUT, message)
-        (await self._directory.refresh()).confirm(caller)
+        await self._directory.confirm(caller)
         session = await self._read(caller, session_id := request.client_session_id)
         terms.require_origin(session, caller, request.origin)
         terms.require_open(session)

@@ -124,6 +124,12 @@ class Directory:
         await self._refreshes.submit(None)
         return self._guard
 
+    async def confirm(self, caller: Actor) -> Guard:
+        """A fresh directory that still lets the caller in, so that a revocation binds at once."""
+        guard = await self.refresh()
+        guard.confirm(caller)
+        return guard
+
     async def release(self, digest: str) -> Release:
         release = self._releases.get(digest)
         if release is None:

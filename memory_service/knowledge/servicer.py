@@ -165,8 +165,7 @@ class KnowledgeServicer:
     async def _base(
         self, caller: Actor, key: str, need: Literal["search", "manage", "either"]
     ) -> KnowledgeBase:
-        guard = await self._directory.refresh()
-        guard.confirm(caller)
+        guard = await self._directory.confirm(caller)
         guard.require_release()
         if (base := guard.release.knowledge_bases.get(key)) is None:
             raise not_found("knowledge base")

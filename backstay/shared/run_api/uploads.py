@@ -60,7 +60,7 @@ class Upload:
                 raise invalid(f"{self._size:,} bytes came, of {first.size_bytes:,} declared.")
             artifact.size_bytes, artifact.sha256 = self._size, self._digest.hexdigest()
             artifact.created_at.GetCurrentTime()
-            (await self._directory.refresh()).confirm(self._caller)
+            await self._directory.confirm(self._caller)
             await self._call(self._stub.FinishUpload, stored.FinishUploadRequest(artifact=artifact))
         except BaseException:
             spawn(self._discard())
