@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from agent_server.teams.board import Board, Task, roster
-from agent_server.workflows.run_events import RunEvents
 from backstay.agent.v1 import teams_pb2 as messages
 from backstay.shared.directory import Directory
 from backstay.shared.guard import READ_RUNS, Actor
@@ -13,6 +12,7 @@ from backstay.shared.paging import checked_limit, checked_sequence_cursor, page_
 from backstay.shared.release import Release
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.run_api.runs import RunServicer
+from backstay.shared.run_events import RunEvents
 
 T = TypeVar("T")
 

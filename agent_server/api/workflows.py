@@ -5,7 +5,6 @@ import re
 import msgspec
 
 from agent_server.workflows.node_states import NodeStates
-from agent_server.workflows.run_events import RunEvents
 from backstay.agent.v1 import workflows_pb2 as messages
 from backstay.agent.v1.runs_pb2 import Run
 from backstay.errors import BackstayError, Code
@@ -19,6 +18,7 @@ from backstay.shared.limits import MAX_REQUEST_BYTES
 from backstay.shared.paging import bad_cursor, checked_limit
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.run_api.runs import RunServicer, require_idempotency_key
+from backstay.shared.run_events import RunEvents
 from backstay.shared.schemas import compiled
 from backstay.shared.store.commits import CommitStream
 from backstay.shared.workflows.graph import Graph, Wait

@@ -6,24 +6,21 @@ import msgspec
 
 from agent_server.proxy import ModelProxy
 from backstay.errors import BackstayError, Code
-from backstay.internal.store.v1.log_pb2 import RunStarted
-from backstay.internal.store.v1.workflows_pb2 import ReadRunEventsRequest
-from backstay.internal.store.v1.workflows_pb2_grpc import RunLogServiceStub
 from backstay.shared.chat_completions import Message, decode_request
 from backstay.shared.client_sessions import ClientAnswer, ClientCall
 from backstay.shared.rpc.channel import Peer
+from backstay.shared.run_events import RunEvents
 from backstay.shared.runner.engine import ActiveRun
-from backstay.shared.tasks import patiently
 
 
 class ClientEngine:
     def __init__(self, store: Peer, proxy: ModelProxy) -> None:
-        read = RunLogServiceStub(store.channel).ReadRunEvents
-        self._read_events = partial(store.call, read, repeatable=True)
+        self._events = RunEvents(store, patient=True)
         self._proxy = proxy
 
     async def execute(self, run: ActiveRun) -> None:
-        request = decode_request((run.started or await self._started(run)).input_json)
+        started = run.started or await self._events.started(run.lease.run_id)
+        request = decode_request(started.input_json)
         if instructions := run.operation.instructions:
             request.messages.insert(0, Message("system", instructions))
         step_id = run.step_id(1)
@@ -37,9 +34,3 @@ class ClientEngine:
             for call in reply.calls
         ]
         await run.complete(output_json=msgspec.json.encode(ClientAnswer(reply.text, calls)))
-
-    async def _started(self, run: ActiveRun) -> RunStarted:
-        request = ReadRunEventsRequest(run_id=run.lease.run_id, kinds=["run_started"])
-        page = await patiently(partial(self._read_events, request))
-        started: RunStarted = page.events[0].run_started
-        return started

@@ -8,10 +8,10 @@ from agent_server.context.turn import Turn
 from agent_server.engines.adapters.contract import Adapter, Prompt
 from agent_server.engines.steps import Steps
 from agent_server.engines.supervision import Supervision
-from agent_server.workflows.run_events import RunEvents
 from backstay.agent.v1.events_pb2 import SteerDelivered
 from backstay.internal.store.v1.log_pb2 import Event
 from backstay.shared.rpc.channel import Peer
+from backstay.shared.run_events import RunEvents
 from backstay.shared.runner.engine import ActiveRun
 
 

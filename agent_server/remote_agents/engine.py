@@ -12,12 +12,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from agent_server.context.conversations import Conversations
-from agent_server.workflows.run_events import RunEvents
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.store_pb2 import ReadRunRequest
 from backstay.internal.store.v1.store_pb2_grpc import StoreServiceStub
 from backstay.shared.network.connections import Connections
 from backstay.shared.rpc.channel import Peer
+from backstay.shared.run_events import RunEvents
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.tasks import patiently, spawn
 

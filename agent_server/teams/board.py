@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from agent_server.workflows.run_events import RunEvents
 from backstay.agent.v1 import teams_pb2
 from backstay.errors import Code
 from backstay.internal.store.v1 import log_pb2
 from backstay.internal.store.v1.log_pb2 import Event, Seat, TeamPosted
 from backstay.shared.ids import id_within
 from backstay.shared.release import ALL_MEMBERS, LEAD, Operation, Release
+from backstay.shared.run_events import RunEvents
 
 _KINDS = ("team_posted", "child_ended")
 

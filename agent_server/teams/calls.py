@@ -11,10 +11,10 @@ from agent_server.teams.board import Board
 from agent_server.teams.lead import Lead
 from agent_server.teams.member import Member, Worker
 from agent_server.teams.tools import TOOLS, seat_of
-from agent_server.workflows.run_events import RunEvents
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import ToolCall, ToolResult
 from backstay.shared.rpc.channel import Peer
+from backstay.shared.run_events import RunEvents
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.schemas import compiled
 from backstay.shared.store.commits import CommitStream

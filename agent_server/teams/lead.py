@@ -13,13 +13,13 @@ from agent_server.teams.board import Board, Task
 from agent_server.teams.member import Member, said, summary_of
 from agent_server.teams.reading import Reading, is_left_out
 from agent_server.teams.tools import assignable, members_of
-from agent_server.workflows.run_events import RunEvents
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.changes_pb2 import Cancel, Change
 from backstay.internal.store.v1.log_pb2 import POST_KIND_TASK, Event, Seat, TeamPosted, ToolResult
 from backstay.shared.children import Order
 from backstay.shared.guard import Guard
 from backstay.shared.limits import MAX_TEAM_TASKS
+from backstay.shared.run_events import RunEvents
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.store.commits import CommitStream
 from backstay.shared.tasks import patiently

@@ -10,7 +10,6 @@ from agent_server.context.turn import Turn
 from agent_server.teams.board import Board, Task
 from agent_server.teams.reading import Reading, is_left_out
 from agent_server.teams.tools import members_of, seat_of
-from agent_server.workflows.run_events import RunEvents
 from backstay.agent.v1.teams_pb2 import TaskStatus
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import log_pb2
@@ -18,6 +17,7 @@ from backstay.internal.store.v1.log_pb2 import Event, TeamPosted, ToolResult, Wa
 from backstay.shared.guard import Guard
 from backstay.shared.limits import MAX_TEAM_POSTS
 from backstay.shared.release import ALL_MEMBERS
+from backstay.shared.run_events import RunEvents
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.tasks import patiently
 

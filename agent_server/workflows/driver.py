@@ -15,12 +15,12 @@ import msgspec
 
 from agent_server.workflows.execution import Executor, Result, Task, execution_of
 from agent_server.workflows.progress import NEWS, Progress, lineage
-from agent_server.workflows.run_events import RunEvents
 from backstay.agent.v1 import events_pb2
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event, NodeEnded
 from backstay.shared import tracing
 from backstay.shared.limits import MAX_WORKING_NODES
+from backstay.shared.run_events import RunEvents
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.tasks import patiently
 from backstay.shared.workflows.addresses import Address, node_at

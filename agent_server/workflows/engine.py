@@ -21,12 +21,12 @@ from agent_server.workflows.nodes.subagent import delegate
 from agent_server.workflows.nodes.tool import call_tool
 from agent_server.workflows.parked import Parked
 from agent_server.workflows.progress import Progress
-from agent_server.workflows.run_events import RunEvents
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event, ModelResponded, RunCompleted
 from backstay.shared.asking.attempts import size_limit
 from backstay.shared.jobs import Jobs
 from backstay.shared.rpc.channel import Peer
+from backstay.shared.run_events import RunEvents
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.schemas import compiled
 from backstay.shared.workflows import graph

@@ -5,9 +5,9 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from agent_server.workflows.progress import NEWS, REPLAYED, Progress
-from agent_server.workflows.run_events import RunEvents
 from backstay.internal.store.v1.log_pb2 import Event
 from backstay.shared.limits import MIB
+from backstay.shared.run_events import RunEvents
 from backstay.shared.runner.engine import ActiveRun
 
 _CACHE_BYTES = 32 * MIB

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from agent_server.workflows.driver import Driver
 from agent_server.workflows.execution import Executor, execution_of
 from agent_server.workflows.progress import Progress, fact_of
-from agent_server.workflows.run_events import RunEvents
 from agent_server.workflows.temporal.link import Link
 from agent_server.workflows.temporal.messages import (
     MOST_BYTES,
@@ -24,6 +23,7 @@ from agent_server.workflows.temporal.messages import (
 from agent_server.workflows.temporal.shape import shape_of
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import Event
+from backstay.shared.run_events import RunEvents
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.workflows.addresses import Address
 from backstay.shared.workflows.interpreter import Request

@@ -28,11 +28,10 @@ from backstay.internal.store.v1.log_pb2 import (
     SourceRef,
     SourceUse,
 )
-from backstay.internal.store.v1.workflows_pb2 import ReadRunEventsRequest
-from backstay.internal.store.v1.workflows_pb2_grpc import RunLogServiceStub
 from backstay.shared.ids import id_within
 from backstay.shared.limits import MIB
 from backstay.shared.rpc.channel import Peer
+from backstay.shared.run_events import RunEvents
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.runtimes.scratch import scratch_folder
 from backstay.shared.sources import ARTIFACT, SESSION, refs_of, require_input
@@ -59,7 +58,7 @@ def progress(unit: str, done: int, total: int | None) -> Event:
 
 @asynccontextmanager
 async def open_task(store: Peer, run: ActiveRun, max_artifact_bytes: int) -> AsyncIterator["Task"]:
-    started = run.started or (await anext(_events(store, run, "run_started"))).run_started
+    started = run.started or await RunEvents(store, patient=True).started(run.lease.run_id)
     require_input(started)
     await run.confirm_authority()
     with scratch_folder() as folder:
@@ -99,7 +98,8 @@ class Task:
 
     async def saved(self) -> AsyncIterator[tuple[str, bytes]]:
         """The parts that have been saved so far, by any holder, in the order of their saving."""
-        async for event in _events(self._store, self.run, "part_saved"):
+        events = RunEvents(self._store, patient=True)
+        async for event in events.each(self.run.lease.run_id, "part_saved"):
             yield event.part_saved.name, event.part_saved.content
 
     async def save(self, name: str, content: bytes, *events: Event) -> None:
@@ -153,18 +153,6 @@ class Task:
     async def open_source(self) -> Artifact:
         """Raises NOT_FOUND once it is deleted, or the actor may no longer read it."""
         return await patiently(partial(self._reader.open, self._opening))
-
-
-async def _events(store: Peer, run: ActiveRun, *kinds: str) -> AsyncIterator[Event]:
-    method = RunLogServiceStub(store.channel).ReadRunEvents
-    request = ReadRunEventsRequest(run_id=run.lease.run_id, kinds=kinds)
-    while True:
-        page = await patiently(partial(store.call, method, request, repeatable=True))
-        for event in page.events:
-            yield event
-        if page.last:
-            return
-        request.after = page.through
 
 
 def _require_small(what: str, content: bytes) -> None:
