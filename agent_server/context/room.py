@@ -21,6 +21,6 @@ UNTRIED = Allowance()
 
 def reach_of(release: Release, operation: Operation) -> int:
     """The most history that a request of the operation can hold."""
-    route = (release.deployments[name] for name in release.routes.get(operation.route, ()))
+    route = release.deployments_of(operation.route)
     tokens = max(map(prompt_tokens, route), default=MOST_REACH)
     return min(tokens * FEWEST_BYTES_PER_TOKEN, MOST_REACH)

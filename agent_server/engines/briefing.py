@@ -77,8 +77,8 @@ def require_governed(engine: Registered, *, sensitive: bool) -> None:
 
 
 def _first_deployment(engine: Registered, run: ActiveRun, guard: Guard) -> Deployment:
-    route, release = run.operation.route, guard.release
-    for deployment in (release.deployments[name] for name in release.routes.get(route, ())):
+    route = run.operation.route
+    for deployment in guard.release.deployments_of(route):
         if deployment.endpoint and not why_unfit(deployment, engine.needs, sensitive=False):
             return deployment
     message = f"The route {route!r} has no deployment with an endpoint that {engine.name} can use."

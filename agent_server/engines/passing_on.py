@@ -20,7 +20,7 @@ from backstay.shared.asking.recorded import RecordedStep
 from backstay.shared.asking.tokens import FEWEST_BYTES_PER_TOKEN, prompt_tokens, quote
 from backstay.shared.engines import Registered
 from backstay.shared.json_input import parse_as
-from backstay.shared.models import AttemptFailed, Reply, faults
+from backstay.shared.models import Reply, faults
 from backstay.shared.release import Deployment
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.screening import Findings
@@ -104,8 +104,4 @@ class PassedOn(RecordedStep):
             fault = faults.interrupted()
         except faults.Fault as error:
             fault, facts.unserved = error, not self._shown
-        message = f"Deployment {deployment.name!r} {fault.predicate}"
-        raise AttemptFailed(fault.code, message, usage=_UNKNOWN, retry_after=fault.retry_after)
-
-    def _plan_retry(self, name: str, failure: AttemptFailed) -> float | None:
-        return None if self._shown else super()._plan_retry(name, failure)
+        raise fault.of_attempt(deployment, _UNKNOWN)

@@ -6,7 +6,6 @@ that failed had left.
 
 import asyncio
 import os
-from contextlib import aclosing
 from typing import Any, TypeVar
 
 import aiohttp
@@ -21,7 +20,7 @@ from backstay.errors import BackstayError, Code
 from backstay.shared.a2a_data import plain
 from backstay.shared.json_input import parse_json
 from backstay.shared.limits import MAX_REMOTE_ANSWER_BYTES
-from backstay.shared.network.connections import Connections
+from backstay.shared.network.connections import Connections, read_bounded
 from backstay.shared.network.policy import Refused
 from backstay.shared.release import Deployment
 from backstay.shared.routing import policy_of
@@ -116,17 +115,15 @@ class RemoteAgent:
         raise self.failure(f"did not answer {method} in A2A 1.x. Check its url")
 
     async def _post(self, body: bytes, seconds: float | None) -> tuple[int, bytes]:
-        server, received = self.server, bytearray()
+        server = self.server
         request = httpx.Request("POST", server.endpoint, headers=self._headers, content=body)
         request.extensions["timeout"] = {"connect": _CONNECT_SECONDS}
         try:
             async with asyncio.timeout(seconds):
-                sent = self._connections.send(request, [self._policy], server.ca_certificates)
-                async with aclosing(await sent) as response:
-                    async for part in response.aiter_raw():
-                        received += part
-                        if len(received) > MAX_REMOTE_ANSWER_BYTES:
-                            break
+                response = await self._connections.send(
+                    request, [self._policy], server.ca_certificates
+                )
+                received = await read_bounded(response, MAX_REMOTE_ANSWER_BYTES)
         except Refused as refusal:
             predicate = f"was sent nothing: its host {refusal.why}"
             raise self.failure(predicate, Code.EGRESS_REFUSED) from None
@@ -139,7 +136,7 @@ class RemoteAgent:
             raise self.failure(
                 f"sent over {MAX_REMOTE_ANSWER_BYTES:,} bytes", Code.OUTPUT_TOO_LARGE
             )
-        return response.status_code, bytes(received)
+        return response.status_code, received
 
 
 def _text_of(holder: a2a.Message | a2a.Artifact) -> str:

@@ -309,6 +309,10 @@ class Release(Struct, frozen=True, kw_only=True):
     documents: DocumentSettings = DocumentSettings()
     speech: SpeechSettings = SpeechSettings()
 
+    def deployments_of(self, route: str) -> list[Deployment]:
+        """Empty for a route that it lacks, such as that of a workflow."""
+        return [self.deployments[name] for name in self.routes.get(route, ())]
+
     @property
     def agent_operations(self) -> dict[str, Operation]:
         """Those that the project declares, without the built-in ones of the other runtimes."""

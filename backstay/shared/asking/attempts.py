@@ -137,12 +137,11 @@ class Attempts(ABC):
     def _choose(self, guard: Guard) -> Deployment:
         # The run pins its route's name, but goes only where the current release says.
         route, release = self._route_name, guard.release
-        deployments = (release.deployments[name] for name in release.routes.get(route, ()))
         current = release.operations.get(self._run.operation.key)
         self._sensitive |= current is not None and current.classification == "sensitive"
         self._route = [
             each
-            for each in deployments
+            for each in release.deployments_of(route)
             if each.endpoint and not why_unfit(each, self._needs, sensitive=self._sensitive)
         ]
         deployment = self._next_deployment()

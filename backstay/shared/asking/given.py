@@ -25,7 +25,7 @@ from backstay.shared.asking.tokens import (
 )
 from backstay.shared.capacity import Capacity
 from backstay.shared.chat_completions import ChatRequest
-from backstay.shared.models import AttemptFailed, ModelClient, tool_alias
+from backstay.shared.models import ModelClient, tool_alias
 from backstay.shared.release import Deployment
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.screening import Findings
@@ -85,6 +85,3 @@ class GivenStep(RecordedStep):
                 self._on_text(text)
 
         return show
-
-    def _plan_retry(self, name: str, failure: AttemptFailed) -> float | None:
-        return None if self._shown else super()._plan_retry(name, failure)

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 from backstay.agent.v1.events_pb2 import USAGE_SOURCE_UNKNOWN, Usage
 from backstay.internal.store.v1.log_pb2 import AttemptFacts
 from backstay.shared.asking.recorded import RecordedStep
-from backstay.shared.models import AttemptFailed, Reply
+from backstay.shared.models import Reply
 from backstay.shared.models.faults import Fault
 from backstay.shared.release import Deployment
 
@@ -35,10 +35,5 @@ class PostedStep(RecordedStep, Generic[T]):
             )
             self._result, usage = await self._read(response)
         except Fault as fault:
-            raise AttemptFailed(
-                fault.code,
-                f"Deployment {deployment.name!r} {fault.predicate}",
-                usage=Usage(source=USAGE_SOURCE_UNKNOWN),
-                retry_after=fault.retry_after,
-            ) from None
+            raise fault.of_attempt(deployment, Usage(source=USAGE_SOURCE_UNKNOWN)) from None
         return Reply("", [], None, usage)

@@ -70,6 +70,10 @@ class RecordedStep(Attempts):
         )
         return [Event(model_requested=record)], (deployment, body)
 
+    def _plan_retry(self, name: str, failure: AttemptFailed) -> float | None:
+        """What has been passed on cannot be taken back."""
+        return None if self._shown else super()._plan_retry(name, failure)
+
     async def _attempt(self, deployment: Deployment, body: bytes) -> Reply:
         try:
             return await super()._attempt(deployment, body)

@@ -13,7 +13,7 @@ from backstay.shared.limits import MIB
 from backstay.shared.models import faults
 from backstay.shared.models.faults import Fault
 from backstay.shared.models.reader import ReplyReader
-from backstay.shared.models.replies import AttemptFailed, Reply
+from backstay.shared.models.replies import Reply
 from backstay.shared.models.sending import (
     MOST_BODY_BYTES,
     body_of,
@@ -62,12 +62,7 @@ class ModelClient:
             )
         except Fault as fault:
             # The cause is left out, since it may quote the endpoint or the body.
-            raise AttemptFailed(
-                fault.code,
-                f"Deployment {deployment.name!r} {fault.predicate}",
-                usage=reader.usage.to_message(),
-                retry_after=fault.retry_after,
-            ) from None
+            raise fault.of_attempt(deployment, reader.usage.to_message()) from None
 
     async def list_models(
         self, deployment: Deployment, environ: Mapping[str, str]

@@ -7,8 +7,10 @@ import time
 from collections.abc import Iterator
 from email.utils import mktime_tz, parsedate_tz
 
+from backstay.agent.v1.events_pb2 import Usage
 from backstay.errors import Code
 from backstay.shared.limits import MAX_ANSWER_BYTES, MIB
+from backstay.shared.models.replies import AttemptFailed
 from backstay.shared.release import Deployment
 
 MAX_ERROR_BYTES = 64 * 1024
@@ -49,6 +51,10 @@ class Fault(Exception):
         self.code = code
         self.predicate = predicate
         self.retry_after = retry_after
+
+    def of_attempt(self, deployment: Deployment, usage: Usage) -> AttemptFailed:
+        message = f"Deployment {deployment.name!r} {self.predicate}"
+        return AttemptFailed(self.code, message, usage=usage, retry_after=self.retry_after)
 
 
 def too_large() -> Fault:

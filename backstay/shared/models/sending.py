@@ -10,7 +10,7 @@ from backstay.errors import Code
 from backstay.shared.limits import MIB
 from backstay.shared.models import faults
 from backstay.shared.models.faults import Fault
-from backstay.shared.network.connections import Connections
+from backstay.shared.network.connections import Connections, read_bounded
 from backstay.shared.network.policy import Refused
 from backstay.shared.release import Deployment
 from backstay.shared.routing import policy_of
@@ -76,17 +76,10 @@ def url_of(endpoint: str, path: str) -> httpx.URL:
 
 
 async def body_of(response: httpx.Response) -> bytes:
-    body = bytearray()
     try:
-        async for received in response.aiter_raw():
-            body += received
-            if len(body) > MOST_BODY_BYTES:
-                break
+        return await read_bounded(response, MOST_BODY_BYTES)
     except Exception:  # As in `StreamedAttempt._receive`.
         raise faults.interrupted() from None
-    finally:
-        await response.aclose()
-    return bytes(body)
 
 
 def status_fault(deployment: Deployment, response: httpx.Response, body: bytes) -> Fault:

@@ -3,6 +3,7 @@
 import socket
 import ssl
 from collections.abc import Callable, Sequence
+from contextlib import aclosing
 from contextvars import ContextVar
 from functools import partial
 from ipaddress import ip_address
@@ -87,6 +88,17 @@ class Connections:
             raise PermissionError from None
         _verdicts.get().append(None)
         return self._new_socket(target)
+
+
+async def read_bounded(response: httpx.Response, most: int) -> bytes:
+    """Its body, or else a beginning that is longer than `most`. This closes the response."""
+    body = bytearray()
+    async with aclosing(response):
+        async for received in response.aiter_raw():
+            body += received
+            if len(body) > most:
+                break
+    return bytes(body)
 
 
 def _trust(authority: str | None) -> ssl.SSLContext:
