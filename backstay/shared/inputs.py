@@ -10,6 +10,7 @@ from backstay.shared.budgets import narrow
 from backstay.shared.image_references import split_images
 from backstay.shared.json_input import parse_json
 from backstay.shared.limits import MAX_REQUEST_BYTES
+from backstay.shared.pointers import steps_of
 from backstay.shared.release import Operation
 from backstay.shared.schemas import compiled
 
@@ -54,16 +55,12 @@ def first_event(operation: Operation, value: Any, input_json: bytes) -> RunStart
     if operation.input is None:
         started = RunStarted(image_ids=image_ids, message=value["message"])
     else:
-        sendable = _only(value, [_pointer_parts(pointer) for pointer in operation.send])
+        sendable = _only(value, [steps_of(pointer) for pointer in operation.send])
         message = msgspec.json.encode(sendable).decode()
         started = RunStarted(message=message, input_json=input_json, image_ids=image_ids)
     if operation.budget:
         narrow(started.budget, operation.budget)
     return started
-
-
-def _pointer_parts(pointer: str) -> list[str]:
-    return [part.replace("~1", "/").replace("~0", "~") for part in pointer.split("/")[1:]]
 
 
 def _only(value: Any, paths: list[list[str]]) -> Any:

@@ -11,3 +11,7 @@ def overlap(some: Iterable[str], others: Iterable[str]) -> tuple[str, ...]:
         for pair in pairs
         if f"{max(pair)}/".startswith(f"{min(pair)}/")  # A prefix sorts first.
     )
+
+
+def steps_of(pointer: str) -> list[str]:
+    return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]

@@ -52,7 +52,13 @@ def _entry(value: Any, place: Place) -> str | None:
     return entry
 
 
-def read_authority(file: Path, place: Place) -> str | None:
+def take_authority(found: dict[str, Any], directory: Path, place: Place) -> str | None:
+    """Takes `ca_file` out of a server's fields, and reads it."""
+    name = found.pop("ca_file", None)
+    return _read_authority(directory / name, place.at("ca_file")) if name else None
+
+
+def _read_authority(file: Path, place: Place) -> str | None:
     """The certificates alone go into the release, so the agent server needs no file."""
     try:
         certificates = "\n".join(_CERTIFICATE.findall(file.read_text("ascii", "ignore")))

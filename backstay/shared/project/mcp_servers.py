@@ -12,12 +12,12 @@ from backstay.sdk import Approval
 from backstay.shared.mcp_client.servers import PINS_FILE, McpServer, McpTool, Pins
 from backstay.shared.project import egress, fields
 from backstay.shared.project.config import Config, read_config
+from backstay.shared.project.deployments import url_like
 from backstay.shared.project.modules import module_name
 from backstay.shared.project.problems import Place, Problems, first_line, suggest
 from backstay.shared.project.schemas import read_schema
 from backstay.shared.project.tools import Toolbox
 from backstay.shared.project.variables import REFERENCE
-from backstay.shared.project.webhooks import checked_url
 from backstay.shared.release import ADMIN_ROLE, ApprovalRule, Tool
 from backstay.shared.secret_names import SECRET_VARIABLES
 
@@ -57,7 +57,7 @@ def _read_servers(
             unset = {each["name"] for each in named if each["default"] is None} - environ.keys()
         variables = replace(config.variables, environ=environ | dict.fromkeys(unset, "unset"))
         checks: dict[str, fields.Check[Any]] = {
-            "url": checked_url,
+            "url": url_like("https://example.com/path"),
             "transport": fields.one_of("streamable-http", "sse"),
             "headers": _pairs("[A-Za-z0-9_-]+", "[!-~]([ -~]*[!-~])?", "printable ASCII"),
             "ca_file": fields.text,
@@ -70,15 +70,13 @@ def _read_servers(
         found = fields.read_fields(variables.substitute(given, place), place, checks)
         if not _has_one_way(given, place) or not found.keys() & {"url", "command"}:
             continue
-        ca_file = found.pop("ca_file", None)
         server = McpServer(
             name=name,
             endpoint=found.pop("url", ""),
             transport=found.pop("transport", "streamable-http"),
             headers=found.pop("headers", ()),
             allowed_hosts=config.allowed_hosts or (),
-            ca_certificates=ca_file
-            and egress.read_authority(directory / ca_file, place.at("ca_file")),
+            ca_certificates=egress.take_authority(found, directory, place),
             relay=found.pop("relay", False),
             command=found.pop("command", ()),
             env=found.pop("env", ()),

@@ -66,10 +66,7 @@ def _from_python(module: DeclaredModule, problems: Problems) -> FoundModule:
         module.name,
         problems.place(*module.origin),
         [(tool, problems.place(*tool.origin)) for tool in module.tools],
-        [
-            (each.name, each.fields, problems.place(*each.origin).called(f"`{each.name}`"))
-            for each in module.operations
-        ],
+        _placed(module.operations, problems),
         context_sources=[(each, problems.place(*each.origin)) for each in module.context_sources],
         adapters=[(function, problems.place(*origin)) for function, origin in module.adapters],
         knowledge_bases=_placed(module.knowledge_bases, problems),
@@ -78,7 +75,7 @@ def _from_python(module: DeclaredModule, problems: Problems) -> FoundModule:
     )
 
 
-def _placed(declared: list[Declared], problems: Problems) -> list[tuple[Any, Any, Place]]:
+def _placed(declared: Sequence[Declared], problems: Problems) -> list[tuple[Any, Any, Place]]:
     return [
         (each.name, each.fields, problems.place(*each.origin).called(f"`{each.name}`"))
         for each in declared

@@ -6,7 +6,7 @@ from typing import Any
 
 from backstay.shared.project import egress, fields
 from backstay.shared.project.config import Config
-from backstay.shared.project.deployments import key_variable, mistake_in_url, read_key
+from backstay.shared.project.deployments import key_variable, read_key, url_like
 from backstay.shared.project.problems import Place
 from backstay.shared.release import REMOTE_ENGINE, Deployment, Operation
 from backstay.shared.routing import why_unfit
@@ -32,7 +32,12 @@ def read_remote_agent(
         field: item if field == "api_key" else config.variables.substitute(item, here)
         for field, item, here in fields.entries(value, place)
     }
-    checks = {"url": _url, "api_key": key_variable, "ca_file": fields.text, "relay": fields.flag}
+    checks = {
+        "url": url_like("https://example.com/a2a"),
+        "api_key": key_variable,
+        "ca_file": fields.text,
+        "relay": fields.flag,
+    }
     found = fields.read_fields(given, place, checks | _OF_OPERATION, required=("url",))
     if "url" not in found:
         return None
@@ -41,8 +46,7 @@ def read_remote_agent(
     declared |= {field: found.pop(field) for field in _OF_OPERATION if field in found}
     operation = Operation(key=key, instructions="", route="", engine=REMOTE_ENGINE, **declared)
     read_key(found, place, config.variables, require_keys=require_keys)
-    if ca_file := found.pop("ca_file", None):
-        found["ca_certificates"] = egress.read_authority(directory / ca_file, place.at("ca_file"))
+    found["ca_certificates"] = egress.take_authority(found, directory, place)
     allowed = config.allowed_hosts
     server = Deployment(
         name=key, endpoint=found.pop("url"), model="", allowed_hosts=allowed or (), **found
@@ -58,11 +62,3 @@ def check_remote_use(operation: Operation, servers: Mapping[str, Deployment], pl
     for key in (operation.key, *operation.delegates):
         if key in servers and (why := why_unfit(servers[key], set(), sensitive=True)):
             place.report(f"`{operation.key}` cannot use `{key}`, which {why}. Use a private one.")
-
-
-def _url(value: Any, place: Place) -> str | None:
-    url = fields.text(value, place)
-    if url is not None and (mistake := mistake_in_url(url, "https://example.com/a2a")):
-        place.report(f"`url` {mistake}")
-        return None
-    return url

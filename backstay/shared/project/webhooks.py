@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from backstay.shared.project import egress, fields
-from backstay.shared.project.deployments import mistake_in_url
+from backstay.shared.project.deployments import url_like
 from backstay.shared.project.problems import Place
 from backstay.shared.project.variables import REFERENCE, Variables
 from backstay.shared.release import LABEL, WEBHOOK_EVENTS, Webhook
@@ -37,7 +37,7 @@ def read_webhook(
         for field, item, here in fields.entries(value, place)
     }
     checks: dict[str, fields.Check[Any]] = {
-        "url": checked_url,
+        "url": url_like("https://example.com/path"),
         "secret": secret_variable,
         "tenant": fields.matching(LABEL, "Write the id of one tenant."),
         "events": fields.list_of(fields.one_of(*WEBHOOK_EVENTS)),
@@ -50,22 +50,13 @@ def read_webhook(
     variable = found["secret_variable"] = found.pop("secret")
     if require_keys:
         _check_secret(variable, variables.environ.get(variable, ""), place.at("secret"))
-    if ca_file := found.pop("ca_file", None):
-        found["ca_certificates"] = egress.read_authority(directory / ca_file, place.at("ca_file"))
+    found["ca_certificates"] = egress.take_authority(found, directory, place)
     webhook = Webhook(
         name=name, endpoint=found.pop("url"), allowed_hosts=allowed_hosts or (), **found
     )
     if allowed_hosts is not None:
         egress.check_endpoint(webhook, place.at("url"))
     return webhook
-
-
-def checked_url(value: Any, place: Place) -> str | None:
-    url = fields.text(value, place)
-    if url is not None and (mistake := mistake_in_url(url, "https://example.com/path")):
-        place.report(f"`url` {mistake}")
-        return None
-    return url
 
 
 def _check_secret(variable: str, secret: str, place: Place) -> None:

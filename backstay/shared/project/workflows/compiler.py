@@ -6,11 +6,11 @@ from typing import Any, get_type_hints
 import msgspec
 from pydantic import TypeAdapter
 
+from backstay.shared.pointers import steps_of
 from backstay.shared.project import egress
 from backstay.shared.project.config import Config
 from backstay.shared.project.modules import FoundModule
 from backstay.shared.project.problems import Place
-from backstay.shared.project.schemas import steps_of
 from backstay.shared.project.tools import Toolbox
 from backstay.shared.project.workflows import structs
 from backstay.shared.project.workflows.dataflow import Dataflow
