@@ -11,6 +11,7 @@ from agent_server.teams.board import Board, Task
 from agent_server.teams.reading import Reading, is_left_out
 from agent_server.teams.tools import members_of, seat_of
 from backstay.agent.v1.teams_pb2 import TaskStatus
+from backstay.enum_words import enum_words
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import log_pb2
 from backstay.internal.store.v1.log_pb2 import Event, TeamPosted, ToolResult, WaitStarted
@@ -29,7 +30,7 @@ def said(value: Any) -> ToolResult:
 
 
 def summary_of(task: Task) -> dict[str, Any]:
-    status = TaskStatus.Name(task.status).removeprefix("TASK_STATUS_").lower()
+    status = enum_words(TaskStatus.DESCRIPTOR)[task.status]
     return {"task": task.number, "member": task.assigned.recipient, "status": status}
 
 

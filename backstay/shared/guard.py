@@ -180,24 +180,24 @@ class Guard:
     def require_run(self, caller: Actor, tenant: str, owner_id: str, permission: str) -> None:
         """A run is open to its owner, and within its tenant to holders of the permission."""
         self.confirm(caller)
-        if caller.id == owner_id:
-            return
-        if caller.tenant != tenant or not (
-            self.allows(caller.id, permission) or self.allows(caller.id, READ_RUNS)
-        ):
-            raise not_found("run")
-        self.require(caller.id, permission)
+        if caller.id != owner_id:
+            self._require_within(caller.id, tenant, permission, READ_RUNS, "run")
 
     def require_artifact(
         self, actor_id: str, tenant: str, owner_id: str, permission: str = READ_ARTIFACTS
     ) -> None:
         """Like a run, an artifact is open to its owner and to its tenant's permitted actors."""
-        if actor_id == owner_id:
-            return
+        if actor_id != owner_id:
+            self._require_within(actor_id, tenant, permission, READ_ARTIFACTS, "artifact")
+
+    def _require_within(
+        self, actor_id: str, tenant: str, permission: str, to_read: str, noun: str
+    ) -> None:
+        """Only someone who may read another's object learns that it exists."""
         if self.actor(actor_id).tenant != tenant or not (
-            self.allows(actor_id, permission) or self.allows(actor_id, READ_ARTIFACTS)
+            self.allows(actor_id, permission) or self.allows(actor_id, to_read)
         ):
-            raise not_found("artifact")
+            raise not_found(noun)
         self.require(actor_id, permission)
 
     def may_decide(self, caller: Actor, item: WorkItem) -> bool:

@@ -92,6 +92,14 @@ class Caller:
         found: Operation = (await self.call("GetOperation", operation_key=key)).operation
         return found
 
+    async def operations(self) -> list[Operation]:
+        found, cursor = list[Operation](), None
+        while cursor != "":
+            page = await self.call("ListOperations", limit=100, cursor=cursor)
+            found += page.operations
+            cursor = page.next_cursor
+        return found
+
     async def start(self, operation: Operation, given: bytes, key: str, **fields: Any) -> Run:
         created: runs_pb2.CreateRunResponse = await self.call(
             "CreateRun",

@@ -61,11 +61,7 @@ class Operations:
         self._caller = caller
 
     async def offers(self) -> list[Offer]:
-        offers, cursor = list[Offer](), None
-        while cursor != "":
-            page = await self._caller.call("ListOperations", limit=100, cursor=cursor)
-            offers += filter(None, map(_offer, page.operations))
-            cursor = page.next_cursor
+        offers = filter(None, map(_offer, await self._caller.operations()))
         return [*offers, _GET_RESULT, _CANCEL_RUN]
 
     async def call(self, call: ToolCall) -> Answer:

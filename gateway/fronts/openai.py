@@ -35,12 +35,8 @@ from gateway.fronts.images import Image, input_of, read_with_images
 
 async def list_models(_: Request, caller: Caller) -> Response:
     """Only those that can be chatted with, since front ends offer all of them for that."""
-    names, cursor = list[str](), None
     try:
-        while cursor != "":
-            page = await caller.call("ListOperations", limit=100, cursor=cursor)
-            names += (each.operation_key for each in page.operations if each.takes_message)
-            cursor = page.next_cursor
+        names = [each.operation_key for each in await caller.operations() if each.takes_message]
     except BackstayError as error:
         return refusal(error)
     return json_response(model_list(names))

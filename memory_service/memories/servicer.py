@@ -2,6 +2,7 @@
 
 import time
 
+from google.protobuf.timestamp import from_microseconds
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from backstay.errors import BackstayError, Code
@@ -91,9 +92,7 @@ class MemoryServicer:
 
 
 def _timestamp(seconds: float) -> Timestamp:
-    moment = Timestamp()
-    moment.FromMicroseconds(round(seconds * 1e6))
-    return moment
+    return from_microseconds(round(seconds * 1e6))
 
 
 def _shown(memory: Memory) -> messages.Memory:

@@ -23,6 +23,7 @@ from agent_server.workflows.temporal.messages import (
 from agent_server.workflows.temporal.schedules import ScheduleTimers, ScheduleWorkflow
 from agent_server.workflows.temporal.workflow import HEARTBEAT_SECONDS, RunWorkflow
 from backstay.agent.v1.runs_pb2 import RunStatus
+from backstay.enum_words import enum_words
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.changes_pb2 import Change, Expire
 from backstay.shared.directory import Directory
@@ -88,5 +89,5 @@ class TemporalEngine:
                     return Time(ending="deleted")
                 raise
         if outcome.run.HasField("ended_at"):
-            return Time(RunStatus.Name(outcome.run.status).removeprefix("RUN_STATUS_").lower())
+            return Time(enum_words(RunStatus.DESCRIPTOR)[outcome.run.status])
         return Time(due_seconds=outcome.due_seconds or None)
