@@ -12,7 +12,8 @@ from backstay.errors import BackstayError, Code
 from backstay.shared.rpc.channel import Metadata, Peer
 from backstay.shared.rpc.relay import Relay
 
-AGENTS, DOCUMENTS, SPEECH = RUNTIMES = ("agent-server", "document-service", "speech-service")
+DOCUMENTS, SPEECH = "document-service", "speech-service"
+RUNTIMES = ("agent-server", DOCUMENTS, SPEECH)
 
 _RESTART_SECONDS = 8  # Within the deadline of a call.
 

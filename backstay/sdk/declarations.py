@@ -29,13 +29,6 @@ class DeclaredTool:
 
 
 @dataclass(frozen=True)
-class DeclaredOperation:
-    origin: Origin
-    name: str
-    fields: dict[str, Any]
-
-
-@dataclass(frozen=True)
 class Declared:
     """Anything else that has a name in its module."""
 
@@ -51,7 +44,7 @@ class DeclaredModule:
     tools: list[DeclaredTool] = field(default_factory=list)
     context_sources: list[DeclaredTool] = field(default_factory=list)
     adapters: list[tuple[Any, Origin]] = field(default_factory=list)
-    operations: list[DeclaredOperation] = field(default_factory=list)
+    operations: list[Declared] = field(default_factory=list)
     knowledge_bases: list[Declared] = field(default_factory=list)
     node_types: list[Declared] = field(default_factory=list)
     imported_sessions: list[Declared] = field(default_factory=list)

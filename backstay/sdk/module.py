@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
 from backstay.sdk.declarations import (
     Declared,
     DeclaredModule,
-    DeclaredOperation,
     DeclaredTool,
     Origin,
     collected,
@@ -305,7 +304,7 @@ class Module:
             "classification": classification,
             "data_policy": data_policy,
         }
-        self.declared.operations.append(DeclaredOperation(Origin.of_caller(), name, fields))
+        self.declared.operations.append(Declared(Origin.of_caller(), name, fields))
 
     def node_type(self, name: str, *, tool: Callable[..., Any] | str) -> None:
         """Let workflows write `type: <module>.<name>`, with the tool's arguments as its fields."""

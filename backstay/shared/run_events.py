@@ -32,17 +32,19 @@ class RunEvents:
                 yield event
 
     async def started(self, run_id: str) -> RunStarted:
-        events = [event async for event in self.each(run_id, "run_started")]
-        return events[0].run_started
+        return (await self._page(run_id, ["run_started"], 0)).events[0].run_started
 
     async def _pages(
         self, run_id: str, kinds: Sequence[str], after: int
     ) -> AsyncIterator[ReadRunEventsResponse]:
         while True:
-            request = ReadRunEventsRequest(run_id=run_id, after=after, kinds=kinds)
-            read = partial(self._read_page, request)
-            page = await (patiently(read) if self._patient else read())
-            yield page
+            yield (page := await self._page(run_id, kinds, after))
             if page.last:
                 return
             after = page.through
+
+    async def _page(self, run_id: str, kinds: Sequence[str], after: int) -> ReadRunEventsResponse:
+        request = ReadRunEventsRequest(run_id=run_id, after=after, kinds=kinds)
+        read = partial(self._read_page, request)
+        page: ReadRunEventsResponse = await (patiently(read) if self._patient else read())
+        return page

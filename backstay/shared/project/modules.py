@@ -75,7 +75,7 @@ def _from_python(module: DeclaredModule, problems: Problems) -> FoundModule:
     )
 
 
-def _placed(declared: Sequence[Declared], problems: Problems) -> list[tuple[Any, Any, Place]]:
+def _placed(declared: list[Declared], problems: Problems) -> list[tuple[Any, Any, Place]]:
     return [
         (each.name, each.fields, problems.place(*each.origin).called(f"`{each.name}`"))
         for each in declared
