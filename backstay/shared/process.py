@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import resource
 import signal
 from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, suppress
@@ -18,6 +19,8 @@ SettingsT = TypeVar("SettingsT", bound=ServiceSettings)
 
 # sysexits' EX_CONFIG: restarting will not help until the operator has mended something.
 EXIT_CANNOT_START = 78
+# A hard limit may be a billion, and some programs that a tool starts close every possible file.
+_OPEN_FILES = 65_536
 
 
 def run_service(
@@ -27,6 +30,7 @@ def run_service(
 ) -> int:
     """Stay inside `serving` until SIGTERM or SIGINT, and return the exit status."""
     start_logging(name)
+    _allow_open_files()
     try:
         settings = read_settings(kind)
         set_level(settings.log_level)
@@ -43,6 +47,15 @@ def run_service(
         return 1
     log.info("stopped")
     return 0
+
+
+def _allow_open_files() -> None:
+    """Each stream and model request takes one, and a shell or systemd allows only 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        with suppress(ValueError):  # macOS has a ceiling of its own below the hard limit.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _run(main: Coroutine[None, None, None]) -> None:
