@@ -1,4 +1,4 @@
-"""Pages of runs. No index holds a filter, so a page looks at only so many."""
+"""Pages of runs. Not every filter has an index, so a page looks at only so many."""
 
 from backstay.agent.v1 import runs_pb2
 from backstay.shared.storage.database import Database
@@ -22,33 +22,46 @@ _STORED_AS = {
 }
 
 
-def _page(owner: str) -> str:
+def _page(indexed: str) -> str:
     """The last run that is looked at comes too, whether it fits or not, to give the cursor."""
     return f"""
     SELECT {RUN_COLUMNS}, NULL, fits AND NOT {is_gone("session_id")}, place = {_MOST_LOOKED_AT}
     FROM (
         SELECT *, row_number() OVER (ORDER BY id DESC) AS place,
-            tenant = $2 AND status = ANY($4) AND $5 IN ('', operation_key) AS fits
-        FROM session_store.runs WHERE {owner} = $1 AND id < $3
+            tenant = $2 AND status = ANY($4) AND $5 IN ('', operation_key) AND $6 IN ('', actor_id)
+                AS fits
+        FROM session_store.runs WHERE {indexed} = $1 AND id < $3
         ORDER BY id DESC LIMIT {_MOST_LOOKED_AT}
     ) AS recent
-    WHERE fits OR place = {_MOST_LOOKED_AT} ORDER BY recent.id DESC LIMIT $6
+    WHERE fits OR place = {_MOST_LOOKED_AT} ORDER BY recent.id DESC LIMIT $7
     """
 
 
 _OF_TENANT, _OF_ACTOR = _page("tenant"), _page("actor_id")
+_OF_STATUS = _page("(tenant || '/' || replace(nullif(status, 'completed'), 'parked', 'running'))")
+
+
+def _narrowest(tenant: str, actor_id: str, statuses: list[Status]) -> tuple[str, str]:
+    """A statement, and its key. Open runs are few, however long an actor's history is."""
+    match statuses:
+        case [Status.ACCEPTED | Status.RUNNING] | [Status.RUNNING, Status.PARKED]:
+            return _OF_STATUS, f"{tenant}/{statuses[0]}"
+        case [Status.FAILED | Status.CANCELLED] if not actor_id:
+            return _OF_STATUS, f"{tenant}/{statuses[0]}"
+    return (_OF_ACTOR, actor_id) if actor_id else (_OF_TENANT, tenant)
 
 
 async def find_runs(
     database: Database, codec: Codec, tenant: str, wanted: runs_pb2.ListRunsRequest
 ) -> runs_pb2.ListRunsResponse:
+    statuses = _STORED_AS.get(wanted.status, [])
     rows = await database.fetch(
-        _OF_ACTOR if wanted.actor_id else _OF_TENANT,
-        wanted.actor_id or tenant,
+        *_narrowest(tenant, wanted.actor_id, statuses),
         tenant,
         wanted.cursor,
-        _STORED_AS.get(wanted.status, []),
+        statuses,
         wanted.operation_key,
+        wanted.actor_id,
         wanted.limit + 1,
     )
     looked_at = rows[: wanted.limit]

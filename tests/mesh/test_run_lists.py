@@ -5,7 +5,9 @@ import uuid
 import pytest
 
 from tests.support.api import answer, refusal
-from tests.support.scripted_model import calls, says
+from tests.support.scripted_model import calls, fails, says
+from tests.support.waiting import eventually
+from tests.support.work_items import is_parked
 
 # Newer than the run that they are copied from, and of another operation.
 COPIES = """
@@ -81,3 +83,22 @@ def test_a_page_stops_looking_and_the_next_goes_on(mesh, tenant, model):
     mesh.sql(COPIES, run.id)
 
     assert list(pages(one, operationKey=run.state()["operationKey"])) == [[], [run.id]]
+
+
+def test_runs_that_have_not_completed_are_found_without_a_look_at_the_others(mesh, tenant, model):
+    admin, one, two = tenant
+    failed = one.start(model.script(fails(400)).tag)
+    failed.events()
+    waiting = [
+        api.start(model.script(calls(("probe__refund", {"key": "k"}))).tag) for api in (two, one)
+    ]
+    for run in waiting:
+        run.wait_for("approval.required")
+    eventually(lambda: all(is_parked(mesh, run) for run in waiting))
+    mesh.sql(COPIES, completed(one, model).id)
+
+    assert list(pages(admin, status="failed")) == [[failed.id]]
+    assert list(pages(admin, status="awaiting-approval")) == [[waiting[1].id, waiting[0].id]]
+    assert list(pages(two, status="awaiting-approval")) == [[waiting[0].id]]
+    assert list(pages(one, status="running")) == [[]]
+    assert listed(mesh.admin, status="awaiting-approval", actorId=two.actor_id) == []
