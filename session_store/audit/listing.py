@@ -4,28 +4,36 @@ from datetime import datetime
 from typing import Any
 
 from backstay.admin.v1 import audit_pb2 as messages
+from backstay.shared.ids import is_id
 from backstay.shared.paging import checked_limit
 from backstay.shared.storage.database import Database
 from session_store.audit.queries import Cursors, checked_span, checked_word
 from session_store.audit.records import AUDIT, DECISION, Record
 
-# A filter has no index of its own, since each would cost every record its bytes.
+# No filter but the run has an index of its own, since each costs every record its bytes.
 MOST_SCANNED = 20_000
 EXPORT_RECORDS = 1000
 
 _NEWEST_FIRST = "ORDER BY at DESC, chain DESC, position DESC"
-_FIND = f"""
-SELECT {AUDIT.columns()}, wanted, place = {MOST_SCANNED} FROM (
-    SELECT *, row_number() OVER ({_NEWEST_FIRST} ROWS UNBOUNDED PRECEDING) AS place,
-        $6 IN ('', actor_id) AND $7 IN ('', action) AND $8 IN ('', target)
-        AND ($9 = '' OR $9 = run_id::text) AND $10 IN (0, {DECISION}) AS wanted
-    FROM session_store.audit
-    WHERE tenant = $1 AND at >= $2 AND at <= $3 AND (at, chain, position) < ($3, $4, $5)
-    {_NEWEST_FIRST} LIMIT {MOST_SCANNED}
-) AS scanned
-WHERE wanted OR place = {MOST_SCANNED}
-LIMIT $11
-"""
+
+
+def _page_of(records: str) -> str:
+    return f"""
+    SELECT {AUDIT.columns()}, wanted, place = {MOST_SCANNED} FROM (
+        SELECT *, row_number() OVER ({_NEWEST_FIRST} ROWS UNBOUNDED PRECEDING) AS place,
+            $6 IN ('', actor_id) AND $7 IN ('', action) AND $8 IN ('', target)
+            AND $9 IN (0, {DECISION}) AS wanted
+        FROM {records} AS records
+        WHERE tenant = $1 AND at >= $2 AND at <= $3 AND (at, chain, position) < ($3, $4, $5)
+        {_NEWEST_FIRST} LIMIT {MOST_SCANNED}
+    ) AS scanned
+    WHERE wanted OR place = {MOST_SCANNED}
+    LIMIT $10
+    """
+
+
+_FIND = _page_of("session_store.audit")
+_FIND_OF_RUN = _page_of("(SELECT * FROM session_store.audit WHERE run_id = $11 OFFSET 0)")
 _EXPORT = f"""
 SELECT {AUDIT.columns()} FROM session_store.audit
 WHERE tenant = $1 AND at < $2 AND at >= $3 AND (at, chain, position) > ($3, $4, $5)
@@ -41,9 +49,12 @@ async def find_records(
 ) -> messages.ListAuditRecordsResponse:
     limit, (since, until) = checked_limit(request, default=50), checked_span(request)
     before = cursors.read(request, tuple[datetime, int, int]) or (until, -1, 0)
-    filters = [checked_word(request, name) for name in ("actor_id", "action", "target", "run_id")]
+    filters = [checked_word(request, name) for name in ("actor_id", "action", "target")]
+    if (run_id := checked_word(request, "run_id")) and not is_id(run_id):
+        return messages.ListAuditRecordsResponse()
+    statement, *run = (_FIND_OF_RUN, run_id) if run_id else (_FIND,)
     rows = await database.fetch(
-        _FIND, request.tenant, since, *before, *filters, request.decision, limit + 1
+        statement, request.tenant, since, *before, *filters, request.decision, limit + 1, *run
     )
     page = messages.ListAuditRecordsResponse(
         records=[_describe(row[:-2]) for row in rows[:limit] if row["wanted"]]

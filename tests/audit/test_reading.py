@@ -7,6 +7,7 @@ import pytest
 
 from backstay.admin.v1 import audit_pb2 as messages
 from backstay.errors import BackstayError
+from backstay.shared.ids import new_id
 from session_store.audit import listing, totals
 
 
@@ -31,6 +32,22 @@ async def test_a_filter_scans_a_bounded_stretch_for_each_page_and_misses_nothing
     found = await pages(storage, listing.find_records, request)
 
     assert [[record.target for record in page.records] for page in found] == [["2", "1"], ["0"]]
+
+
+async def test_a_runs_records_are_found_without_a_scan_of_the_others(storage):
+    run_id = new_id()
+    await storage.fill(3, run_id=run_id)
+    await storage.fill(1, run_id=run_id, tenant="other")
+    await storage.fill(listing.MOST_SCANNED, run_id=new_id())
+
+    async def targets(**fields):
+        request = messages.ListAuditRecordsRequest(tenant="acme", limit=2, **fields)
+        found = await pages(storage, listing.find_records, request)
+        return [[record.target for record in page.records] for page in found]
+
+    assert await targets(run_id=run_id) == [["2", "1"], ["0"]]
+    assert await targets(run_id=run_id, target="1") == [["1"]]
+    assert await targets(run_id="not-an-id") == [[]]
 
 
 async def test_an_export_gives_every_record_once_or_those_of_one_tenant_and_time(storage):
