@@ -100,7 +100,9 @@ _PRIVATE_KEY = (
 
 # Plain `token` is left out, since tools page by it.
 _SECRET_NAME = r"(?i:(?:api|secret|access)[_-]?key|secret|password|(?:access|auth|refresh)_token)"
-_IS = r"""(?:\\{0,7}["'])?[ \t]{0,8}[:=][ \t]{0,8}(?:\\{0,7}["'])?"""
+_QUOTE = r"""(?:\\{0,7}["'])?"""
+_GAP = r"(?:[ \t]|\\{1,4}t){0,8}"  # In JSON, the clue meets a tab as an escape.
+_IS = rf"{_QUOTE}{_GAP}[:=]{_GAP}{_QUOTE}"
 # The one pattern that reaches from one string of JSON into the next.
 ASSIGNED_SECRET = _detector(
     "secret",
