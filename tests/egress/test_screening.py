@@ -1,8 +1,10 @@
 """What the data policy finds, and what it leaves alone. Every secret here is made up."""
 
 import json
+import re
 import uuid
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import example, given
@@ -12,6 +14,8 @@ from backstay.errors import BackstayError
 from backstay.shared.ids import new_token
 from backstay.shared.release import DataPolicy, FieldRules, Tool
 from backstay.shared.screening import Findings, Screen
+from backstay.shared.screening.detectors import Detector
+from backstay.shared.screening.redaction import Redactor
 
 NOISE = "q7Zp2Lx9Vb4Nc8Rt1Ky6Hw3Md5Gf0Js" * 3
 KEY = f"sk-{NOISE[:40]}"
@@ -98,6 +102,14 @@ def test_a_secret_is_known_by_what_stands_beside_it(text, name):
     assert screened(text.format(NOISE[:32])) == text.format(f"[REDACTED:{name}]")
 
 
+@pytest.mark.parametrize("text", ["password:\t{}", "password\t= {}"])
+def test_a_tab_before_a_secret_does_not_hide_it_in_json(text):
+    given, expected = text.format(NOISE[:32]), text.format("[REDACTED:secret]")
+
+    assert screened(json.dumps([given])) == json.dumps([expected])
+    assert screened(json.dumps([json.dumps([given])])) == json.dumps([json.dumps([expected])])
+
+
 def test_backstays_own_tokens_are_secrets():
     assert screened(new_token()) == "[REDACTED:backstay-token]"
 
@@ -131,6 +143,25 @@ def test_json_keeps_all_but_the_values_found():
     assert screened(text) == (
         '{ "card": "[REDACTED:card]",\n "n": 1.50, "k": "[REDACTED:api-key] \\ud800" }'
     )
+
+
+def test_a_value_is_found_at_every_place_in_long_json():
+    fillers = [True, -1.5, 'a "b"', None, 7] * 40
+    for place in range(len(fillers)):
+        for value, name in ((KEY, "api-key"), (4111111111111111, "card")):
+            before, after = fillers[:place], fillers[place:]
+            expected = [*before, f"[REDACTED:{name}]", *after]
+            assert screened(json.dumps([*before, value, *after])) == json.dumps(expected)
+
+
+def test_a_clue_in_long_json_brings_only_its_neighbours_before_the_pattern():
+    def values_searched(count):
+        pattern = Mock(wraps=re.compile(r"(?P<value>hidden-\d+)"))
+        redactor = Redactor([Detector("hidden", "hidden-", pattern)])
+        assert "[REDACTED:hidden]" in redactor.redact(json.dumps(["hidden-1", *range(count)]), [])
+        return pattern.sub.call_count
+
+    assert values_searched(10_000) == values_searched(100)
 
 
 _PIECES = st.sampled_from([*dict(FOUND), *'"\\\n:@ ', "password", "://", NOISE[:20]])

@@ -10,6 +10,8 @@ from backstay.shared.screening.detectors import ASSIGNED_SECRET, Detector
 
 _JSON_START = re.compile(r'\s*+[\[{"]')
 _JSON_VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*+')
+# Whole values, with what stands between them.
+_JSON_STRETCH = re.compile(rf'(?:(?:{_JSON_VALUE.pattern})[^"\d-]*+){{1,64}}+')
 # The escapes that can spell part of a value.
 _NEEDLESS_ESCAPE = re.compile(r"\\\\{0,7}(?:/|u00([2-7][0-9a-fA-F]))")
 # JSON may be held in a string of JSON. Anything deeper is screened as plain text.
@@ -29,24 +31,41 @@ class Redactor:
 
     def redact(self, text: str, found: list[Detector]) -> str:
         """Adds to `found` for each value replaced."""
+        return self._redact(text, self._suspects(text), found, _DEEPEST)
+
+    def _suspects(self, text: str) -> Sequence[Detector]:
         plain = _NEEDLESS_ESCAPE.sub(_unescaped, text) if "\\" in text else text
         hits = self._clues.Match(plain.encode(errors="replace"))
         if hits is None:
-            return _redact(text, self._detectors, found, _DEEPEST)
-        suspects = [self._detectors[index] for index in sorted(hits)[:-1]]
-        return _redact(text, suspects, found, _DEEPEST) if suspects else text
+            return self._detectors
+        return [self._detectors[index] for index in sorted(hits)[:-1]]
+
+    def _redact(
+        self, text: str, suspects: Sequence[Detector], found: list[Detector], depth: int
+    ) -> str:
+        if suspects and depth and _is_json(text):
+            text = _JSON_STRETCH.sub(lambda each: self._redact_values(each[0], found, depth), text)
+            suspects = [ASSIGNED_SECRET] if ASSIGNED_SECRET in suspects else []
+        for detector in suspects:
+            text = _replace(text, detector, found)
+        return text
+
+    def _redact_values(self, stretch: str, found: list[Detector], depth: int) -> str:
+        """Only the values that hold something are rewritten. A number becomes a string."""
+
+        def rewrite(match: re.Match[str]) -> str:
+            token = match[0]
+            value = json.loads(token) if "\\" in token else token.strip('"')
+            screened = self._redact(value, suspects, found, depth - 1)
+            return token if screened == value else _as_json(screened)
+
+        # One clue in a large document must not bring every value before the slow patterns.
+        suspects = self._suspects(stretch)
+        return _JSON_VALUE.sub(rewrite, stretch) if suspects else stretch
 
 
 def _unescaped(escape: re.Match[str]) -> str:
     return chr(int(escape[1], 16)) if escape[1] else "/"
-
-
-def _redact(text: str, detectors: Sequence[Detector], found: list[Detector], depth: int) -> str:
-    if depth and _is_json(text):
-        return _redact_json(text, detectors, found, depth)
-    for detector in detectors:
-        text = _replace(text, detector, found)
-    return text
 
 
 def _is_json(text: str) -> bool:
@@ -57,21 +76,6 @@ def _is_json(text: str) -> bool:
     except (ValueError, RecursionError):
         return False
     return True
-
-
-def _redact_json(
-    text: str, detectors: Sequence[Detector], found: list[Detector], depth: int
-) -> str:
-    """Only the values that hold something are rewritten. A number becomes a string."""
-
-    def rewrite(match: re.Match[str]) -> str:
-        token = match[0]
-        value = json.loads(token) if "\\" in token else token.strip('"')
-        screened = _redact(value, detectors, found, depth - 1)
-        return token if screened == value else _as_json(screened)
-
-    text = _JSON_VALUE.sub(rewrite, text)
-    return _replace(text, ASSIGNED_SECRET, found) if ASSIGNED_SECRET in detectors else text
 
 
 def _as_json(value: str) -> str:
