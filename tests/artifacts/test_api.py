@@ -47,6 +47,7 @@ def test_what_is_uploaded_comes_back(member, size):
         "createdAt": "",
     }
     response = download(member, made["artifactId"])
+    assert response.status_code == 200, response.text
     assert (response.headers["content-type"], response.content) == ("application/pdf", content)
 
 

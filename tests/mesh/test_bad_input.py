@@ -125,9 +125,10 @@ WITH_ID = [each for each in GUARDED if "{" in each.path and "/features/" not in 
 def test_an_odd_id_is_not_found(api, operation):
     unknown = str(uuid.uuid4())
     odd = ("1", "%00", "%FF", "%ED%A0%80", "%2E%2E", "a%2Fb", "%27", "中", "a" * 20_000)
-    code = "OPERATION_NOT_FOUND" if "/operations/{" in operation.path else "NOT_FOUND"
+    own = "OPERATION_NOT_FOUND" if "/operations/{" in operation.path else "NOT_FOUND"
 
     for part in (unknown, f"{unknown}%0A", unknown.upper(), *odd):
+        code = "NOT_FOUND" if "%2F" in part else own  # With a slash, it is another path.
         assert refusal(operation.send(api, part=part)) == (404, code)
 
 
