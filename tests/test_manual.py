@@ -1,6 +1,7 @@
 """The manual's reference pages, against the code."""
 
 import re
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,7 @@ def quoted_in(page):
 
 
 def test_every_setting_is_listed():
-    settings = {name for kind in SETTINGS_BY_SERVICE.values() for name in kind.model_fields}
+    settings = {each.name for kind in SETTINGS_BY_SERVICE.values() for each in fields(kind)}
 
     assert set(map(variable_of, settings)) <= quoted_in("settings.md")
 

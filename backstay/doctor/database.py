@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 
 import asyncpg
-from pydantic import SecretStr
 
 from backstay.doctor.findings import ANSWER_SECONDS, Finding, fault, ok, warning
 from backstay.doctor.search import check_pgvector
@@ -15,6 +14,7 @@ from backstay.shared.secret_names import (
     ENCRYPTION_KEY,
     PREVIOUS_ENCRYPTION_KEY,
 )
+from backstay.shared.setting_types import Secret
 from backstay.shared.settings import CannotStart
 from backstay.shared.storage import pooler
 from backstay.shared.storage.connections import Connection, cause_of, one_connection
@@ -24,7 +24,7 @@ from backstay.shared.storage.setup import SCHEMAS
 from backstay.shared.storage.stored_keys import StoredKeys
 
 _OLDEST_VERSION = 14
-_PER_REPLICA = POOL_SIZE + 1  # One more listens for notices.
+_PER_REPLICA = POOL_SIZE + 2  # One more commits, and one listens for notices.
 
 _SERVER = """
 SELECT
@@ -173,7 +173,7 @@ async def _keys(connection: Connection, schema: str, environ: Mapping[str, str])
         return fault(schema, f"It is encrypted, and {ENCRYPTION_KEY} is not set. Set it.")
     previous = environ.get(PREVIOUS_ENCRYPTION_KEY)
     keys = StoredKeys(
-        schema, SecretStr(environ[ENCRYPTION_KEY]), SecretStr(previous) if previous else None
+        schema, Secret(environ[ENCRYPTION_KEY]), Secret(previous) if previous else None
     )
     try:
         found = await keys.read(connection)

@@ -3,10 +3,8 @@
 import difflib
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import fields
 from datetime import UTC, datetime, timedelta
-from typing import Any
-
-from pydantic import Field, create_model
 
 from backstay.doctor.findings import Finding, fault, ok, warning
 from backstay.shared.rpc.tls import Tls, load_tls
@@ -23,6 +21,8 @@ from backstay.shared.settings import (
     CannotStart,
     TlsSettings,
     read_settings,
+    values_of,
+    variable_of,
 )
 from backstay.shared.storage.setup import SAME_KEYS
 
@@ -33,17 +33,8 @@ _RENEW_WITHIN = timedelta(days=14)
 _SERVICE_LINK = re.compile(r"_SERVICE_HOST$|_PORT(_|$)")
 
 
-_FIELDS = {
-    name: field
-    for kind in SETTINGS_BY_SERVICE.values()
-    for name, field in kind.model_fields.items()
-}
+_FIELDS = {each.name: each for kind in SETTINGS_BY_SERVICE.values() for each in fields(kind)}
 _KNOWN = {*_FIELDS, "cache_dir", "offline", "runtimes"} - {"database_url"}
-_NONE_REQUIRED: dict[str, Any] = {
-    name: (field.rebuild_annotation() | None, Field(None, validation_alias=field.validation_alias))
-    for name, field in _FIELDS.items()
-}
-_AnySettings = create_model("AnySettings", __base__=TlsSettings, **_NONE_REQUIRED)
 
 
 def any_given(environ: Mapping[str, str]) -> bool:
@@ -58,7 +49,7 @@ def check_settings(environ: Mapping[str, str], *, deployed: bool) -> list[Findin
     if deployed or _LISTEN in environ:
         findings += _missing(environ)
     try:
-        read_settings(_AnySettings)
+        values_of([_FIELDS[name] for name in _FIELDS if environ.get(variable_of(name))], environ)
     except CannotStart as problem:
         findings.append(fault("settings", str(problem)))
     previous = environ.get(PREVIOUS_ENCRYPTION_KEY)

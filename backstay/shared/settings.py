@@ -1,70 +1,39 @@
-"""What each service reads from the environment. `docs/settings.md` lists them all."""
+"""What each service reads from the environment. `docs/settings.md` lists them all.
 
-import re
-from ipaddress import ip_network
+They are dataclasses that msgspec converts. Pydantic would add 9 MB to every process.
+"""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import MISSING, Field, dataclass, fields
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, dataclass_transform
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    HttpUrl,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    SecretStr,
-    ValidationError,
-)
-from pydantic_core import PydanticCustomError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+import msgspec
+from msgspec import Meta
 
 from backstay.shared.limits import MAX_CODE_SECONDS, MIB
+from backstay.shared.setting_types import (
+    Days,
+    Hosts,
+    KeysUrl,
+    LongSecret,
+    Origins,
+    PositiveFloat,
+    PositiveInt,
+    Secret,
+)
 
 PREFIX = "BACKSTAY_"
 
 
-def _fit_for_a_header(secret: SecretStr) -> SecretStr:
-    if not re.fullmatch(r"[!-~]{32,}", secret.get_secret_value()):
-        raise PydanticCustomError(
-            "secret", "it needs at least 32 ASCII characters, and no space or line break"
-        )
-    return secret
+@dataclass_transform(kw_only_default=True)
+class Settings:
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, kw_only=True)(cls)
 
 
-Secret = Annotated[SecretStr, AfterValidator(_fit_for_a_header)]
-Days = Annotated[float, Field(gt=0, le=10_000)]
-
-
-def _origins(text: str) -> str:
-    for origin in text.split(","):
-        if not re.fullmatch(r"https?://([a-z0-9.-]+|\[[0-9a-f:]+\])(:\d+)?", origin.strip()):
-            raise PydanticCustomError(
-                "origin", "list origins such as https://app.example.com, with no path and no *"
-            )
-    return text
-
-
-def _hosts(text: str) -> str:
-    hosts = text.lower().replace(" ", "")
-    for host in hosts.split(","):
-        if "/" in host:
-            ip_network(host)
-        elif not re.fullmatch(r"[a-z0-9.-]+", host):
-            raise PydanticCustomError("host", "list exact names and CIDR blocks, with no port or *")
-    return hosts
-
-
-def _https_unless_loopback(url: HttpUrl) -> HttpUrl:
-    if url.scheme != "https" and url.host not in ("localhost", "127.0.0.1", "[::1]"):
-        raise PydanticCustomError(
-            "https", "use https, since whoever can alter the keys can be anyone"
-        )
-    return url
-
-
-class TlsSettings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
-
+class TlsSettings(Settings):
     tls_certificate: Path | None = None
     tls_key: Path | None = None
     tls_ca: Path | None = None
@@ -73,7 +42,7 @@ class TlsSettings(BaseSettings):
 class ServiceSettings(TlsSettings):
     listen: str
     monitor_listen: str | None = None
-    service_token: Secret
+    service_token: LongSecret
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     drain_seconds: PositiveFloat = 20
 
@@ -86,12 +55,10 @@ class StreamingSettings(StoreClientSettings):
     stream_heartbeat_seconds: PositiveFloat = 10
 
 
-class StorageSettings(BaseSettings):
-    model_config = ServiceSettings.model_config
-
-    database_url: SecretStr = Field(validation_alias="DATABASE_URL")
-    encryption_key: Secret
-    previous_encryption_key: Secret | None = None
+class StorageSettings(Settings):
+    database_url: Secret
+    encryption_key: LongSecret
+    previous_encryption_key: LongSecret | None = None
 
 
 class GatewaySettings(StreamingSettings):
@@ -99,33 +66,29 @@ class GatewaySettings(StreamingSettings):
     memory_service_address: str
     document_service_address: str | None = None
     speech_service_address: str | None = None
-    cors_origins: Annotated[str, AfterValidator(_origins)] | None = None
+    cors_origins: Origins | None = None
 
 
-class TemporalSettings(BaseSettings):
-    model_config = ServiceSettings.model_config
-
-    temporal_address: Annotated[str, Field(pattern=r"^[\w.:\[\]-]+:\d+$")] | None = None
+class TemporalSettings(Settings):
+    temporal_address: Annotated[str, Meta(pattern=r"^[\w.:\[\]-]+:\d+$")] | None = None
     temporal_namespace: str = "default"
-    temporal_task_queue: Annotated[str, Field(max_length=200)] = "backstay"
+    temporal_task_queue: Annotated[str, Meta(max_length=200)] = "backstay"
     temporal_tls: bool = False
     temporal_ca: Path | None = None
     temporal_certificate: Path | None = None
     temporal_key: Path | None = None
-    temporal_api_key: SecretStr | None = None
+    temporal_api_key: Secret | None = None
 
 
-class SandboxSettings(BaseSettings):
-    model_config = ServiceSettings.model_config
-
+class SandboxSettings(Settings):
     bubblewrap: str | None = None
     fetch_bubblewrap: bool = False
 
 
 class CodeSettings(SandboxSettings):
-    code_seconds: Annotated[float, Field(gt=0, le=MAX_CODE_SECONDS)] = 60
-    code_memory_bytes: Annotated[int, Field(ge=32 * MIB)] = 512 * MIB
-    code_workspace_bytes: Annotated[int, Field(ge=MIB)] = 64 * MIB
+    code_seconds: Annotated[float, Meta(gt=0, le=MAX_CODE_SECONDS)] = 60
+    code_memory_bytes: Annotated[int, Meta(ge=32 * MIB)] = 512 * MIB
+    code_workspace_bytes: Annotated[int, Meta(ge=MIB)] = 64 * MIB
     max_running_code: PositiveInt = 4
 
 
@@ -171,26 +134,24 @@ class SpeechServiceSettings(RuntimeSettings):
 class ToolHostSettings(StoreClientSettings, CodeSettings):
     memory_service_address: str
     project: Path
-    reload_seconds: Annotated[float, Field(ge=0, le=86_400)] = 1
+    reload_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 1
     unwatched: Path | None = None
-    rollout: Annotated[str, Field(max_length=200)] = ""
+    rollout: Annotated[str, Meta(max_length=200)] = ""
     shared_project: bool = False
 
 
-class SearchSettings(BaseSettings):
-    model_config = ServiceSettings.model_config
-
+class SearchSettings(Settings):
     embeddings: bool = True
     embedding_dir: Path | None = None
     embedding_awaited: bool = False
-    embedding_url: Annotated[str, Field(pattern=r"^https?://[^\s@]+$")] | None = None
+    embedding_url: Annotated[str, Meta(pattern=r"^https?://[^\s@]+$")] | None = None
     embedding_model: str | None = None
-    embedding_api_key: SecretStr | None = None
-    embedding_allowed_hosts: Annotated[str, AfterValidator(_hosts)] | None = None
+    embedding_api_key: Secret | None = None
+    embedding_allowed_hosts: Hosts | None = None
     embedding_personal_data: Literal["allow", "redact"] = "allow"
     embedding_query_prefix: str = ""
     embedding_entry_prefix: str = ""
-    embedding_min_similarity: Annotated[float, Field(ge=-1, le=1)] = 0.15
+    embedding_min_similarity: Annotated[float, Meta(ge=-1, le=1)] = 0.15
     rerank_dir: Path | None = None
 
 
@@ -201,22 +162,22 @@ class MemoryServiceSettings(StoreClientSettings, StorageSettings, SearchSettings
 
 
 class SessionStoreSettings(ServiceSettings, StorageSettings):
-    admin_token: Secret
-    grant_seconds: Annotated[float, Field(ge=1, le=300)] = 30
+    admin_token: LongSecret
+    grant_seconds: Annotated[float, Meta(ge=1, le=300)] = 30
     oidc_issuer: str | None = None
     oidc_audience: str | None = None
-    oidc_jwks_url: Annotated[HttpUrl, AfterValidator(_https_unless_loopback)] | None = None
+    oidc_jwks_url: KeysUrl | None = None
     oidc_ca: Path | None = None
-    oidc_refetch_seconds: Annotated[float, Field(gt=0, le=300)] = 10
-    direct_database_url: SecretStr | None = None
-    max_queued_runs: NonNegativeInt = 1000
+    oidc_refetch_seconds: Annotated[float, Meta(gt=0, le=300)] = 10
+    direct_database_url: Secret | None = None
+    max_queued_runs: Annotated[int, Meta(ge=0)] = 1000
     artifact_bytes_per_actor: PositiveInt = 10 * 1024 * MIB
     artifacts_dir: Path | None = None
     artifacts_bucket: str | None = None
-    artifacts_endpoint: Annotated[str, Field(pattern=r"^https?://[\w.:/\[\]-]+$")] | None = None
-    artifacts_region: Annotated[str, Field(pattern=r"^[\w-]+$")] = "us-east-1"
-    artifacts_access_key_id: SecretStr | None = None
-    artifacts_secret_access_key: SecretStr | None = None
+    artifacts_endpoint: Annotated[str, Meta(pattern=r"^https?://[\w.:/\[\]-]+$")] | None = None
+    artifacts_region: Annotated[str, Meta(pattern=r"^[\w-]+$")] = "us-east-1"
+    artifacts_access_key_id: Secret | None = None
+    artifacts_secret_access_key: Secret | None = None
     keep_deltas_days: Days = 7
     keep_runs_days: Days = 90
 
@@ -240,17 +201,37 @@ class CannotStart(Exception):
     """The operator has something to mend, which the message names."""
 
 
-SettingsT = TypeVar("SettingsT", bound=BaseSettings)
+SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
-def read_settings(kind: type[SettingsT]) -> SettingsT:
-    try:
-        return kind()
-    except ValidationError as invalid:
-        problems = []
-        for error in invalid.errors():
-            variable = variable_of(str(error["loc"][0]))
-            problem = "is not set" if error["type"] == "missing" else f"is invalid: {error['msg']}"
-            problems.append(f"{variable} {problem}.")
-        # The cause would print the values.
-        raise CannotStart(" ".join(problems)) from None
+def read_settings(kind: type[SettingsT], environ: Mapping[str, str] | None = None) -> SettingsT:
+    given = os.environ if environ is None else environ
+    return kind(**values_of(fields(kind), given))  # type: ignore[arg-type]
+
+
+def values_of(settings: Iterable[Field[Any]], environ: Mapping[str, str]) -> dict[str, Any]:
+    """Those that are given. An empty variable counts as unset."""
+    values, problems = {}, []
+    for setting in settings:
+        variable = variable_of(setting.name)
+        if text := environ.get(variable):
+            try:
+                values[setting.name] = msgspec.convert(
+                    text, setting.type, strict=False, dec_hook=lambda kind, text: kind(text)
+                )
+            except msgspec.ValidationError as error:
+                problems.append(f"{variable} is invalid: {_in_words(error, setting)}.")
+        elif setting.default is MISSING:
+            problems.append(f"{variable} is not set.")
+    if problems:
+        raise CannotStart(" ".join(problems))
+    return values
+
+
+def _in_words(error: msgspec.ValidationError, setting: Field[Any]) -> str:
+    match msgspec.inspect.type_info(setting.type):
+        case msgspec.inspect.LiteralType(values=choices):
+            return f"choose one of {', '.join(map(str, choices))}"
+        case msgspec.inspect.BoolType():
+            return "write true or false"
+    return str(error).removesuffix(", got `str`")

@@ -9,14 +9,13 @@ from pathlib import Path
 import httpx
 import pytest
 from obstore.store import LocalStore, S3Store
-from pydantic import SecretStr
 
 from backstay.errors import BackstayError
 from backstay.local.child import free_port, spawn, stop
 from backstay.local.programs import install
 from backstay.local.services import Service, environment_for
 from backstay.shared.secret_names import ARTIFACTS_KEYS
-from backstay.shared.settings import CannotStart, SessionStoreSettings
+from backstay.shared.settings import CannotStart
 from session_store.artifacts.places import place_of
 from tests.artifacts.support import (
     MIB,
@@ -29,6 +28,7 @@ from tests.artifacts.support import (
     uploads_of,
 )
 from tests.support.api import answer, refusal
+from tests.support.settings import store_settings
 from tests.support.waiting import eventually
 
 LIMIT = 200 * MIB
@@ -212,13 +212,13 @@ def test_memory_stays_flat_up_to_the_limit(mesh, member):
     ("given", "problem"),
     [
         ({"artifacts_bucket": "files"}, "needs BACKSTAY_ARTIFACTS_ACCESS_KEY_ID"),
-        ({"artifacts_bucket": "files", "artifacts_dir": Path("files")}, "not both"),
-        ({"artifacts_dir": Path(__file__) / "files"}, "Cannot use BACKSTAY_ARTIFACTS_DIR"),
+        ({"artifacts_bucket": "files", "artifacts_dir": "files"}, "not both"),
+        ({"artifacts_dir": f"{__file__}/files"}, "Cannot use BACKSTAY_ARTIFACTS_DIR"),
     ],
 )
 def test_wrong_settings_stop_the_store(given, problem):
     with pytest.raises(CannotStart, match=problem):
-        place_of(SessionStoreSettings.model_construct(**given))
+        place_of(store_settings(**given))
 
 
 @pytest.mark.slow
@@ -228,11 +228,11 @@ def test_wrong_settings_stop_the_store(given, problem):
 async def test_a_bucket_that_refuses_is_an_outage(tmp_path, bucket, secret):
     (tmp_path / "buckets/files").mkdir(parents=True)
     with s3_server(tmp_path) as endpoint:
-        settings = SessionStoreSettings.model_construct(
+        settings = store_settings(
             artifacts_bucket=bucket,
             artifacts_endpoint=endpoint,
-            artifacts_access_key_id=SecretStr("the-key-id"),
-            artifacts_secret_access_key=SecretStr(secret),
+            artifacts_access_key_id="the-key-id",
+            artifacts_secret_access_key=secret,
         )
 
         with pytest.raises(BackstayError, match="RUNTIME_UNAVAILABLE"):

@@ -3,12 +3,12 @@ import pytest
 
 from backstay.admin.v1.audit_pb2 import VerifyAuditRequest
 from backstay.internal.store.v1.audit_pb2 import Action
-from backstay.shared.settings import StorageSettings
 from backstay.shared.storage.setup import open_storage
 from session_store.audit.log import AuditLog
 from session_store.audit.queries import Cursors
 from session_store.audit.verification import verify
 from tests.operations.tools import Cluster, new_secret
+from tests.support.settings import storage_settings
 
 
 class Storage:
@@ -58,6 +58,6 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture
 async def storage(cluster):
-    settings = StorageSettings(DATABASE_URL=cluster.new_database(), encryption_key=new_secret())
+    settings = storage_settings(cluster.new_database(), new_secret())
     async with open_storage(settings, "session_store") as opened:
         yield Storage(settings, *opened)

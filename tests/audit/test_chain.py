@@ -2,15 +2,16 @@
 
 import asyncio
 import os
+from dataclasses import replace
 
 import asyncpg
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import SecretStr
 
 from backstay.errors import BackstayError
 from backstay.internal.store.v1.audit_pb2 import Action
+from backstay.shared.setting_types import Secret
 from backstay.shared.storage.keyring import Keyring
 from backstay.shared.storage.setup import open_storage, rotate_all
 from session_store.audit.heads import format_heads, parse_heads
@@ -208,16 +209,16 @@ async def test_a_head_outlasts_a_new_key_and_a_restore(storage, cluster, tmp_pat
     await storage.verify()
     old, dump, url = storage.settings, tmp_path / "dump", cluster.new_database()
     keys = {
-        "encryption_key": SecretStr(new_secret()),
+        "encryption_key": Secret(new_secret()),
         "previous_encryption_key": old.encryption_key,
     }
-    await rotate_all(old.model_copy(update=keys))
+    await rotate_all(replace(old, **keys))
     postgres_program("pg_dump", "-Fc", "--file", dump, old.database_url.get_secret_value())
     plainly = ("--no-owner", "--no-privileges", "--no-comments")
     postgres_program("pg_restore", *plainly, "--dbname", url, dump)
 
-    elsewhere = keys | {"previous_encryption_key": None, "database_url": SecretStr(url)}
-    new = old.model_copy(update=elsewhere)
+    elsewhere = keys | {"previous_encryption_key": None, "database_url": Secret(url)}
+    new = replace(old, **elsewhere)
     async with open_storage(new, "session_store") as opened:
         restored = Storage(new, *opened)
         await restored.fill(2)

@@ -11,9 +11,9 @@ from agent_server.background.schedules import Schedules
 from backstay.admin.v1.background_pb2 import FIRING_OUTCOME_MISSED, FIRING_OUTCOME_STARTED
 from backstay.shared.directory import Directory, RemoteDirectory
 from backstay.shared.rpc.channel import connect
-from backstay.shared.settings import ServiceSettings
 from tests.background.conftest import SERVICE_TOKEN
 from tests.support.api import Run, answer, refusal
+from tests.support.settings import caller_settings
 from tests.support.waiting import eventually
 
 EACH_SECOND = "* * * * * *"
@@ -110,7 +110,7 @@ def test_firing_is_a_function_of_the_schedule_and_the_instant(site, owner, decla
     now = datetime.now(UTC).replace(microsecond=0)
 
     async def fire(*instants):
-        settings = ServiceSettings(listen="", service_token=SERVICE_TOKEN)
+        settings = caller_settings(SERVICE_TOKEN)
         async with connect(site.address("session-store"), settings) as store:
             schedules = Schedules(store, Directory(RemoteDirectory(store)))
             return await asyncio.gather(*(schedules.fire(name, each) for each in instants))

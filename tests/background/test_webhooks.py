@@ -11,9 +11,9 @@ from backstay.shared.directory import Directory, RemoteDirectory
 from backstay.shared.network.policy import Policy
 from backstay.shared.release import Webhook as Declared
 from backstay.shared.rpc.channel import connect
-from backstay.shared.settings import ServiceSettings
 from tests.background.conftest import SECRETS, SERVICE_TOKEN, new_secret
 from tests.support.api import answer, refusal
+from tests.support.settings import caller_settings
 from tests.support.waiting import eventually
 from tests.support.work_items import decide
 
@@ -109,7 +109,7 @@ def test_an_address_that_is_refused_on_connecting_is_sent_nothing(site, receiver
     site.sql(owed, run_id, declared.name, "run.completed", run_id)
 
     async def deliver():
-        settings = ServiceSettings(listen="", service_token=SERVICE_TOKEN)
+        settings = caller_settings(SERVICE_TOKEN)
         async with connect(site.address("session-store"), settings) as store:
             sender = webhooks.Webhooks(store, Directory(RemoteDirectory(store)))
             async with aclosing(sender._connections):

@@ -27,7 +27,7 @@ from backstay.local.data_dir import load_secrets
 from backstay.local.encoders import default_embedding
 from backstay.shared.ids import new_id
 from backstay.shared.secret_names import ENCRYPTION_KEY
-from backstay.shared.settings import SearchSettings, StorageSettings
+from backstay.shared.settings import SearchSettings
 from backstay.shared.storage.setup import open_storage
 from memory_service.memories.records import USER_PREFERENCE, Memory, Scope
 from memory_service.memories.rows import Rows
@@ -39,6 +39,7 @@ from memory_service.search.searching import Effort
 from memory_service.search.space import GRAPH, Space
 from tests.support.api import Api, answer
 from tests.support.mesh import Mesh
+from tests.support.settings import storage_settings
 
 SMALL = 50
 EXACT = Effort(sample=10**9, postings=10**9, compared=10**9)
@@ -109,7 +110,7 @@ class Corpus:
 @asynccontextmanager
 async def open_corpus(mesh):
     key = load_secrets(mesh.data_dir, {})[ENCRYPTION_KEY]
-    storage = StorageSettings(DATABASE_URL=mesh.info["databaseUrl"], encryption_key=key)
+    storage = storage_settings(mesh.info["databaseUrl"], key)
     embedder = Embedder(LocalModel(Encoder(default_embedding(), "embedding")), SearchSettings())
     async with open_storage(storage, "memory_service") as (database, keyring):
         yield Corpus(database, keyring, embedder)

@@ -128,9 +128,7 @@ def test_a_database_outage_restarts_nothing_and_takes_no_address_away(release):
 
 
 def test_a_stopping_pod_has_time_to_drain(release):
-    drain = release.values.get(
-        "drainSeconds", ServiceSettings.model_fields["drain_seconds"].default
-    )
+    drain = release.values.get("drainSeconds", ServiceSettings.drain_seconds)
     for service in ESSENTIAL:
         pod = release.pods[service]
         grace = pod["spec"]["terminationGracePeriodSeconds"]

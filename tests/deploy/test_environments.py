@@ -1,5 +1,7 @@
 """What each container is told, under Compose and Kubernetes alike."""
 
+from dataclasses import MISSING, fields
+
 import pytest
 
 from backstay.local.services import ESSENTIAL, environment_for
@@ -34,7 +36,7 @@ def workloads(request, tmp_path_factory):
 
 def settings_of(name):
     kind = StorageSettings if name == "migrate" else SETTINGS_BY_SERVICE[name]
-    return {variable_of(name): field.is_required() for name, field in kind.model_fields.items()}
+    return {variable_of(each.name): each.default is MISSING for each in fields(kind)}
 
 
 def holders_of(workloads, text):

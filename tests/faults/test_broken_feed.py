@@ -11,9 +11,9 @@ from backstay.internal.store.v1.store_pb2 import FollowResponse, Page
 from backstay.shared.credential import Credential
 from backstay.shared.ids import new_id
 from backstay.shared.rpc.channel import connect
-from backstay.shared.settings import ServiceSettings
 from backstay.shared.store.feed import EventFeed
 from backstay.statuses import to_status
+from tests.support.settings import caller_settings
 
 BARE = (grpc.StatusCode.INTERNAL, "Failed execute_batch")
 THE_STORES_OWN = to_status(BackstayError(Code.INTERNAL, "A bug."), new_id())
@@ -36,7 +36,7 @@ async def test_the_feed_carries_on_and_logs_only_a_failure_of_the_store(caplog, 
     server = grpc.aio.server()
     store_pb2_grpc.add_StoreServiceServicer_to_server(BreaksOnce(status), server)
     address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
-    settings = ServiceSettings(listen=address, service_token="t" * 32)
+    settings = caller_settings("t" * 32)
     await server.start()
     try:
         async with (

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
-from pydantic import TypeAdapter, ValidationError
 from starlette.responses import Response
 
 from backstay.internal.store.v1.directory_pb2 import ActorRecord, ReadDirectoryResponse
@@ -15,7 +14,13 @@ from backstay.shared.credential import Credential
 from backstay.shared.guard import Guard
 from backstay.shared.release import Operation, Release, Tool
 from backstay.shared.roster import Roster, compile_patterns
-from backstay.shared.settings import GatewaySettings, SessionStoreSettings
+from backstay.shared.settings import (
+    CannotStart,
+    GatewaySettings,
+    SessionStoreSettings,
+    read_settings,
+    variable_of,
+)
 from gateway.cors import allowing
 from gateway.routes.clients import CLIENT_SESSIONS
 
@@ -79,8 +84,8 @@ def test_the_stricter_of_the_pinned_and_the_current_tool_applies(demand):
     ],
 )
 def test_an_unsafe_setting_is_refused(kind, name, value):
-    with pytest.raises(ValidationError):
-        TypeAdapter(kind.model_fields[name].annotation).validate_python(value)
+    with pytest.raises(CannotStart, match=f"{variable_of(name)} is invalid"):
+        read_settings(kind, {variable_of(name): value})
 
 
 @pytest.mark.parametrize("verb", ["GET", "OPTIONS"])
@@ -95,5 +100,5 @@ async def test_cors_is_off_by_default(verb, path):
             response = await client.request(verb, path, headers=headers)
         return {name for name in response.headers if name.startswith("access-control-")}
 
-    assert await granted(GatewaySettings.model_construct().cors_origins) == set()
+    assert await granted(GatewaySettings.cors_origins) == set()
     assert "access-control-allow-origin" in await granted(page)

@@ -19,12 +19,13 @@ from backstay.errors import BackstayError
 from backstay.internal.store.v1.directory_pb2 import ReadDirectoryResponse, VerifyTokenResponse
 from backstay.shared.credential import Credential
 from backstay.shared.directory import Directory
-from backstay.shared.settings import CannotStart, SessionStoreSettings
+from backstay.shared.settings import CannotStart
 from session_store import oidc
 from tests.identity.issuer import Issuer
 from tests.support.api import Run, refusal
 from tests.support.runs import held_run
 from tests.support.scripted_model import says
+from tests.support.settings import store_settings
 from tests.support.waiting import eventually
 
 REFUSED = (401, "UNAUTHENTICATED")
@@ -114,7 +115,7 @@ def clock(monkeypatch):
 @pytest.fixture
 def verdict(own, clock):
     """The subject, or the code of the refusal."""
-    verifier = oidc.Issuer(SessionStoreSettings.model_construct(**own.settings))
+    verifier = oidc.Issuer(store_settings(**own.settings))
 
     async def verdict(token):
         try:
@@ -212,4 +213,4 @@ async def test_known_keys_outlast_an_outage_of_an_hour(own, verdict, clock, stat
 
 def test_half_a_configuration_is_refused():
     with pytest.raises(CannotStart, match="Set all of"):
-        oidc.Issuer(SessionStoreSettings.model_construct(oidc_issuer="https://example.com"))
+        oidc.Issuer(store_settings(oidc_issuer="https://example.com"))

@@ -5,12 +5,12 @@ import json
 
 from msgspec.structs import replace
 
-from backstay.shared.settings import StorageSettings
 from backstay.shared.storage.setup import open_storage
 from memory_service.memories.rows import Rows
 from tests.support.api import answer
 from tests.support.runs import tool_results
 from tests.support.scripted_model import calls, says
+from tests.support.settings import storage_settings
 from tests.support.waiting import eventually
 
 MEMORIES = "/api/agent/memories"
@@ -52,7 +52,7 @@ class User:
         """As if that memory's time had come."""
         memory_id = self.memories()[text]["memoryId"]
         key = json.loads((mesh.data_dir / "secrets.json").read_text())["BACKSTAY_ENCRYPTION_KEY"]
-        settings = StorageSettings(DATABASE_URL=mesh.info["databaseUrl"], encryption_key=key)
+        settings = storage_settings(mesh.info["databaseUrl"], key)
 
         async def rewrite():
             async with open_storage(settings, "memory_service") as storage:

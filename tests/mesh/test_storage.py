@@ -10,12 +10,12 @@ import pytest
 
 from backstay.local.child import stop
 from backstay.local.postgres import PrivatePostgres
-from backstay.shared.settings import StorageSettings
 from backstay.shared.storage.setup import SCHEMAS, open_storage
 from tests.cli.commands import backstay, complaint, output
 from tests.support.api import Api, answer, refusal
 from tests.support.mesh import PROJECT
 from tests.support.scripted_model import says
+from tests.support.settings import storage_settings
 
 KEY = "the-operators-key-0123456789abcdef"
 WRONG_KEY = "BACKSTAY_ENCRYPTION_KEY is not the key that this database was encrypted with."
@@ -61,7 +61,7 @@ def bookkeeping(url):
 
 
 async def test_replicas_that_start_together_migrate_once_and_agree_on_the_keys(url):
-    settings = StorageSettings(DATABASE_URL=url, encryption_key=KEY)
+    settings = storage_settings(url, KEY)
 
     async def start(schema):
         async with open_storage(settings, schema) as (_, keyring):

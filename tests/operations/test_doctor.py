@@ -11,10 +11,10 @@ import pytest
 from backstay.doctor.database import check_database
 from backstay.doctor.settings import check_settings, check_tls
 from backstay.local.services import ESSENTIAL
-from backstay.shared.settings import StorageSettings
 from backstay.shared.storage.setup import migrate_all, rotate_all
 from tests.operations.tools import Cluster, backstay, name_in, new_secret, postgres_program, psql
 from tests.support.mesh import clean_environment
+from tests.support.settings import storage_settings
 
 KEY, PREVIOUS = "BACKSTAY_ENCRYPTION_KEY", "BACKSTAY_PREVIOUS_ENCRYPTION_KEY"
 TOKEN = "BACKSTAY_SERVICE_TOKEN"
@@ -203,9 +203,7 @@ def diagnose(url, **variables):
 
 def test_a_database_through_its_life(database_url):
     old, new = new_secret(), new_secret()
-    both = StorageSettings(
-        DATABASE_URL=database_url, encryption_key=new, previous_encryption_key=old
-    )
+    both = storage_settings(database_url, new, old)
 
     def examined(**variables):
         dump = "pg_dump", "--restrict-key=same", database_url
@@ -216,7 +214,7 @@ def test_a_database_through_its_life(database_url):
 
     assert_says(examined(**{KEY: old}), "warning session_store: .*backstay migrate")
 
-    asyncio.run(migrate_all(StorageSettings(DATABASE_URL=database_url, encryption_key=old)))
+    asyncio.run(migrate_all(storage_settings(database_url, old)))
     assert {line.split()[0] for line in examined(**{KEY: old}).splitlines()} == {"ok"}
     assert_says(examined(), f"fault +session_store: .*{KEY} is not set")
     assert_says(examined(**{KEY: new}), f"fault +memory_service: {KEY} is not the key")

@@ -6,14 +6,14 @@ from contextlib import ExitStack, contextmanager
 
 import grpc
 import pytest
-from pydantic import SecretStr
 
 from backstay.errors import BackstayError
 from backstay.internal.store.v1.store_pb2 import FollowRequest, Read
 from backstay.internal.store.v1.store_pb2_grpc import StoreServiceStub
 from backstay.shared.ids import token_hash
 from backstay.shared.rpc.channel import bearer, open_channel
-from backstay.shared.settings import CannotStart, StorageSettings
+from backstay.shared.setting_types import Secret
+from backstay.shared.settings import CannotStart
 from backstay.shared.storage.connections import one_connection
 from backstay.shared.storage.database import open_database
 from backstay.shared.storage.pooler import PLANNING
@@ -22,6 +22,7 @@ from tests.operations.keepsakes import Keepsakes
 from tests.operations.pgbouncer import pgbouncer
 from tests.operations.tools import backstay, name_in, new_secret, psql
 from tests.support.scripted_model import says
+from tests.support.settings import storage_settings
 
 pytestmark = pytest.mark.slow
 
@@ -153,12 +154,8 @@ async def test_statements_find_their_way_among_server_connections(ready_url, tmp
 
 async def test_migration_and_rotation_work_through_a_pooler(ready_url, tmp_path):
     with pgbouncer(tmp_path, ready_url, max_prepared_statements=0) as url:
-        await migrate_all(StorageSettings(DATABASE_URL=url, encryption_key=KEY))
-        await rotate_all(
-            StorageSettings(
-                DATABASE_URL=url, encryption_key=new_secret(), previous_encryption_key=KEY
-            )
-        )
+        await migrate_all(storage_settings(url, KEY))
+        await rotate_all(storage_settings(url, new_secret(), KEY))
     assert psql(ready_url, "SELECT max(id) FROM session_store.keys") == "2"
 
 
@@ -167,13 +164,13 @@ async def test_statement_mode_is_named(ready_url, tmp_path):
         pgbouncer(tmp_path, ready_url, pool_mode="statement") as url,
         pytest.raises(BackstayError, match="not allowed in statement pooling mode"),
     ):
-        await migrate_all(StorageSettings(DATABASE_URL=url, encryption_key=KEY))
+        await migrate_all(storage_settings(url, KEY))
 
 
 async def test_a_direct_url_must_pass_no_pooler_but_may_be_down(ready_url, tmp_path):
-    settings = StorageSettings(DATABASE_URL=ready_url, encryption_key=KEY)
+    settings = storage_settings(ready_url, KEY)
     with pgbouncer(tmp_path, ready_url) as url:
-        direct = SecretStr(url)
+        direct = Secret(url)
         with pytest.raises(CannotStart, match=f"{DIRECT} leads to a pooler"):
             async with open_storage(settings, "session_store", direct):
                 pass

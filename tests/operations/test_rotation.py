@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
-from pydantic import SecretStr
 
 from backstay.errors import BackstayError, Code
 from backstay.local.services import Service, environment_for
-from backstay.shared.settings import CannotStart, StorageSettings
+from backstay.shared.setting_types import Secret
+from backstay.shared.settings import CannotStart
 from backstay.shared.storage.connections import one_connection
 from backstay.shared.storage.database import open_database
 from backstay.shared.storage.setup import migrate_all, rotate_all
@@ -17,6 +17,7 @@ from tests.operations.deployment import STORES, Deployment
 from tests.operations.keepsakes import Keepsakes
 from tests.operations.tools import backstay, new_secret, psql
 from tests.support.scripted_model import says
+from tests.support.settings import storage_settings
 from tests.support.waiting import eventually
 
 KEY, PREVIOUS = "BACKSTAY_ENCRYPTION_KEY", "BACKSTAY_PREVIOUS_ENCRYPTION_KEY"
@@ -93,7 +94,7 @@ def test_a_live_mesh_moves_to_a_new_key(tmp_path, database_url, model, probe_dir
 
 
 def settings(url, key, previous=None):
-    return StorageSettings(DATABASE_URL=url, encryption_key=key, previous_encryption_key=previous)
+    return storage_settings(url, key, previous)
 
 
 async def test_a_rotation_that_is_repeated_or_refused_changes_nothing(database_url):
@@ -138,7 +139,7 @@ class Replica:
 
     async def start(self, url, key, previous=None):
         self._url = url
-        self._keys = StoredKeys("session_store", SecretStr(key), previous and SecretStr(previous))
+        self._keys = StoredKeys("session_store", Secret(key), previous and Secret(previous))
         async with one_connection(url) as connection:
             self.keyring = await self._keys.load(connection)
         return self

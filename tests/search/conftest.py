@@ -1,8 +1,8 @@
 import pytest
 
-from backstay.shared.settings import StorageSettings
 from backstay.shared.storage.setup import open_storage
 from tests.operations.tools import Cluster, new_secret
+from tests.support.settings import storage_settings
 
 
 @pytest.fixture(scope="package")
@@ -14,6 +14,6 @@ def cluster(tmp_path_factory):
 @pytest.fixture
 async def storage(cluster):
     """A database and its keyring, for one test."""
-    settings = StorageSettings(DATABASE_URL=cluster.new_database(), encryption_key=new_secret())
+    settings = storage_settings(cluster.new_database(), new_secret())
     async with open_storage(settings, "memory_service") as opened:
         yield opened

@@ -6,8 +6,6 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any
 
-from pydantic import SecretStr
-
 from backstay.errors import BackstayError
 from backstay.shared.secret_names import (
     DATABASE_URL,
@@ -15,6 +13,7 @@ from backstay.shared.secret_names import (
     ENCRYPTION_KEY,
     PREVIOUS_ENCRYPTION_KEY,
 )
+from backstay.shared.setting_types import Secret
 from backstay.shared.settings import CannotStart, StorageSettings, read_settings
 from backstay.shared.storage.connections import one_connection
 from backstay.shared.storage.database import Database, open_database
@@ -30,7 +29,7 @@ SAME_KEYS = f"{ENCRYPTION_KEY} is the same as {PREVIOUS_ENCRYPTION_KEY}. Make it
 
 @asynccontextmanager
 async def open_storage(
-    settings: StorageSettings, schema: str, direct_url: SecretStr | None = None
+    settings: StorageSettings, schema: str, direct_url: Secret | None = None
 ) -> AsyncIterator[tuple[Database, Keyring]]:
     """A service's migrated database, and a keyring that keeps up with rotations."""
     url, direct = settings.database_url.get_secret_value(), None
@@ -76,7 +75,8 @@ async def migrate_all(settings: StorageSettings) -> None:
 
 async def rotate_all(settings: StorageSettings) -> None:
     """In one transaction, so that an interrupted rotation leaves nothing half done."""
-    if settings.previous_encryption_key == settings.encryption_key:
+    previous = settings.previous_encryption_key
+    if previous and previous.get_secret_value() == settings.encryption_key.get_secret_value():
         raise CannotStart(SAME_KEYS)
     added = {}
     url = settings.database_url.get_secret_value()

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-from pydantic import SecretStr
 
 from backstay.shared.logs import log
 from backstay.shared.secret_names import ENCRYPTION_KEY, PREVIOUS_ENCRYPTION_KEY
+from backstay.shared.setting_types import Secret
 from backstay.shared.settings import CannotStart
 from backstay.shared.storage.connections import Connection
 from backstay.shared.storage.database import Database
@@ -31,7 +31,7 @@ class Unwrapped:
 
 
 class StoredKeys:
-    def __init__(self, schema: str, current: SecretStr, previous: SecretStr | None) -> None:
+    def __init__(self, schema: str, current: Secret, previous: Secret | None) -> None:
         self._schema = schema
         self._current = _wrapper(current)
         self._previous = _wrapper(previous) if previous else None
@@ -109,5 +109,5 @@ class StoredKeys:
             )
 
 
-def _wrapper(secret: SecretStr) -> AESGCM:
+def _wrapper(secret: Secret) -> AESGCM:
     return AESGCM(hashlib.sha256(secret.get_secret_value().encode()).digest())
