@@ -102,12 +102,16 @@ def _take_new(columns: str) -> str:
 # Null, which the column refuses, when the session is not as it was read.
 _IF_AS_READ = f"""
 ON CONFLICT (id) DO UPDATE SET {_take_new("last_sequence history_through state")},
-version = CASE WHEN stored.version = excluded.version - 1 {{}} THEN excluded.version END
+version = CASE WHEN stored.version = excluded.version - 1 THEN excluded.version END
 """
-_AND_NOTHING_NEWER = """
-AND (SELECT release_revision FROM session_store.directory WHERE only_row) <= ${0}
-AND NOT EXISTS (SELECT FROM session_store.actors WHERE revision > ${0})
-AND NOT EXISTS (SELECT FROM session_store.tenants WHERE revision > ${0})
+# Divides by zero when something that was assumed, and not read, does not hold.
+_IF_AS_ASSUMED = """
+WHERE ${0}::int8 IS NULL OR 1 = 1 / (
+    (SELECT release_revision FROM session_store.directory WHERE only_row) = ${0}
+    AND NOT EXISTS (SELECT FROM session_store.actors WHERE revision > ${1})
+    AND NOT EXISTS (SELECT FROM session_store.tenants WHERE revision > ${1})
+    AND NOT EXISTS (SELECT FROM session_store.limits WHERE subject = ANY(${2}))
+)::int
 """
 _ON_CONFLICT = {
     SESSIONS: "",
@@ -146,9 +150,7 @@ FROM unnest(${{}}::text[], ${{}}::text[], ${{}}::text[]) AS closed (tenant, id, 
 
 
 @cache
-def _write_statement(
-    tables: tuple[Table, ...], erases_reasoning: bool, closes: bool, assumes: bool
-) -> str:
+def _write_statement(tables: tuple[Table, ...], erases_reasoning: bool, closes: bool) -> str:
     """PostgreSQL pays to open each table that a statement names, so it names only those needed."""
     parts, parameter = [], 1
     for table in tables:
@@ -163,8 +165,15 @@ def _write_statement(
     if closes:
         steps.append(tombstone_steps(_CLOSED.format(*range(parameter, parameter + 3))))
         parameter += 3
-    sessions += _IF_AS_READ.format(_AND_NOTHING_NEWER.format(parameter) if assumes else "")
+    sessions += _IF_AS_ASSUMED.format(*range(parameter, parameter + 3)) + _IF_AS_READ
     return f"WITH {', '.join(steps)} {sessions}" if steps else sessions
+
+
+def _assumptions(ledger: Ledger) -> list[Any]:
+    if not ledger.is_assumed:
+        return [None, None, None]
+    subjects = usage.subjects((run.tenant, run.actor_id) for run in ledger.runs.values())
+    return [ledger.release_revision, ledger.assumed_revision, subjects]
 
 
 class Rows:
@@ -178,7 +187,7 @@ class Rows:
     ) -> None:
         self._announcements = announcements
         self._audit = audit
-        self._database = database
+        self._database = database.for_commits
         self._keyring = keyring
         self._codec = Codec(keyring)
         self._max_queued_runs = max_queued_runs
@@ -279,11 +288,11 @@ class Rows:
             for part in (*rows.values(), ended_with_reasoning, closed)
             for column in zip(*part, strict=True)
         ]
-        assumed = [] if ledger.assumed_revision is None else [ledger.assumed_revision]
-        statement = _write_statement(tables, *map(bool, (ended_with_reasoning, closed, assumed)))
+        statement = _write_statement(tables, bool(ended_with_reasoning), bool(closed))
         try:
-            await self._audit.append(ledger.audit, statement, [*arrays, *assumed])
+            await self._audit.append(ledger.audit, statement, [*arrays, *_assumptions(ledger)])
         except (
+            asyncpg.DivisionByZeroError,
             asyncpg.NotNullViolationError,
             asyncpg.UniqueViolationError,
             asyncpg.TransactionRollbackError,

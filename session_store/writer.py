@@ -19,7 +19,7 @@ from session_store.measures import count_events, trace_changes
 from session_store.recent import Recent
 from session_store.rows import Overtaken, Rows
 
-_TRIES = 4
+_TRIES = 5
 
 
 class Writer:
@@ -71,12 +71,15 @@ class Writer:
         for tried in range(_TRIES):
             if tried > 1:
                 await asyncio.sleep(random.uniform(0, 0.005))
-            ledger, outcomes = await self._decide(changes, relatives)
+            assumed = None if tried else self._recent.decide(changes)
+            ledger, outcomes = assumed or await self._decide(changes, relatives)
             if ledger.changed_sessions:
                 keep_nothing_of_the_deleted(ledger)
                 try:
                     await self._rows.write(ledger)
                 except Overtaken:
+                    if assumed:
+                        self._recent.doubt()
                     continue
                 self._recent.keep(ledger)
                 self._on_commit(ledger)
@@ -91,9 +94,7 @@ class Writer:
         """Only deciding shows which parents and children it takes, which are added to the read."""
         while True:
             trust_lapses = self._trust_lapses()
-            ledger = self._recent.ledger_for(changes) or await self._rows.read(
-                changes, trust_lapses=trust_lapses, also=relatives
-            )
+            ledger = await self._rows.read(changes, trust_lapses=trust_lapses, also=relatives)
             outcomes = [apply(ledger, change) for change in changes]
             if ledger.unread <= relatives:
                 return ledger, outcomes

@@ -32,7 +32,7 @@ SELECT chain, position, link FROM chains, LATERAL (
 class AuditLog:
     def __init__(self, database: Database, keyring: Keyring) -> None:
         # Commits have a chain to themselves, so no number of reads or refusals can hold one up.
-        self.commits = ChainWriter(database, keyring, 0)
+        self.commits = ChainWriter(database.for_commits, keyring, 0)
         self._others = ChainWriter(database, keyring, 1)
         self._database = database
         self._checkpointed = 0

@@ -46,7 +46,9 @@ class Ledger:
     release_revision: int = 0
     # Of what has changed lately: actors by id, and tenants by id after TENANT_PREFIX.
     actor_revisions: dict[str, int] = field(default_factory=dict)
-    # Set if none of that was read. The write then fails if the directory has gone past it.
+    # None of that was read. The write then fails if the release is another, if the directory
+    # has gone past this revision, or if a run has a limit.
+    is_assumed: bool = False
     assumed_revision: int | None = None
 
     changed_sessions: set[str] = field(default_factory=set)

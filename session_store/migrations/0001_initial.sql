@@ -78,7 +78,7 @@ CREATE TABLE session_store.runs (
     sealed_start bytea,
     -- The sequence of the last delta that retention removed. Null until it has looked.
     expired_through bigint
-) WITH (fillfactor = 90);
+); -- With a fillfactor, inserts would leave a page before it is full enough to be pruned.
 CREATE INDEX runs_open ON session_store.runs (session_id) WHERE ended_at IS NULL;
 CREATE INDEX runs_running ON session_store.runs (deadline) WHERE status = 'running';
 CREATE INDEX runs_ready ON session_store.runs (id) WHERE status = 'accepted' AND blocked_by IS NULL;

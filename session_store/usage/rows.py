@@ -98,8 +98,12 @@ def select_limits(parameter: int) -> str:
 
 
 def newcomers(changes: Sequence[Change]) -> list[str]:
-    admitted = {(c.admit.tenant, c.admit.actor_id) for c in changes if c.HasField("admit")}
-    return [f"{tenant}/{actor}" for tenant, actor_id in admitted for actor in ("", actor_id)]
+    return subjects((c.admit.tenant, c.admit.actor_id) for c in changes if c.HasField("admit"))
+
+
+def subjects(actors: Iterable[tuple[str, str]]) -> list[str]:
+    """Whose limits bind these actors, each of whom is given after their tenant."""
+    return [f"{tenant}/{each}" for tenant, actor_id in set(actors) for each in ("", actor_id)]
 
 
 def read_limit(row: Row) -> Limit:

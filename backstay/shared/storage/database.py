@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import asyncpg
@@ -28,10 +29,18 @@ POOL_SIZE = 8
 # For the whole of a query: the wait for a connection, its opening, and the statement.
 QUERY_SECONDS = 8.0
 _CANCEL_SECONDS = 1.0
+_SPARE_SECONDS = 20.0  # How long a connection that a burst opened is kept unused.
 
 
 class Database:
-    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", listen_url: str | None) -> None:
+    def __init__(
+        self,
+        pool: "asyncpg.Pool[asyncpg.Record]",
+        listen_url: str | None,
+        for_commits: "Database | None" = None,
+    ) -> None:
+        # One connection, which slow reads cannot take, and which alone keeps the many large plans.
+        self.for_commits = for_commits or self
         self.listen_url = listen_url  # None if there is no way round a pooler.
         self._pool = pool
         self._reachable = True
@@ -101,20 +110,23 @@ async def open_database(
     if pooled:
         log.info("behind a pooler", extra={"prepared_statements": prepares})
     planning = {} if pooled else pooler.PLANNING
-    pool = await asyncpg.create_pool(
+    new_pool = partial(
+        asyncpg.create_pool,
         url,
         min_size=0,
-        max_size=POOL_SIZE,
         timeout=CONNECT_SECONDS,
         command_timeout=QUERY_SECONDS,  # For the pool's own closing of connections.
         statement_cache_size=100 if prepares else 0,
         server_settings={"application_name": f"backstay {service}", **planning},
         reset=_keep_as_it_is,
     )
+    pool = await new_pool(max_size=POOL_SIZE, max_inactive_connection_lifetime=_SPARE_SECONDS)
+    single = await new_pool(max_size=1)
     try:
-        yield Database(pool, direct_url or (None if pooled else url))
+        yield Database(pool, direct_url or (None if pooled else url), Database(single, None))
     finally:
         pool.terminate()
+        single.terminate()
 
 
 async def _keep_as_it_is(connection: object) -> None:
