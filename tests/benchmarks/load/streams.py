@@ -21,8 +21,8 @@ from tests.benchmarks.load.script import Script, new_script
 from tests.benchmarks.load.tables import by_workload
 from tests.benchmarks.load.workloads import percentile, tools
 
-_ACTIVE_RUNS = AgentServerSettings.model_fields["max_active_runs"].default
-_HEARTBEAT_SECONDS = GatewaySettings.model_fields["stream_heartbeat_seconds"].default
+_ACTIVE_RUNS = AgentServerSettings.max_active_runs
+_HEARTBEAT_SECONDS = GatewaySettings.stream_heartbeat_seconds
 _GAP_MS = 2000
 _AT_ONCE = 64
 
