@@ -80,7 +80,9 @@ class Commands:
         start, receipt = change.start_command, await execute()
         ending = Change(session_id=change.session_id, run_id=change.run_id)
         if receipt.error_code == Code.TOOL_OUTCOME_UNKNOWN:  # It was sent on, and got no answer.
-            lose = LoseCommand(tool_call_id=start.tool_call_id, start_id=start.start_id)
+            lose = LoseCommand(
+                tool_call_id=start.tool_call_id, start_id=start.start_id, why_unknown=receipt.text
+            )
             ending.lose_command.CopyFrom(lose)
             await self._commits.commit(ending, patient=True)
             return Outcome(verdict=changes_pb2.COMMAND_VERDICT_WAITING)

@@ -183,6 +183,7 @@ class WorkItem:
     node_id: str | None = None
     prompt: str | None = None
     schema_json: bytes | None = None
+    why_unknown: str | None = None
 
     @property
     def arguments(self) -> Any:

@@ -61,7 +61,7 @@ def lose(ledger: Ledger, change: Change) -> Outcome:
         return Outcome()
     if start_id := change.lose_command.start_id:
         if start_id == command.start_id:
-            _report_lost(ledger, run, command)
+            _report_lost(ledger, run, command, change.lose_command.why_unknown)
     elif run.ended_at and not ledger.workers.get(command.worker_id):
         _report_lost(ledger, run, command)
     return Outcome()
@@ -74,10 +74,12 @@ def _awaits_settling(ledger: Ledger, run: Run, lost: Command, call: CommandCall)
     return bool(_undecided(ledger, lost.tool_call_id, Kind.UNKNOWN_OUTCOME))
 
 
-def _report_lost(ledger: Ledger, run: Run, command: Command) -> None:
+def _report_lost(ledger: Ledger, run: Run, command: Command, why: str = "") -> None:
     command.reported_lost = True
     ledger.save_command(command)
-    open_work_item(ledger, run, Kind.UNKNOWN_OUTCOME, command.tool_call_id, command.call)
+    call = CommandCall(why_unknown=why)
+    call.MergeFrom(command.call)
+    open_work_item(ledger, run, Kind.UNKNOWN_OUTCOME, command.tool_call_id, call)
 
 
 def _awaits_approval(ledger: Ledger, run: Run, call_id: str, call: CommandCall) -> bool:

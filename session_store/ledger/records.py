@@ -222,4 +222,5 @@ class WorkItem(Struct):
             node_id=self.call.node.node_id or None,
             prompt=self.call.node.prompt or None,
             schema_json=self.call.node.schema_json or None,
+            why_unknown=self.call.why_unknown or None,
         )

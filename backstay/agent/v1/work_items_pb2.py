@@ -26,29 +26,29 @@ from backstay.agent.v1 import events_pb2 as backstay_dot_agent_dot_v1_dot_events
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"backstay/agent/v1/work_items.proto\x12\x11\x62\x61\x63kstay.agent.v1\x1a\x1e\x62\x61\x63kstay/agent/v1/events.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe5\x04\n\x08WorkItem\x12\x14\n\x0cwork_item_id\x18\x01 \x01(\t\x12-\n\x04kind\x18\x02 \x01(\x0e\x32\x1f.backstay.agent.v1.WorkItemKind\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x15\n\roperation_key\x18\x04 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x05 \x01(\t\x12\x0e\n\x06tenant\x18\x06 \x01(\t\x12\x14\n\x0ctool_call_id\x18\x07 \x01(\t\x12\x10\n\x08tool_key\x18\x08 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\t \x01(\x0c\x12\r\n\x05roles\x18\n \x03(\t\x12\x12\n\nallow_self\x18\x0b \x01(\x08\x12.\n\ncreated_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x38\n\x07outcome\x18\x0e \x01(\x0e\x32\".backstay.agent.v1.WorkItemOutcomeH\x00\x88\x01\x01\x12\x17\n\ndecided_by\x18\x0f \x01(\tH\x01\x88\x01\x01\x12.\n\ndecided_at\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x07node_id\x18x \x01(\tH\x02\x88\x01\x01\x12\x13\n\x06prompt\x18y \x01(\tH\x03\x88\x01\x01\x12\x18\n\x0bschema_json\x18z \x01(\x0cH\x04\x88\x01\x01\x42\n\n\x08_outcomeB\r\n\x0b_decided_byB\n\n\x08_node_idB\t\n\x07_promptB\x0e\n\x0c_schema_json\"\x81\x01\n\x14ListWorkItemsRequest\x12\x12\n\x05limit\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x13\n\x06\x63ursor\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x1a\n\x0cwork_item_id\x18\x84\x02 \x01(\tH\x02\x88\x01\x01\x42\x08\n\x06_limitB\t\n\x07_cursorB\x0f\n\r_work_item_id\"r\n\x15ListWorkItemsResponse\x12/\n\nwork_items\x18\x01 \x03(\x0b\x32\x1b.backstay.agent.v1.WorkItem\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"*\n\x12GetWorkItemRequest\x12\x14\n\x0cwork_item_id\x18\x01 \x01(\t\"E\n\x13GetWorkItemResponse\x12.\n\twork_item\x18\x01 \x01(\x0b\x32\x1b.backstay.agent.v1.WorkItem\"\xd4\x01\n\x15\x44\x65\x63ideWorkItemRequest\x12\x14\n\x0cwork_item_id\x18\x01 \x01(\t\x12\x33\n\x07outcome\x18\x02 \x01(\x0e\x32\".backstay.agent.v1.WorkItemOutcome\x12\x18\n\x0bresult_json\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x12\x13\n\x06reason\x18\x04 \x01(\tH\x01\x88\x01\x01\x12\x17\n\nvalue_json\x18x \x01(\x0cH\x02\x88\x01\x01\x42\x0e\n\x0c_result_jsonB\t\n\x07_reasonB\r\n\x0b_value_json\"H\n\x16\x44\x65\x63ideWorkItemResponse\x12.\n\twork_item\x18\x01 \x01(\x0b\x32\x1b.backstay.agent.v1.WorkItem*\x8c\x01\n\x0cWorkItemKind\x12\x1e\n\x1aWORK_ITEM_KIND_UNSPECIFIED\x10\x00\x12\x1b\n\x17WORK_ITEM_KIND_APPROVAL\x10\x01\x12\"\n\x1eWORK_ITEM_KIND_UNKNOWN_OUTCOME\x10\x02\x12\x1b\n\x17WORK_ITEM_KIND_QUESTION\x10x2\xba\x02\n\x0fWorkItemService\x12\x62\n\rListWorkItems\x12\'.backstay.agent.v1.ListWorkItemsRequest\x1a(.backstay.agent.v1.ListWorkItemsResponse\x12\\\n\x0bGetWorkItem\x12%.backstay.agent.v1.GetWorkItemRequest\x1a&.backstay.agent.v1.GetWorkItemResponse\x12\x65\n\x0e\x44\x65\x63ideWorkItem\x12(.backstay.agent.v1.DecideWorkItemRequest\x1a).backstay.agent.v1.DecideWorkItemResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"backstay/agent/v1/work_items.proto\x12\x11\x62\x61\x63kstay.agent.v1\x1a\x1e\x62\x61\x63kstay/agent/v1/events.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x90\x05\n\x08WorkItem\x12\x14\n\x0cwork_item_id\x18\x01 \x01(\t\x12-\n\x04kind\x18\x02 \x01(\x0e\x32\x1f.backstay.agent.v1.WorkItemKind\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x15\n\roperation_key\x18\x04 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x05 \x01(\t\x12\x0e\n\x06tenant\x18\x06 \x01(\t\x12\x14\n\x0ctool_call_id\x18\x07 \x01(\t\x12\x10\n\x08tool_key\x18\x08 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\t \x01(\x0c\x12\r\n\x05roles\x18\n \x03(\t\x12\x12\n\nallow_self\x18\x0b \x01(\x08\x12.\n\ncreated_at\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nexpires_at\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x38\n\x07outcome\x18\x0e \x01(\x0e\x32\".backstay.agent.v1.WorkItemOutcomeH\x00\x88\x01\x01\x12\x17\n\ndecided_by\x18\x0f \x01(\tH\x01\x88\x01\x01\x12.\n\ndecided_at\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x07node_id\x18x \x01(\tH\x02\x88\x01\x01\x12\x13\n\x06prompt\x18y \x01(\tH\x03\x88\x01\x01\x12\x18\n\x0bschema_json\x18z \x01(\x0cH\x04\x88\x01\x01\x12\x19\n\x0bwhy_unknown\x18\xfc\x02 \x01(\tH\x05\x88\x01\x01\x42\n\n\x08_outcomeB\r\n\x0b_decided_byB\n\n\x08_node_idB\t\n\x07_promptB\x0e\n\x0c_schema_jsonB\x0e\n\x0c_why_unknown\"\x81\x01\n\x14ListWorkItemsRequest\x12\x12\n\x05limit\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x13\n\x06\x63ursor\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x1a\n\x0cwork_item_id\x18\x84\x02 \x01(\tH\x02\x88\x01\x01\x42\x08\n\x06_limitB\t\n\x07_cursorB\x0f\n\r_work_item_id\"r\n\x15ListWorkItemsResponse\x12/\n\nwork_items\x18\x01 \x03(\x0b\x32\x1b.backstay.agent.v1.WorkItem\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\"*\n\x12GetWorkItemRequest\x12\x14\n\x0cwork_item_id\x18\x01 \x01(\t\"E\n\x13GetWorkItemResponse\x12.\n\twork_item\x18\x01 \x01(\x0b\x32\x1b.backstay.agent.v1.WorkItem\"\xd4\x01\n\x15\x44\x65\x63ideWorkItemRequest\x12\x14\n\x0cwork_item_id\x18\x01 \x01(\t\x12\x33\n\x07outcome\x18\x02 \x01(\x0e\x32\".backstay.agent.v1.WorkItemOutcome\x12\x18\n\x0bresult_json\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x12\x13\n\x06reason\x18\x04 \x01(\tH\x01\x88\x01\x01\x12\x17\n\nvalue_json\x18x \x01(\x0cH\x02\x88\x01\x01\x42\x0e\n\x0c_result_jsonB\t\n\x07_reasonB\r\n\x0b_value_json\"H\n\x16\x44\x65\x63ideWorkItemResponse\x12.\n\twork_item\x18\x01 \x01(\x0b\x32\x1b.backstay.agent.v1.WorkItem*\x8c\x01\n\x0cWorkItemKind\x12\x1e\n\x1aWORK_ITEM_KIND_UNSPECIFIED\x10\x00\x12\x1b\n\x17WORK_ITEM_KIND_APPROVAL\x10\x01\x12\"\n\x1eWORK_ITEM_KIND_UNKNOWN_OUTCOME\x10\x02\x12\x1b\n\x17WORK_ITEM_KIND_QUESTION\x10x2\xba\x02\n\x0fWorkItemService\x12\x62\n\rListWorkItems\x12\'.backstay.agent.v1.ListWorkItemsRequest\x1a(.backstay.agent.v1.ListWorkItemsResponse\x12\\\n\x0bGetWorkItem\x12%.backstay.agent.v1.GetWorkItemRequest\x1a&.backstay.agent.v1.GetWorkItemResponse\x12\x65\n\x0e\x44\x65\x63ideWorkItem\x12(.backstay.agent.v1.DecideWorkItemRequest\x1a).backstay.agent.v1.DecideWorkItemResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'backstay.agent.v1.work_items_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_WORKITEMKIND']._serialized_start=1391
-  _globals['_WORKITEMKIND']._serialized_end=1531
+  _globals['_WORKITEMKIND']._serialized_start=1434
+  _globals['_WORKITEMKIND']._serialized_end=1574
   _globals['_WORKITEM']._serialized_start=123
-  _globals['_WORKITEM']._serialized_end=736
-  _globals['_LISTWORKITEMSREQUEST']._serialized_start=739
-  _globals['_LISTWORKITEMSREQUEST']._serialized_end=868
-  _globals['_LISTWORKITEMSRESPONSE']._serialized_start=870
-  _globals['_LISTWORKITEMSRESPONSE']._serialized_end=984
-  _globals['_GETWORKITEMREQUEST']._serialized_start=986
-  _globals['_GETWORKITEMREQUEST']._serialized_end=1028
-  _globals['_GETWORKITEMRESPONSE']._serialized_start=1030
-  _globals['_GETWORKITEMRESPONSE']._serialized_end=1099
-  _globals['_DECIDEWORKITEMREQUEST']._serialized_start=1102
-  _globals['_DECIDEWORKITEMREQUEST']._serialized_end=1314
-  _globals['_DECIDEWORKITEMRESPONSE']._serialized_start=1316
-  _globals['_DECIDEWORKITEMRESPONSE']._serialized_end=1388
-  _globals['_WORKITEMSERVICE']._serialized_start=1534
-  _globals['_WORKITEMSERVICE']._serialized_end=1848
+  _globals['_WORKITEM']._serialized_end=779
+  _globals['_LISTWORKITEMSREQUEST']._serialized_start=782
+  _globals['_LISTWORKITEMSREQUEST']._serialized_end=911
+  _globals['_LISTWORKITEMSRESPONSE']._serialized_start=913
+  _globals['_LISTWORKITEMSRESPONSE']._serialized_end=1027
+  _globals['_GETWORKITEMREQUEST']._serialized_start=1029
+  _globals['_GETWORKITEMREQUEST']._serialized_end=1071
+  _globals['_GETWORKITEMRESPONSE']._serialized_start=1073
+  _globals['_GETWORKITEMRESPONSE']._serialized_end=1142
+  _globals['_DECIDEWORKITEMREQUEST']._serialized_start=1145
+  _globals['_DECIDEWORKITEMREQUEST']._serialized_end=1357
+  _globals['_DECIDEWORKITEMRESPONSE']._serialized_start=1359
+  _globals['_DECIDEWORKITEMRESPONSE']._serialized_end=1431
+  _globals['_WORKITEMSERVICE']._serialized_start=1577
+  _globals['_WORKITEMSERVICE']._serialized_end=1891
 # @@protoc_insertion_point(module_scope)

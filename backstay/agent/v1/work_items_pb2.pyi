@@ -31,7 +31,7 @@ class _WorkItemKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WorkItem
     WORK_ITEM_KIND_APPROVAL: _WorkItemKind.ValueType  # 1
     """Whether a command may start: APPROVED or REJECTED."""
     WORK_ITEM_KIND_UNKNOWN_OUTCOME: _WorkItemKind.ValueType  # 2
-    """What became of a command whose tool host was lost: HAPPENED, RETRY or FAIL."""
+    """What became of a command that gave no result: HAPPENED, RETRY or FAIL."""
     WORK_ITEM_KIND_QUESTION: _WorkItemKind.ValueType  # 120
     """A value that a workflow asks for: ANSWERED or REJECTED."""
 
@@ -42,7 +42,7 @@ WORK_ITEM_KIND_UNSPECIFIED: WorkItemKind.ValueType  # 0
 WORK_ITEM_KIND_APPROVAL: WorkItemKind.ValueType  # 1
 """Whether a command may start: APPROVED or REJECTED."""
 WORK_ITEM_KIND_UNKNOWN_OUTCOME: WorkItemKind.ValueType  # 2
-"""What became of a command whose tool host was lost: HAPPENED, RETRY or FAIL."""
+"""What became of a command that gave no result: HAPPENED, RETRY or FAIL."""
 WORK_ITEM_KIND_QUESTION: WorkItemKind.ValueType  # 120
 """A value that a workflow asks for: ANSWERED or REJECTED."""
 Global___WorkItemKind: _TypeAlias = WorkItemKind  # noqa: Y015
@@ -72,6 +72,7 @@ class WorkItem(_message.Message):
     NODE_ID_FIELD_NUMBER: _builtins.int
     PROMPT_FIELD_NUMBER: _builtins.int
     SCHEMA_JSON_FIELD_NUMBER: _builtins.int
+    WHY_UNKNOWN_FIELD_NUMBER: _builtins.int
     work_item_id: _builtins.str
     kind: Global___WorkItemKind.ValueType
     run_id: _builtins.str
@@ -94,6 +95,8 @@ class WorkItem(_message.Message):
     prompt: _builtins.str
     schema_json: _builtins.bytes
     """For a question: the JSON Schema that its value has to fit."""
+    why_unknown: _builtins.str
+    """For an unknown outcome: what the command said of it. Absent when its tool host was lost."""
     @_builtins.property
     def roles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The roles that may approve the call."""
@@ -128,10 +131,11 @@ class WorkItem(_message.Message):
         node_id: _builtins.str | None = ...,
         prompt: _builtins.str | None = ...,
         schema_json: _builtins.bytes | None = ...,
+        why_unknown: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_decided_by", b"_decided_by", "_node_id", b"_node_id", "_outcome", b"_outcome", "_prompt", b"_prompt", "_schema_json", b"_schema_json", "created_at", b"created_at", "decided_at", b"decided_at", "decided_by", b"decided_by", "expires_at", b"expires_at", "node_id", b"node_id", "outcome", b"outcome", "prompt", b"prompt", "schema_json", b"schema_json"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_decided_by", b"_decided_by", "_node_id", b"_node_id", "_outcome", b"_outcome", "_prompt", b"_prompt", "_schema_json", b"_schema_json", "_why_unknown", b"_why_unknown", "created_at", b"created_at", "decided_at", b"decided_at", "decided_by", b"decided_by", "expires_at", b"expires_at", "node_id", b"node_id", "outcome", b"outcome", "prompt", b"prompt", "schema_json", b"schema_json", "why_unknown", b"why_unknown"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_decided_by", b"_decided_by", "_node_id", b"_node_id", "_outcome", b"_outcome", "_prompt", b"_prompt", "_schema_json", b"_schema_json", "actor_id", b"actor_id", "allow_self", b"allow_self", "arguments_json", b"arguments_json", "created_at", b"created_at", "decided_at", b"decided_at", "decided_by", b"decided_by", "expires_at", b"expires_at", "kind", b"kind", "node_id", b"node_id", "operation_key", b"operation_key", "outcome", b"outcome", "prompt", b"prompt", "roles", b"roles", "run_id", b"run_id", "schema_json", b"schema_json", "tenant", b"tenant", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key", "work_item_id", b"work_item_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_decided_by", b"_decided_by", "_node_id", b"_node_id", "_outcome", b"_outcome", "_prompt", b"_prompt", "_schema_json", b"_schema_json", "_why_unknown", b"_why_unknown", "actor_id", b"actor_id", "allow_self", b"allow_self", "arguments_json", b"arguments_json", "created_at", b"created_at", "decided_at", b"decided_at", "decided_by", b"decided_by", "expires_at", b"expires_at", "kind", b"kind", "node_id", b"node_id", "operation_key", b"operation_key", "outcome", b"outcome", "prompt", b"prompt", "roles", b"roles", "run_id", b"run_id", "schema_json", b"schema_json", "tenant", b"tenant", "tool_call_id", b"tool_call_id", "tool_key", b"tool_key", "why_unknown", b"why_unknown", "work_item_id", b"work_item_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__decided_by: _TypeAlias = _typing.Literal["decided_by"]  # noqa: Y015
     _WhichOneofArgType__decided_by: _TypeAlias = _typing.Literal["_decided_by", b"_decided_by"]  # noqa: Y015
@@ -143,6 +147,8 @@ class WorkItem(_message.Message):
     _WhichOneofArgType__prompt: _TypeAlias = _typing.Literal["_prompt", b"_prompt"]  # noqa: Y015
     _WhichOneofReturnType__schema_json: _TypeAlias = _typing.Literal["schema_json"]  # noqa: Y015
     _WhichOneofArgType__schema_json: _TypeAlias = _typing.Literal["_schema_json", b"_schema_json"]  # noqa: Y015
+    _WhichOneofReturnType__why_unknown: _TypeAlias = _typing.Literal["why_unknown"]  # noqa: Y015
+    _WhichOneofArgType__why_unknown: _TypeAlias = _typing.Literal["_why_unknown", b"_why_unknown"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__decided_by) -> _WhichOneofReturnType__decided_by | None: ...
     @_typing.overload
@@ -153,6 +159,8 @@ class WorkItem(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__prompt) -> _WhichOneofReturnType__prompt | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__schema_json) -> _WhichOneofReturnType__schema_json | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__why_unknown) -> _WhichOneofReturnType__why_unknown | None: ...
 
 Global___WorkItem: _TypeAlias = WorkItem  # noqa: Y015
 

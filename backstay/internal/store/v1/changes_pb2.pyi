@@ -519,18 +519,22 @@ class LoseCommand(_message.Message):
 
     TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
     START_ID_FIELD_NUMBER: _builtins.int
+    WHY_UNKNOWN_FIELD_NUMBER: _builtins.int
     tool_call_id: _builtins.str
     start_id: _builtins.str
     """From a tool host that has itself lost the start that it names, whatever the run's state."""
+    why_unknown: _builtins.str
+    """With start_id: what the command said."""
     def __init__(
         self,
         *,
         tool_call_id: _builtins.str = ...,
         start_id: _builtins.str = ...,
+        why_unknown: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["start_id", b"start_id", "tool_call_id", b"tool_call_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["start_id", b"start_id", "tool_call_id", b"tool_call_id", "why_unknown", b"why_unknown"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

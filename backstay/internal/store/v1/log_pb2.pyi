@@ -1593,12 +1593,15 @@ class CommandCall(_message.Message):
     IDEMPOTENT_FIELD_NUMBER: _builtins.int
     APPROVAL_FIELD_NUMBER: _builtins.int
     NODE_FIELD_NUMBER: _builtins.int
+    WHY_UNKNOWN_FIELD_NUMBER: _builtins.int
     tool_key: _builtins.str
     arguments_json: _builtins.bytes
     """As the handler gets them, for people to read."""
     binding: _builtins.bytes
     """SHA-256 over the model's arguments and the tool's schema. An approval is for this alone."""
     idempotent: _builtins.bool
+    why_unknown: _builtins.str
+    """Only in an unknown outcome's work item."""
     @_builtins.property
     def approval(self) -> Global___ApprovalTerms:
         """Absent when the call needs none."""
@@ -1616,10 +1619,11 @@ class CommandCall(_message.Message):
         idempotent: _builtins.bool = ...,
         approval: Global___ApprovalTerms | None = ...,
         node: Global___NodeAsk | None = ...,
+        why_unknown: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "node", b"node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "arguments_json", b"arguments_json", "binding", b"binding", "idempotent", b"idempotent", "node", b"node", "tool_key", b"tool_key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "arguments_json", b"arguments_json", "binding", b"binding", "idempotent", b"idempotent", "node", b"node", "tool_key", b"tool_key", "why_unknown", b"why_unknown"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
