@@ -12,9 +12,9 @@ from backstay.cli.remote import (
     Limit,
     MeshDir,
     connected,
+    exactly,
     json_of,
     print_json,
-    printable,
     show,
 )
 
@@ -95,11 +95,14 @@ def settle(
 
 
 def describe(item: "WorkItem") -> None:
-    print(printable(item.prompt or item.tool_key or item.node_id or ""))
+    print(exactly(item.prompt or item.tool_key or item.node_id or ""))
     if item.tool_key:
-        print_json(item.arguments)
+        print(exactly(json.dumps(item.arguments, ensure_ascii=False, indent=2)))
     elif item.schema_json:
         print_json(json.loads(item.schema_json))
+    if item.kind == "unknown-outcome":
+        print(exactly(item.why_unknown or "Its tool host was lost."))
+        print(f"Its idempotency key was {item.tool_call_id}.")
 
 
 def value_for(item: "WorkItem", typed: str) -> Any:

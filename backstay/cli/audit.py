@@ -75,10 +75,7 @@ def export(
 def _line(record: "AuditRecord") -> bytes:
     import msgspec
 
-    plain = as_rest(record)
-    if plain.pop("factsJson", None):
-        plain["facts"] = record.facts
-    return msgspec.json.encode(plain) + b"\n"
+    return msgspec.json.encode(as_rest(record)) + b"\n"
 
 
 @audit.command()

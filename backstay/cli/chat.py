@@ -1,6 +1,7 @@
 """`backstay chat`."""
 
 import sys
+import termios
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +11,7 @@ from backstay.cli.remote import MeshDir, connected, print_json, printable
 from backstay.errors import BackstayError, Code
 
 if TYPE_CHECKING:
-    from backstay.client import Client, Decision, WorkItem
+    from backstay.client import Client, Decision, Run, WorkItem
 
 # An unknown outcome is left to `backstay approvals settle`, after a look at the other system.
 _ANSWERS: dict[str, "Decision"] = {
@@ -35,9 +36,10 @@ def chat(
         found = client.get_operation(operation or _only_operation(client))
         if not found.takes_message:
             sys.exit(f"{found.operation_key} has an input of its own. Use `backstay run --input`.")
-        if session:
-            client.get_session(session)
         with suppress(EOFError, KeyboardInterrupt):
+            # A new message would wait behind it, with nothing to say why.
+            if session and (run_id := client.get_session(session).active_run_id):
+                _follow(client, client.run(run_id), found.streams_answer)
             while True:
                 if message := input("you:   ").strip():
                     session = session or client.create_session()
@@ -56,19 +58,24 @@ def _only_operation(client: "Client") -> str:
 
 
 def _turn(client: "Client", key: str, streams_answer: bool, session: str, message: str) -> None:
+    try:
+        run = client.start(key, {"message": message}, session_id=session)
+    except BackstayError as refusal:
+        print(printable(str(refusal)))
+    else:
+        _follow(client, run, streams_answer)
+
+
+def _follow(client: "Client", run: "Run", streams_answer: bool) -> None:
     from backstay.cli.transcript import Transcript, awaited_work_item
     from backstay.client import RunCompleted
 
     transcript = Transcript()
     try:
-        run = client.start(key, {"message": message}, session_id=session)
-    except BackstayError as refusal:
-        print(printable(str(refusal)))
-        return
-    try:
         for event in run.events():
             transcript.show(event)
-            if work_item_id := awaited_work_item(event):
+            # Lines from a pipe are messages, and were written before there was anything to decide.
+            if (work_item_id := awaited_work_item(event)) and sys.stdin.isatty():
                 _offer(client, work_item_id)
             elif isinstance(event, RunCompleted) and not streams_answer:
                 print_json(run.result())
@@ -92,6 +99,7 @@ def _offer(client: "Client", work_item_id: str) -> None:
 def _ask(client: "Client", item: "WorkItem") -> None:
     from backstay.cli.approvals import describe, value_for
 
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # A "yes" typed ahead was not meant for this.
     describe(item)
     while item.kind == "approval":
         typed = input("Approve? [y]es, [n]o, or Enter to leave it to others: ").strip().lower()

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from backstay.cli.remote import AsJson, MeshDir, connected, show
+from backstay.cli.remote import AsJson, MeshDir, connected, printable, show
 
 app = typer.Typer(help="Fill, list and search knowledge bases.", no_args_is_help=True)
 
@@ -49,7 +49,7 @@ def list_documents(
     show(documents, *columns, as_json=as_json)
     for document in documents:
         if document.error and not as_json:
-            print(f"{document.name}: {document.error.message}", file=sys.stderr)
+            print(printable(f"{document.name}: {document.error.message}"), file=sys.stderr)
 
 
 @app.command()
@@ -67,7 +67,7 @@ def search(
         show(results, as_json=True)
     for result in () if as_json else results:
         place = ", ".join(filter(None, (result.name, result.locator)))
-        print(f"[{result.citation_id}] {place}\n{result.text}\n")
+        print(printable(f"[{result.citation_id}] {place}\n{result.text}\n"))
 
 
 @app.command()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from backstay.cli.common import ProjectDir, load_dotenv
+from backstay.cli.remote import printable
 
 if TYPE_CHECKING:
     from backstay.shared.mcp_client.servers import Pins
@@ -66,10 +67,11 @@ def _compare(
             try:
                 tools = listed[server.name] = await link.list_tools()
             except NotSent as why:
-                print(f"{server.name} {why}.", file=sys.stderr)
+                print(printable(f"{server.name} {why}."), file=sys.stderr)
             else:
                 changes = differences(pinned.get(server.name, {}), tools)
-                print(f"{server.name} {f'has {changes}' if changes else 'is as pinned'}.")
+                state = f"has {changes}" if changes else "is as pinned"
+                print(printable(f"{server.name} {state}."))
 
     for server in asked:
         asyncio.run(ask(server))

@@ -33,6 +33,10 @@ Limit = Annotated[int, typer.Option(min=1, help="How many to show.")]
 
 # What drives a terminal, or reorders or hides what it shows.
 _UNSAFE = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Unicode's default-ignorable marks and letters, which Python takes for printable.
+_IGNORABLE = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
 
 
 @contextmanager
@@ -44,7 +48,7 @@ def connected(data_dir: Path | None) -> Iterator["Client"]:
         with open_client(Client, data_dir) as client:
             yield client
     except BackstayError as refusal:
-        sys.exit(str(refusal))
+        sys.exit(printable(str(refusal)))
 
 
 def open_client(kind: type[AnyClient], data_dir: Path | None) -> AnyClient:
@@ -93,6 +97,16 @@ def as_rest(records: Any) -> Any:
 def printable(text: str) -> str:
     """Others' text must not drive the terminal. The escapes are JSON's."""
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+
+
+def exactly(text: str) -> str:
+    """For what a person decides on, which must also hold nothing that a model reads unseen."""
+
+    def shown(character: str) -> str:
+        is_seen = character.isprintable() and not _IGNORABLE.match(character)
+        return character if is_seen or character == "\n" else json.dumps(character)[1:-1]
+
+    return "".join(map(shown, text))
 
 
 def print_json(value: object, indent: int | None = 2) -> None:

@@ -2,7 +2,8 @@
 
 import signal
 import sys
-from collections.abc import Iterator
+import uuid
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from enum import IntEnum
 from pathlib import Path
@@ -22,7 +23,7 @@ from backstay.cli.remote import (
 from backstay.errors import BackstayError, Code
 
 if TYPE_CHECKING:
-    from backstay.client import Client, Run
+    from backstay.client import Artifact, Client, Run
 
 
 class Exit(IntEnum):
@@ -43,6 +44,7 @@ _NOT_ALLOWED = {
     Code.LICENSE_NOT_ALLOWED,
     Code.BUDGET_EXCEEDED,
 }
+_UNANSWERED = (Code.RUNTIME_UNAVAILABLE, Code.INTERNAL)
 # Their outputs have more than the text, which is what a script wants.
 _TEXT_FIRST = ("document.", "speech.")
 
@@ -74,21 +76,31 @@ def run(
     """Run an operation and print its answer. The exit status says how it went."""
     from backstay.client import Client
 
+    key, may_have_started = idempotency_key or str(uuid.uuid4()), False
     try:
         fields = _input(message, given)
         with open_client(Client, data_dir) as opened:
             client = _service_of(opened, operation)
-            if source:
-                fields["source"] = client.upload_artifact(source).reference
-            started = client.start(
-                operation, fields, session_id=session, idempotency_key=idempotency_key
-            )
-            status = _follow(started, timeout, as_json)
+            upload = client.upload_artifact(source) if source else None
+
+            def start(file: "Artifact | None") -> "Run":
+                named = {"source": file.reference} if file else {}
+                return client.start(
+                    operation, fields | named, session_id=session, idempotency_key=key
+                )
+
+            may_have_started = True
+            started = _start_on(client, upload, start) if upload else start(None)
+            status = _finish(started, timeout, as_json)
     except BackstayError as refusal:
         _tell(str(refusal))
-        if as_json:
-            print_json({"error": error_json(refusal)})
         status = _status_of(refusal)
+        result: dict[str, Any] = {"error": error_json(refusal)}
+        if may_have_started and refusal.code in _UNANSWERED:
+            _tell(f"The run may have started. To make no second, add --idempotency-key {key}")
+            result["idempotencyKey"] = key
+        if as_json:
+            print_json(result)
     raise typer.Exit(status)
 
 
@@ -114,6 +126,35 @@ def _service_of(client: "Client", operation: str) -> "Client":
     return client
 
 
+def _start_on(client: "Client", upload: "Artifact", start: Callable[["Artifact"], "Run"]) -> "Run":
+    """Each upload has an id of its own, so a repeat has to name the one that its run was given."""
+    try:
+        return start(upload)
+    except BackstayError as refusal:
+        if refusal.code in _UNANSWERED:
+            raise
+        client.delete_artifact(upload.artifact_id)
+        for earlier in client.list_artifacts() if refusal.code == Code.RUN_CONFLICT else ():
+            if earlier.sha256 == upload.sha256:
+                try:
+                    return start(earlier)
+                except BackstayError as error:
+                    if error.code != Code.RUN_CONFLICT:
+                        raise
+        raise
+
+
+def _finish(run: "Run", timeout: float | None, as_json: bool) -> Exit:
+    """No failure from here on may look as if there were no run, or a script would make a second."""
+    try:
+        return _follow(run, timeout, as_json)
+    except BackstayError as error:
+        _tell(f"{error} The run is {run.run_id}.")
+        if as_json:
+            print_json({"runId": run.run_id, "error": error_json(error)})
+        return Exit.UNFINISHED
+
+
 def _follow(run: "Run", timeout: float | None, as_json: bool) -> Exit:
     from backstay.cli.transcript import awaited_work_item, line_for
 
@@ -125,10 +166,9 @@ def _follow(run: "Run", timeout: float | None, as_json: bool) -> Exit:
     except KeyboardInterrupt:
         _tell(f"The run is {run.cancel('Stopped in the terminal.').status}.")
         return Exit.INTERRUPTED
-    except BackstayError as error:  # To run it again would make a second run.
+    except BackstayError as error:
         if error.code != Code.CURSOR_EXPIRED:
-            _tell(f"{error} The run is {run.run_id}.")
-            return Exit.UNFINISHED
+            raise
     return _report(run, as_json)
 
 
@@ -143,6 +183,8 @@ def _report(run: "Run", as_json: bool) -> Exit:
         try:
             result |= {"output": run.result(), "citations": as_rest(run.citations())}
         except BackstayError as failure:
+            if info.status == "completed":  # It is the reading that failed.
+                raise
             _tell(str(failure))
             result["error"] = error_json(failure)
             status = Exit.CANCELLED if info.status == "cancelled" else Exit.FAILED
@@ -178,7 +220,7 @@ def _within(seconds: float | None) -> Iterator[None]:
 def _status_of(refusal: BackstayError) -> Exit:
     if refusal.code in _NOT_ALLOWED:
         return Exit.NOT_ALLOWED
-    is_ours = refusal.retryable or refusal.code in (Code.RUNTIME_UNAVAILABLE, Code.INTERNAL)
+    is_ours = refusal.retryable or refusal.code in _UNANSWERED
     return Exit.TRY_AGAIN if is_ours else Exit.INVALID
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -11,11 +12,15 @@ import uuid
 from contextlib import contextmanager, suppress
 
 import pytest
+from PIL import Image
 
+from backstay.cli.remote import exactly
 from tests.cli.commands import backstay, complaint, output
+from tests.support.api import answer
 from tests.support.mesh import BACKSTAY, clean_environment
 from tests.support.scripted_model import calls, says
 from tests.support.waiting import eventually
+from tests.support.work_items import decide
 
 HOSTILE = "\x1b]0;owned\x07\x9b2J\u202e"
 
@@ -103,6 +108,54 @@ def test_a_chat_streams_asks_for_approval_and_stops_an_answer(mesh, person, mode
     assert first.tag in str(third.requests[0])
 
 
+@pytest.mark.slow
+def test_nothing_typed_before_an_approval_is_shown_decides_it(mesh, person, model, new_probe):
+    go_on, payment = threading.Event(), new_probe(held=False)
+    script = model.script(
+        calls("Shall I? ", go_on, ("probe__pay", payment.arguments)), says("Paid.")
+    )
+    with terminal(mesh, person, "chat", "probe.chat") as chat:
+        chat.answer("you:", f"{script.tag}\n")
+        chat.answer("Shall I?", "yes\n")
+        chat.expect("yes")
+        go_on.set()
+        chat.answer("Approve?", "\x04")
+        assert chat.process.wait(30) == 0
+    assert payment.notes() == []
+
+    chat.expect("--session ")
+    with terminal(mesh, person, "chat", "probe.chat", *chat.shown.split()[-2:]) as chat:
+        chat.answer("Approve?", "y\n")
+        chat.expect("agent: Paid.")
+    assert payment.notes() == ["started", "finished"]
+
+
+@pytest.mark.slow
+def test_piped_lines_are_messages_and_approve_nothing(mesh, person, model, new_probe):
+    payment = new_probe(held=False)
+    script = model.script(calls(("probe__pay", payment.arguments)), says("Very well."))
+    with subprocess.Popen(
+        [*BACKSTAY, "chat", "probe.chat", "--data-dir", mesh.data_dir],
+        env=clean_environment(BACKSTAY_TOKEN=person.token),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as chat:
+        print(script.tag, "yes", sep="\n", file=chat.stdin, flush=True)
+        waiting = next(line for line in chat.stdout if "waits:" in line)
+        answer(decide(person, {"workItemId": waiting.split()[-1]}, "rejected"))
+        shown, _ = chat.communicate(timeout=60)
+    assert "Approve?" not in shown
+    assert script.requests[-1]["messages"][-1]["content"] == "yes"
+    assert payment.notes() == []
+
+
+def test_an_approver_is_shown_what_would_be_unseen():
+    assert exactly("茶\u200b\ufe0f\U000e0041\u3164\x1b\n a") == (
+        "茶\\u200b\\ufe0f\\udb40\\udc41\\u3164\\u001b\n a"
+    )
+
+
 def test_a_script_gets_only_the_answer_exactly(mesh, person, model):
     script = model.script(calls("Hm.", ("probe__echo", {"text": "a"})), says(f"茶{HOSTILE}"))
     finished = subprocess.run(
@@ -153,6 +206,44 @@ def test_a_run_outlasts_its_script_and_is_approved_by_another(
     )
     events = map(json.loads, output(command("runs", "watch", run_id, "--json")).splitlines())
     assert [event["type"] for event in events][-1] == "run.completed"
+
+
+@pytest.mark.slow
+def test_a_repeat_with_a_file_waits_for_the_same_run(runtimes_mesh, tmp_path):
+    scan = tmp_path / "scan.png"
+    Image.new("RGB", (200, 100), "white").save(scan)
+    with runtimes_mesh.admin.new_actor("admin") as person:
+
+        def read(key):
+            options = ("--source", scan, "--input", '{"results": []}', "--idempotency-key", key)
+            options += ("--json", "--data-dir", runtimes_mesh.data_dir)
+            return backstay("run", "document.ocr.fast", *options, BACKSTAY_TOKEN=person.token)
+
+        first, other, again = (json.loads(output(read(key)))["runId"] for key in "aba")
+        assert first == again != other
+        Image.new("RGB", (200, 100), "black").save(scan)
+        assert "RUN_CONFLICT" in complaint(read("a"), 2)
+        assert len(answer(person.get("/api/artifacts"))["artifacts"]) == 2
+
+
+@pytest.mark.slow
+def test_an_unanswered_start_gives_the_key_that_makes_no_second_run():
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        away = {"BACKSTAY_ADDRESS": f"127.0.0.1:{unheard.getsockname()[1]}", "BACKSTAY_TOKEN": "t"}
+        lost = backstay("run", "probe.chat", "Hi", "--json", **away)
+    assert f"--idempotency-key {json.loads(lost.stdout)['idempotencyKey']}" in complaint(lost, 4)
+
+
+@pytest.mark.slow
+def test_a_passage_cannot_drive_the_terminal(mesh, command, person, tmp_path):
+    (tmp_path / "tea.txt").write_text(f"Green tea{HOSTILE}")
+    tenant = mesh.admin.get(f"/api/admin/actors/{person.actor_id}").json()["tenant"]
+    with mesh.admin.new_actor("admin", tenant=tenant) as keeper:
+        output(command("knowledge", "add", "shelf.manuals", tmp_path / "tea.txt", by=keeper))
+    found = output(command("knowledge", "search", "shelf.manuals", "tea"))
+    assert "Green tea" in found
+    assert not set(found) & set("\x1b\x07\x9b\u202e")
 
 
 def test_memories_are_added_listed_and_forgotten(command):
