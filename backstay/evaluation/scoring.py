@@ -13,8 +13,9 @@ from msgspec import Struct
 from backstay.client import Citation
 from backstay.evaluation.cases import Case
 
-# Not an index such as `rows[0]`, a Markdown link, or words in brackets.
-_REFERENCES = re.compile(r"(?<!\w)\[([^\s\[\],]+(?:, ?[^\s\[\],]+)*)\](?!\()")
+# Not an index such as `rows[0]`, a Markdown link, or words in brackets. Chinese puts no space
+# before a citation, so only what a name in code could end with makes an index.
+_REFERENCES = re.compile(r"(?<![A-Za-z0-9_])\[([^\s\[\],]+(?:, ?[^\s\[\],]+)*)\](?!\()")
 
 
 @dataclass(frozen=True)

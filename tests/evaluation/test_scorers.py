@@ -50,6 +50,7 @@ async def test_citations_have_to_be_real_and_the_expected_ones():
         False, 0.5, "Not cited: b"
     )
     assert (await score("citations", "[a, z]", None, SOURCES)).reason == "No source has the id: z"
+    assert (await score("citations", "可退[a]，免运费[z]", None, SOURCES)).passed is False
     assert (await score("citations", "So.", None, SOURCES[1:])).passed is False
 
 
