@@ -67,3 +67,16 @@ await assert.rejects(steady.run("a?b#c").info(), failsWith("NOT_FOUND", 404));
 await assert.rejects(steady.run("..").cancel(), TypeError);
 const away = new Client({ url, fetch: () => Promise.reject(new TypeError()), retryForSeconds: 0.2 });
 await assert.rejects(all(away.run(run.runId).events), failsWith("RUNTIME_UNAVAILABLE", undefined));
+
+const { artifactId } = await steady.upload(new Blob(["Hello."]));
+let downloads = 0;
+const broken = () => new Response(new ReadableStream({ start: (output) => output.error() }));
+const cutOnce = (...call) => (downloads++ ? fetch(...call) : Promise.resolve(broken()));
+const file = await new Client({ url, token, fetch: cutOnce }).download(artifactId);
+assert.equal(await file.text(), "Hello.");
+const signal = AbortSignal.abort();
+await assert.rejects(steady.download(artifactId, signal), { name: "AbortError" });
+
+const echoing = new Client({ url, fetch: async (request) => new Response(await request.text()) });
+const body = { id: 2n ** 53n + 1n, small: 7, share: 0.1234567890123456, text: "9007199254740993" };
+assert.deepEqual(await echoing.post("/api/agent/runs", { body }), body);

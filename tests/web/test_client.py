@@ -24,6 +24,8 @@ await client.get("/api/agent/runs/{runId}");
 await client.get("/api/agent/runs", { query: { status: "asleep" } });
 // @ts-expect-error: a run has no such field
 (await run.info()).colour;
+// @ts-expect-error: the route heeds no key, so a repeat would make a second session
+await client.post("/api/agent/sessions", { idempotencyKey: "once" });
 declare const process: { env: Record<string, string> };
 """
 

@@ -1,8 +1,9 @@
 import { newKey, Run, type Runtime } from "./run.js";
-import { type Call, type ClientOptions, Transport } from "./transport.js";
+import { type Call, type ClientOptions, orUnavailable, Transport } from "./transport.js";
 import type { Answer, Arguments, CallOptions, Path, Schemas, Verb } from "./types.js";
 
 export interface StartOptions extends CallOptions {
+  idempotencyKey?: string;
   sessionId?: string;
   ifBusy?: "queue" | "reject" | "interrupt";
 }
@@ -54,16 +55,27 @@ export class Client {
   }
 
   /** Stores a Blob or a File under its own type. */
-  async upload(content: Blob, signal?: AbortSignal): Promise<Schemas["Artifact"]> {
+  upload(content: Blob, signal?: AbortSignal): Promise<Schemas["Artifact"]> {
     const query = { fileName: content instanceof File ? content.name : undefined };
     const call = { query, body: content, signal };
-    const response = await this.#transport.send("post", "/api/artifacts", call);
-    return (await response.json()) as Schemas["Artifact"];
+    const attempt = async () => {
+      const response = await this.#transport.send("post", "/api/artifacts", call);
+      return (await orUnavailable(response.json())) as Schemas["Artifact"];
+    };
+    return this.#transport.perform(attempt, signal, false);
   }
 
-  async download(artifactId: string, signal?: AbortSignal): Promise<Blob> {
+  download(artifactId: string, signal?: AbortSignal): Promise<Blob> {
     const call = { path: { artifactId }, signal };
-    return (await this.#transport.send("get", "/api/artifacts/{artifactId}/content", call)).blob();
+    const attempt = async () => {
+      const response = await this.#transport.send(
+        "get",
+        "/api/artifacts/{artifactId}/content",
+        call,
+      );
+      return orUnavailable(response.blob());
+    };
+    return this.#transport.perform(attempt, signal, true);
   }
 
   #method<V extends Verb>(verb: V) {

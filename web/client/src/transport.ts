@@ -1,4 +1,5 @@
 import { refusalOf, unavailable } from "./errors.js";
+import { parseJson, stringifyJson } from "./json.js";
 import { Outage } from "./outage.js";
 import type { CallOptions, Verb } from "./types.js";
 
@@ -17,6 +18,7 @@ export interface ClientOptions {
 }
 
 export interface Call extends CallOptions {
+  idempotencyKey?: string;
   path?: Record<string, string>;
   query?: Record<string, string | number | boolean | undefined>;
   body?: unknown;
@@ -33,17 +35,32 @@ export class Transport {
     return new Outage(this.options.retryForSeconds ?? 30, signal);
   }
 
-  async json<T>(verb: Verb, route: string, call: Call = {}, repeatable = false): Promise<T> {
-    const outage = this.newOutage(call.signal);
-    for (;;) {
+  json<T>(verb: Verb, route: string, call: Call = {}, repeatable = false): Promise<T> {
+    const attempt = async () => {
       const deadline = AbortSignal.timeout(this.timeoutMs);
       const signal = call.signal ? AbortSignal.any([call.signal, deadline]) : deadline;
+      const response = await this.send(verb, route, { ...call, signal });
+      return (await orUnavailable(response.text().then(parseJson))) as T;
+    };
+    return this.perform(
+      attempt,
+      call.signal,
+      repeatable || verb === "get" || !!call.idempotencyKey,
+    );
+  }
+
+  async perform<T>(
+    attempt: () => Promise<T>,
+    signal: AbortSignal | undefined,
+    repeatable: boolean,
+  ) {
+    const outage = this.newOutage(signal);
+    for (;;) {
       try {
-        const response = await this.send(verb, route, { ...call, signal });
-        return (await orUnavailable(response.json())) as T;
+        return await attempt();
       } catch (error) {
-        call.signal?.throwIfAborted();
-        if (!(repeatable || verb === "get" || call.idempotencyKey)) throw error;
+        signal?.throwIfAborted();
+        if (!repeatable) throw error;
         await outage.waitOut(error);
       }
     }
@@ -59,7 +76,7 @@ export class Transport {
     const body =
       call.body === undefined || call.body instanceof Blob
         ? call.body
-        : new Blob([JSON.stringify(call.body)], { type: "application/json" });
+        : new Blob([stringifyJson(call.body)], { type: "application/json" });
 
     // Made apart, so that a bad address is not taken for an outage.
     const request = new Request(url.replace(/\/$/, "") + address(route, call), {

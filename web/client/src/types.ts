@@ -23,14 +23,24 @@ type Body<O> = O extends { requestBody: infer Given }
 
 export type Options<V extends Verb, P extends Path<V>> =
   Operation<V, P> extends { parameters: infer Parameters }
-    ? Omit<Parameters, "header" | "cookie"> & Body<Operation<V, P>> & CallOptions
+    ? Omit<Parameters, "header" | "cookie"> &
+        Body<Operation<V, P>> &
+        Keyed<Parameters> &
+        CallOptions
     : never;
 
 export interface CallOptions {
   signal?: AbortSignal;
-  /** For the routes that take one. With it, a call is tried again through an outage. */
-  idempotencyKey?: string;
 }
+
+/** With a key a call is tried again through an outage, so only routes that heed one take it. */
+type Keyed<Parameters> = Parameters extends { header?: infer Header }
+  ? "Idempotency-Key" extends keyof Header
+    ? [Header] extends [undefined]
+      ? unknown
+      : { idempotencyKey?: string }
+    : unknown
+  : unknown;
 
 /** The options may be left out where a route needs none. */
 export type Arguments<V extends Verb, P extends Path<V>> =
