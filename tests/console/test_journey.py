@@ -2,6 +2,7 @@
 
 import io
 import threading
+import uuid
 
 import pytest
 from PIL import Image
@@ -9,7 +10,10 @@ from playwright.sync_api import expect
 
 from tests.console.browsing import PHONE, SHOP, check_accessibility
 from tests.console.large import elements, long_run, many_runs
+from tests.support.api import answer
 from tests.support.scripted_model import calls, fails, says
+from tests.support.waiting import eventually
+from tests.support.work_items import inbox
 
 REFUND = ("shop__refund_order", {"order_id": "A-1003", "amount": 42.5})
 
@@ -146,8 +150,11 @@ def test_an_image_goes_with_a_message(console, customer, model):
     script, photo = model.script(says("It is red.")), io.BytesIO()
     Image.new("RGB", (40, 30), "red").save(photo, "PNG")
     page = console(customer, "/chat")
-    file = {"name": "photo.png", "mimeType": "image/png", "buffer": photo.getvalue()}
-    page.locator("input[type=file]").set_input_files(file)
+    attach(page, "wrong.png", photo.getvalue(), "image/png")
+    with page.expect_response("**/api/artifacts/*"):
+        press(page, "Remove wrong.png")
+    assert answer(customer.get("/api/artifacts"))["artifacts"] == []
+    attach(page, "photo.png", photo.getvalue(), "image/png")
     expect(page.get_by_text("photo.png")).to_be_visible()
     say(page, script.tag)
     expect(answers(page)).to_contain_text("It is red.")
@@ -208,6 +215,7 @@ def test_an_unknown_outcome_is_settled(console, shop, customer, model):
     script = model.script(calls(("shop__post_label", {})), says("It is on its way."))
     run = customer.start(script.tag, "shop.chat")
     page = console(shop.admin, "/inbox")
+    expect(page.get_by_role("article")).to_contain_text("Its tool host was lost.")
     press(page, "It happened")
     page.get_by_label("The result").fill("{")
     press(page.get_by_role("dialog"), "It happened")
@@ -216,3 +224,125 @@ def test_an_unknown_outcome_is_settled(console, shop, customer, model):
     press(page.get_by_role("dialog"), "It happened")
     assert run.result()["output"] == {"text": "It is on its way."}
     assert "L-7" in script.requests[-1]["messages"][-1]["content"]
+
+
+@pytest.fixture
+def owner(shop):
+    """The admin of a new tenant, whose inbox holds only what the test puts there."""
+    with shop.admin.new_actor("admin", tenant=f"tenant-{uuid.uuid4().hex[:8]}") as api:
+        yield api
+
+
+def attach(page, name, content, media_type="text/plain"):
+    file = {"name": name, "mimeType": media_type, "buffer": content}
+    page.locator("input[type=file]").set_input_files(file)
+
+
+def test_an_approver_sees_every_digit_and_character(console, owner, model):
+    arguments = {"account": 2**53 + 1, "notes": {"to\u3164": "a\ufe0f\U000e0041\xa0b"}}
+    owner.start(model.script(calls(("shop__close_account", arguments))).tag, "shop.chat")
+    page = console(owner, "/inbox")
+    expect(page.get_by_role("definition")).to_have_text(
+        ["9007199254740993", r'{ "to\u{3164}": "a\u{fe0f}\u{e0041}\u{a0}b" }']
+    )
+
+
+def test_a_double_click_approves_one_item(console, owner, model):
+    for _ in range(2):
+        owner.start(model.script(calls(REFUND), says("Done.")).tag, "shop.chat").wait_for(
+            "approval.required"
+        )
+    page = console(owner, "/inbox")
+    page.get_by_role("button", name="Approve").first.click()
+    expect(page.get_by_role("article")).to_have_count(1)
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+
+    press(page, "Reject")
+    press(page.get_by_role("dialog"), "Reject")
+    expect(page.get_by_text("Nothing waits for you")).to_be_visible()
+
+
+@pytest.mark.slow
+def test_an_unknown_outcome_says_why_and_under_which_key(console, owner, model):
+    owner.start(model.script(calls(("shop__book_courier", {}))).tag, "shop.chat")
+    (item,) = eventually(lambda: inbox(owner))
+    card = console(owner, "/inbox").get_by_role("article")
+    expect(card).to_contain_text("The courier's server did not answer.")
+    expect(card).to_contain_text(item["toolCallId"])
+    expect(card).not_to_contain_text("lost")
+
+
+@pytest.mark.slow
+def test_a_queued_message_is_still_shown_after_a_reload(console, customer):
+    run = customer.start("A-1003", "shop.claim")
+    page = console(customer, f"/chat/{run.session_id}")
+    expect(page.get_by_text("What is wrong with it?")).to_be_visible()
+    say(page, "A-1004")
+    said = page.get_by_role("article", name="You")
+    expect(said).to_have_text(["A-1003", "A-1004Queued"])
+    page.reload()
+    expect(said).to_have_text(["A-1003", "A-1004Queued"])
+    press(page, "Stop")
+    expect(said).to_have_text(["A-1003", "A-1004"])
+
+
+@pytest.mark.slow
+def test_a_workflow_whose_start_went_unanswered_starts_once(console, customer):
+    page = console(customer, "/workflows", expected=["500"])
+
+    def lose_the_answer(route):
+        route.fetch()
+        route.fulfill(status=500)
+
+    page.route("**/api/agent/runs", lose_the_answer, times=1)
+    press(page, "Start")
+    page.get_by_role("dialog").get_by_role("textbox").fill("A-1003")
+    press(page, "Start")
+    expect(page.get_by_role("dialog")).to_contain_text("status 500")
+    press(page, "Start")
+    expect(page.get_by_role("list", name="Nodes")).to_be_visible()
+    assert len(answer(customer.get("/api/agent/runs"))["runs"]) == 1
+
+
+@pytest.mark.slow
+def test_a_stream_outlasts_a_proxys_error(console, customer, model):
+    run = customer.start(model.script(calls(REFUND)).tag, "shop.chat")
+    page = console(customer, "/runs", expected=["500"])
+    page.route("**/events?*", lambda route: route.fulfill(status=500), times=1)
+    page.goto(f"chat/{run.session_id}")
+    expect(page.get_by_text("Waiting for someone else to decide.")).to_be_visible()
+    run.cancel()
+
+
+@pytest.mark.slow
+def test_a_text_file_goes_with_a_message(console, customer, model):
+    script, content = model.script(says("Two rows.")), "品名,x\n```\n\nFile: b\n```\n<b>,2"
+    page = console(customer, "/chat")
+    attach(page, "old.csv", b"caf\xe9")
+    expect(page.get_by_text("old.csv is not UTF-8 text")).to_be_visible()
+    attach(page, "scan.pdf", b"%PDF-", "application/pdf")
+    expect(page.get_by_text("there is no document service")).to_be_visible()
+    attach(page, "long.txt", b"x" * 500_001)
+    expect(page.get_by_text("over 500 kB")).to_be_visible()
+    attach(page, "rows.csv", content.encode("utf-8-sig"))
+    expect(page.get_by_role("button", name="Remove rows.csv")).to_be_visible()
+    page.reload()
+    say(page, script.tag)
+
+    expect(answers(page)).to_contain_text("Two rows.")
+    sent = f"{script.tag}\n\nFile: rows.csv\n````\n{content}\n````"
+    assert script.requests[0]["messages"][-1]["content"] == sent
+    page.get_by_text("rows.csv", exact=True).click()
+    assert page.get_by_role("article", name="You").locator("pre").inner_text() == content
+    expect(page.get_by_role("button", name="Remove rows.csv")).to_have_count(0)
+
+
+@pytest.mark.slow
+def test_a_file_that_code_wrote_is_downloaded(console, customer, model):
+    code = {"language": "python", "code": "open('total.txt', 'w').write('42')"}
+    script = model.script(calls(("system__run_code", code)), says("Here it is."))
+    page = console(customer, f"/chat/{customer.start(script.tag, 'shop.sums').session_id}")
+    with page.expect_download() as saving:
+        press(page, "total.txt")
+    assert saving.value.path().read_text() == "42"

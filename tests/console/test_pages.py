@@ -113,6 +113,17 @@ def test_usage_that_is_unknown_is_not_shown_as_zero(console, owner, model):
     expect(day).to_have_text([re.compile(r"\d{4}-"), "2", "≥ 1,000", "≥ 500", "≥ 0.006"])
     expect(page.get_by_role("list", name="Limits")).to_contain_text("2 / 1,000")
 
+    page.get_by_role("link", name="Runs", exact=True).click()
+    page.get_by_role("link", name="desk.guess").click()
+    expect(page.get_by_text("Unknown / Unknown", exact=True)).to_be_visible()
+
+
+@pytest.mark.slow
+def test_no_arm_is_best_for_having_run_fewer_cases(console, mesh, owner, model):
+    reports = [evaluated(mesh, owner, model, "desk.ask", *["Yes"] * count) for count in (1, 2)]
+    page = console(owner, f"/evaluations/{','.join(each.artifact_id for each in reports)}")
+    expect(cells(page, "Cost")).to_have_text(["Cost", "0.00006", "0.00012"])
+
 
 def test_a_stored_report_is_compared_with_one_from_a_file(console, mesh, owner, model):
     evaluated(mesh, owner, model, "desk.ask", "Yes", "Yes")

@@ -81,6 +81,23 @@ def test_a_file_that_cannot_be_read_says_why(console, member):
     expect(page.get_by_role("alert")).to_contain_text("not a PDF")
 
 
+def test_a_chat_sends_what_was_read_from_a_scan(console, member, model):
+    script = model.script(says("It is about a harbour."))
+    page = console(member, "/chat")
+    page.get_by_label("Agent").select_option("desk.ask")
+    scan = {"name": "scan.pdf", "mimeType": "application/pdf"}
+    page.locator("input[type=file]").set_input_files(
+        scan | {"buffer": saved("PDF", columns().scan())}
+    )
+    expect(page.get_by_role("button", name="Remove scan.pdf")).to_be_visible(timeout=180_000)
+    page.get_by_role("textbox", name="Message").fill(script.tag)
+    press(page, "Send")
+
+    expect(page.get_by_text("It is about a harbour.")).to_be_visible()
+    assert LEFT[0] in script.requests[0]["messages"][-1]["content"]
+    eventually(lambda: answer(member.get("/api/artifacts"))["artifacts"] == [])
+
+
 def test_dictation_polishes_what_was_said_and_keeps_what_was_typed(console, member, model):
     typed = threading.Event()
     tidy = "Please call me back today!"
@@ -88,6 +105,7 @@ def test_dictation_polishes_what_was_said_and_keeps_what_was_typed(console, memb
     page = console(member, "/dictation")
     box = page.get_by_role("textbox", name="Text")
     box.fill("Dear Sam 👋,")
+    page.reload()
     page.get_by_label("Spoken language").select_option("en")
     page.get_by_label("What you are writing").fill(script.tag)
     page.evaluate("""() => {

@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.browsing import check_accessibility, link_for, signed_in, watched_page
+from tests.console.stock import remember
 from tests.support.api import Api, refusal
 
 
@@ -48,3 +49,23 @@ def test_a_link_replaces_a_sign_in_only_if_the_user_agrees(browser, mesh, member
             page.goto(link)
         expect(page.locator("#content")).to_be_visible()
         expect(page.get_by_text(member.actor_id)).to_have_count(0)
+
+
+@pytest.mark.slow
+def test_the_next_actor_sees_nothing_that_the_last_left_open(browser, mesh, member):
+    remember(member, "A private habit.")
+    with (
+        signed_in(browser, member, "/memory", expected=["401"]) as page,
+        mesh.admin.new_actor("member") as other,
+    ):
+        page.get_by_role("button", name="Delete").click()
+        expect(page.get_by_role("dialog")).to_contain_text("A private habit.")
+        with page.expect_popup() as opening:
+            page.evaluate("void open('memory')")
+        second = opening.value
+        second.get_by_role("button", name="Sign out").click()
+        second.get_by_label("Token").fill(other.token)
+        second.keyboard.press("Enter")
+
+        expect(page.get_by_text(other.actor_id).first).to_be_attached()
+        expect(page.get_by_text("A private habit.")).to_have_count(0)

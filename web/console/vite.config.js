@@ -29,6 +29,6 @@ export default defineConfig({
     license: { fileName: "assets/licenses.txt" },
     reportCompressedSize: false,
     rolldownOptions: { checks: { bundlerTimings: false } },
-    target: ["chrome123", "firefox128", "safari17.5"],
+    target: ["chrome123", "firefox135", "safari18.4"],
   },
 });

@@ -2,7 +2,7 @@
 
 import os
 
-from backstay import Approval, Module, Source, Sourced
+from backstay import Approval, Module, OutcomeUnknown, Source, Sourced
 
 shop = Module("shop")
 
@@ -26,6 +26,18 @@ def refund_order(order_id: str, amount: float) -> str:
     return f"Refunded {amount:.2f} for order {order_id}."
 
 
+@shop.command(approval=Approval(roles=["reviewer"], allow_self=True))
+def close_account(account: int, notes: dict[str, str]) -> str:
+    """Close an account."""
+    return f"Closed {account}."
+
+
+@shop.command
+def book_courier() -> str:
+    """Book a courier."""
+    raise OutcomeUnknown("The courier's server did not answer.")
+
+
 @shop.command
 def post_label() -> str:
     """Take the tool host down midway."""
@@ -36,7 +48,7 @@ shop.operation(
     "chat",
     instructions="You help a shop's customers.",
     route="agent.fast",
-    tools=[order_status, return_policy, refund_order, post_label],
+    tools=[order_status, return_policy, refund_order, close_account, book_courier, post_label],
     max_images=2,
     on_rejection="continue",
 )
@@ -62,4 +74,5 @@ shop.operation(
     },
 )
 
+shop.operation("sums", route="agent.fast", tools=["system.run_code"])
 shop.operation("stocktake", route="agent.fast", tools=[order_status], max_tool_rounds=100)

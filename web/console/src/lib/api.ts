@@ -1,20 +1,34 @@
 import { BackstayError, Client } from "@backstay/client";
+import { watch } from "vue";
 import { language, remembered } from "./preferences";
 
 /** The page's half of the sign-in's token. The other is a cookie, and neither works alone. */
 export const pageToken = remembered<string>("sign-in", "");
 
+/**
+ * A page serves one sign-in. For the next, from this tab or another, it is loaded afresh, so that
+ * nothing of one actor's is shown to another, or carried on in their name.
+ */
+export let ownToken = pageToken.value;
+watch(
+  pageToken,
+  (token) => {
+    ownToken ||= token;
+    if (token && token !== ownToken) location.reload();
+  },
+  { flush: "sync" },
+);
+
 export const languageHeader = () => ({ "Accept-Language": language.value });
 
 /** The public API, as the signed-in actor. */
 export const api = new Client({
-  token: () => pageToken.value,
+  token: () => ownToken,
   headers: languageHeader,
   retryForSeconds: 8,
   async fetch(request, options) {
-    const sentWith = pageToken.value;
     const response = await fetch(request, options);
-    if (response.status === 401 && pageToken.value === sentWith) pageToken.value = "";
+    if (response.status === 401 && pageToken.value === ownToken) pageToken.value = "";
     return response;
   },
 });

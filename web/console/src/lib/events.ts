@@ -1,11 +1,17 @@
-import type { RunEvent } from "@backstay/client";
+import { BackstayError, type RunEvent } from "@backstay/client";
 import { onWatcherCleanup, ref, watch } from "vue";
-import { api, hasCode } from "./api";
+import { api } from "./api";
 
 const BATCH_MS = 40;
 
 const visible = ref(!document.hidden);
 document.addEventListener("visibilitychange", () => (visible.value = !document.hidden));
+
+/** An outage, a busy gateway, or a proxy's own error. */
+function mayPass(failure: unknown): boolean {
+  if (!(failure instanceof BackstayError)) return false;
+  return failure.retryable || failure.status === 429 || (failure.status ?? 0) >= 500;
+}
 
 /**
  * Gives `take` each event of a run once, in batches, so that a burst is drawn once.
@@ -36,7 +42,8 @@ export function useRunEvents(
         return;
       } catch (failure) {
         if (signal.aborted) return;
-        if (!hasCode(failure, "RUNTIME_UNAVAILABLE")) return void (error.value = failure);
+        if (!mayPass(failure)) return void (error.value = failure);
+        connected.value = false;
         await new Promise((resume) => setTimeout(resume, 1000));
       }
     }

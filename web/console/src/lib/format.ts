@@ -1,3 +1,4 @@
+import { stringifyJson } from "@backstay/client";
 import { computed } from "vue";
 import { language } from "./preferences";
 
@@ -33,7 +34,7 @@ export function formatDuration(from?: string | null, to?: string | null): string
 }
 
 export function formatJson(value: unknown): string {
-  return JSON.stringify(value, null, 2);
+  return stringifyJson(value, 2);
 }
 
 /** Its end, since ids that were made close in time may begin alike. */

@@ -1,7 +1,7 @@
 <script setup lang="ts">
 import { ref, watch } from "vue";
 import { signIn } from "@/lib/actor";
-import { api, describe, hasCode, pageToken } from "@/lib/api";
+import { api, describe, hasCode, ownToken, pageToken } from "@/lib/api";
 import UiToasts from "@/ui/UiToasts.vue";
 import { toast } from "@/lib/toasts";
 import { link } from "./links";
@@ -35,8 +35,8 @@ watch(pageToken, () => (linkFailed.value = false));
 
 <template>
   <template v-if="!link">
-    <SignedIn v-if="pageToken" :key="pageToken" />
-    <SignIn v-else :link-failed />
+    <SignIn v-if="!pageToken" :link-failed />
+    <SignedIn v-else-if="pageToken === ownToken" />
   </template>
   <UiToasts />
 </template>

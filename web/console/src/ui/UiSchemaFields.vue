@@ -1,5 +1,6 @@
 <script setup lang="ts">
 /** Asks for a value of a JSON Schema: with a field for each plain property, or else as JSON. */
+import { parseJson } from "@backstay/client";
 import { computed, reactive, ref } from "vue";
 import { formatJson } from "@/lib/format";
 import t from "./messages";
@@ -37,10 +38,15 @@ function read(): unknown {
   if (fields.value)
     return Object.fromEntries(Object.entries(given).filter(([, value]) => value !== ""));
   try {
-    return JSON.parse(json.value);
+    return parseJson(json.value);
   } catch {
     throw new Error(t.notJson);
   }
+}
+
+function takeNumber(name: string, { target }: Event) {
+  const typed = (target as HTMLInputElement).value;
+  given[name] = /^-?\d+$/.test(typed) ? BigInt(typed) : typed && Number(typed);
 }
 
 defineExpose({ read });
@@ -64,10 +70,10 @@ defineExpose({ read });
       />
       <input
         v-else
-        v-model.number="given[field.name]"
         type="number"
         :step="field.type === 'integer' ? 1 : 'any'"
         :required="field.needed"
+        @input="takeNumber(field.name, $event)"
       />
     </UiField>
   </div>

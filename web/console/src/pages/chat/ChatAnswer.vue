@@ -4,6 +4,7 @@ import { computed } from "vue";
 import { formatJson, formatNumber } from "@/lib/format";
 import { useAction } from "@/lib/loading";
 import { toast } from "@/lib/toasts";
+import { saveArtifact } from "@/lib/uploads";
 import { UiBadge, UiButton, UiIcon } from "@/ui";
 import UiMarkdown, { linkTo } from "@/ui/UiMarkdown";
 import t from "./messages";
@@ -20,6 +21,9 @@ const data = computed(() => {
 const sources = computed(() =>
   message.citations.toSorted((one, other) => +other.cited - +one.cited),
 );
+/** A file that the run's code wrote. A module's source can have no such address. */
+const isFile = ({ id, url }: Schemas["Citation"]) => url === `/api/artifacts/${id}/content`;
+const save = useAction(saveArtifact);
 const canCopy = isSecureContext;
 const copy = useAction(async () => {
   await navigator.clipboard.writeText(data.value || message.text);
@@ -52,17 +56,22 @@ const copy = useAction(async () => {
     </p>
     <p v-if="message.restsOnForgotten" class="small muted">{{ t.forgotten }}</p>
     <ul v-if="sources.length" class="row plain small" :aria-label="t.sources">
-      <li
-        v-for="source in sources"
-        :key="source.id"
-        class="source"
-        :class="{ muted: !source.cited }"
-      >
-        <code>[{{ source.id }}]</code>
-        <component :is="linkTo(source.url) ? 'a' : 'span'" v-bind="linkTo(source.url)">{{
-          source.title
-        }}</component>
-        <span v-if="source.locator" class="muted">{{ source.locator }}</span>
+      <li v-for="(source, place) in sources" :key="place">
+        <UiButton
+          v-if="isFile(source)"
+          small
+          icon="download"
+          class="file"
+          @click="save.run(source.id)"
+          ><span class="clip">{{ source.title }}</span></UiButton
+        >
+        <p v-else class="source" :class="{ muted: !source.cited }">
+          <code>[{{ source.id }}]</code>
+          <component :is="linkTo(source.url) ? 'a' : 'span'" v-bind="linkTo(source.url)">{{
+            source.title
+          }}</component>
+          <span v-if="source.locator" class="muted">{{ source.locator }}</span>
+        </p>
       </li>
     </ul>
     <div v-if="!live" class="actions">
@@ -97,6 +106,9 @@ const copy = useAction(async () => {
   border-radius: var(--radius);
   background: var(--surface);
   overflow-wrap: anywhere;
+}
+.file {
+  max-width: 18rem;
 }
 .actions {
   display: flex;

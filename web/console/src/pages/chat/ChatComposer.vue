@@ -1,10 +1,13 @@
 <script setup lang="ts">
 import { newKey, type Schemas } from "@backstay/client";
-import { computed, onMounted, ref, useTemplateRef, watch } from "vue";
-import { authority, operations } from "@/lib/actor";
+import { computed, onMounted, useTemplateRef, watch } from "vue";
+import { operations } from "@/lib/actor";
 import { api } from "@/lib/api";
+import { kept } from "@/lib/kept";
 import { useAction } from "@/lib/loading";
+import { deleteArtifact } from "@/lib/uploads";
 import { UiButton } from "@/ui";
+import { enclose, IMAGE_TYPES, MOST_BYTES, readFile, type TextFile } from "./attachments";
 import t from "./messages";
 import type { Draft } from "./sending";
 
@@ -27,49 +30,58 @@ const agent = computed(
 const box = useTemplateRef("box");
 const picker = useTemplateRef("picker");
 
-const storedAs = `backstay.draft.${authority.value?.actor?.id}.${props.sessionId ?? ""}`;
-const stored = JSON.parse(sessionStorage.getItem(storedAs) ?? "{}");
-const text = ref<string>(stored.text ?? "");
-const images = ref<Schemas["Artifact"][]>(stored.images ?? []);
-let key: string = stored.key ?? newKey();
-watch(
-  [text, images],
-  () => {
-    key = newKey();
-    sessionStorage.setItem(
-      storedAs,
-      JSON.stringify({ text: text.value, images: images.value, key }),
-    );
-  },
-  { flush: "sync" },
-);
+const chat = props.sessionId ?? "";
+const text = kept(`draft.${chat}`, "");
+const images = kept<Schemas["Artifact"][]>(`images.${chat}`, []);
+const files = kept<TextFile[]>(`files.${chat}`, []);
+const key = kept(`key.${chat}`, "");
+watch([text, images, files], () => (key.value = ""), { flush: "sync" });
 
-const attach = useAction(async (files?: FileList | null) => {
+const attach = useAction(async (given?: FileList | null) => {
   const most = agent.value?.maxImages ?? 0;
-  const chosen = [...(files ?? [])];
+  const chosen = [...(given ?? [])];
   if (picker.value) picker.value.value = "";
-  if (images.value.length + chosen.length > most) throw new Error(t.tooMany(most));
   for (const file of chosen) {
-    const made = await api.upload(file);
-    images.value = [...images.value, made];
+    if (most && IMAGE_TYPES.includes(file.type)) {
+      if (images.value.length >= most) throw new Error(t.tooMany(most));
+      const made = await api.upload(file);
+      images.value = [...images.value, made];
+    } else {
+      const read = await readFile(file);
+      const all = [...files.value, read];
+      if (new Blob(all.map((each) => each.text)).size > MOST_BYTES)
+        throw new Error(t.tooLong(file.name));
+      files.value = all;
+    }
   }
+});
+
+const removeImage = useAction(async (image: Schemas["Artifact"]) => {
+  images.value = images.value.filter((each) => each !== image);
+  await deleteArtifact(image.artifactId);
 });
 
 // Images wait for a turn of their own, since steering takes only text.
 const send = useAction(async () => {
-  const typed = text.value;
+  const [typed, enclosed] = [text.value, files.value];
   if (!typed.trim() || !agent.value || attach.busy) return;
   const sent = props.runId ? [] : images.value;
   await props.deliver({
     operationKey: agent.value.operationKey,
-    message: typed.trim(),
+    message: enclose(typed.trim(), enclosed),
     images: sent.map(({ artifactId }) => ({ artifactId })),
-    idempotencyKey: `${key}-${agent.value.operationKey}`,
+    idempotencyKey: `${(key.value ||= newKey())}-${agent.value.operationKey}`,
   });
   text.value = text.value.replace(typed, "");
   images.value = images.value.filter((each) => !sent.includes(each));
-  if (!text.value && !images.value.length) sessionStorage.removeItem(storedAs);
+  files.value = files.value.filter((each) => !enclosed.includes(each));
+  key.value = "";
 });
+
+/** Text copied from a spreadsheet comes with a picture of itself. */
+function pasted({ clipboardData }: ClipboardEvent) {
+  if (!clipboardData?.getData("text/plain")) void attach.run(clipboardData?.files);
+}
 
 const stop = useAction((runId: string) => api.run(runId).cancel());
 
@@ -90,7 +102,7 @@ onMounted(() => matchMedia("(pointer: fine)").matches && box.value?.focus());
     @dragover.prevent
     @drop.prevent="attach.run($event.dataTransfer?.files)"
   >
-    <ul v-if="images.length" class="row plain">
+    <ul v-if="images.length || files.length" class="row plain">
       <li v-for="image in images" :key="image.artifactId" class="row small file">
         <span class="clip grow">{{ image.fileName }}</span>
         <UiButton
@@ -98,7 +110,18 @@ onMounted(() => matchMedia("(pointer: fine)").matches && box.value?.focus());
           small
           icon="close"
           :label="t.remove(image.fileName ?? '')"
-          @click="images = images.filter((each) => each !== image)"
+          :disabled="send.busy"
+          @click="removeImage.run(image)"
+        />
+      </li>
+      <li v-for="(file, place) in files" :key="place" class="row small file">
+        <span class="clip grow">{{ file.name }}</span>
+        <UiButton
+          kind="quiet"
+          small
+          icon="close"
+          :label="t.remove(file.name)"
+          @click="files = files.toSpliced(place, 1)"
         />
       </li>
     </ul>
@@ -109,7 +132,7 @@ onMounted(() => matchMedia("(pointer: fine)").matches && box.value?.focus());
       :aria-label="t.message"
       :placeholder="runId ? t.writeToSteer : t.write"
       @keydown.enter.exact="sendOnEnter"
-      @paste="agent?.maxImages && attach.run($event.clipboardData?.files)"
+      @paste="pasted"
     />
     <div class="tools">
       <select
@@ -122,23 +145,14 @@ onMounted(() => matchMedia("(pointer: fine)").matches && box.value?.focus());
       >
         <option v-for="each in agents" :key="each.operationKey">{{ each.operationKey }}</option>
       </select>
-      <template v-if="agent?.maxImages">
-        <input
-          ref="picker"
-          hidden
-          type="file"
-          multiple
-          accept="image/png,image/jpeg,image/webp"
-          @change="attach.run(picker?.files)"
-        />
-        <UiButton
-          kind="quiet"
-          icon="attach"
-          :label="t.attach"
-          :busy="attach.busy"
-          @click="picker?.click()"
-        />
-      </template>
+      <input ref="picker" hidden type="file" multiple @change="attach.run(picker?.files)" />
+      <UiButton
+        kind="quiet"
+        icon="attach"
+        :label="t.attach"
+        :busy="attach.busy"
+        @click="picker?.click()"
+      />
       <span class="grow" />
       <UiButton v-if="runId" icon="stop" :busy="stop.busy" @click="stop.run(runId)">{{
         t.stop

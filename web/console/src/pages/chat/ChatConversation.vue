@@ -3,14 +3,15 @@ import { computed, ref, useTemplateRef, watch } from "vue";
 import { useRouter } from "vue-router";
 import { api } from "@/lib/api";
 import { formatJson } from "@/lib/format";
+import { kept } from "@/lib/kept";
 import { useAction } from "@/lib/loading";
 import { toast } from "@/lib/toasts";
 import { UiButton, UiState } from "@/ui";
 import ui from "@/ui/messages";
 import WorkItemPrompt from "../inbox/WorkItemPrompt.vue";
-import AttachedImage from "./AttachedImage.vue";
 import ChatAnswer from "./ChatAnswer.vue";
 import ChatComposer from "./ChatComposer.vue";
+import ChatSaid from "./ChatSaid.vue";
 import { useConversation } from "./conversation";
 import t from "./messages";
 import { type Draft, startRun } from "./sending";
@@ -24,14 +25,17 @@ const { loaded, runId, answer, workItemIds, connected } = useConversation(sessio
 const shown = ref(MESSAGES_AT_A_TIME);
 const scroller = useTemplateRef("scroller");
 
-/** Messages whose run has not started, by that run. */
-const queued = ref(new Map<string, string>());
+/** Messages whose run has not started. The server shows none until then. */
+const queued = kept<{ runId: string; message: string }[]>(`queued.${sessionId}`, []);
 watch(
   () => loaded.data,
   (data) => {
-    for (const message of data?.messages ?? []) queued.value.delete(message.runId ?? "");
-    if (data && !data.session.activeRunId) queued.value.clear();
-    if (data) emit("changed", data.session.title);
+    if (!data) return;
+    const started = new Set(data.messages.map((message) => message.runId));
+    queued.value = queued.value.filter(
+      (each) => data.session.activeRunId && !started.has(each.runId),
+    );
+    emit("changed", data.session.title);
   },
 );
 
@@ -52,7 +56,8 @@ async function deliver(draft: Draft) {
   const made = await (active
     ? api.run(active).steer(draft.message, draft.idempotencyKey)
     : startRun(draft, sessionId));
-  if (active && made.runId !== active) queued.value.set(made.runId, draft.message);
+  const waits = "outcome" in made ? made.outcome === "deferred" : made.blockedBy;
+  if (waits) queued.value.push({ runId: made.runId, message: draft.message });
   await loaded.reload();
   scroller.value?.scrollTo(0, 0);
 }
@@ -75,20 +80,18 @@ const fork = useAction(async (atSequence: number) => {
           t.earlier
         }}</UiButton>
         <template v-for="message in data.messages.slice(-shown)" :key="message.sequence">
-          <article v-if="message.role === 'user'" class="said stack tight" :aria-label="t.you">
-            <div v-if="message.imageIds.length" class="row">
-              <AttachedImage v-for="id in message.imageIds" :key="id" :artifact-id="id" />
-            </div>
-            <p class="text">{{ message.data == null ? message.text : formatJson(message.data) }}</p>
-          </article>
+          <ChatSaid
+            v-if="message.role === 'user'"
+            :message="message.data == null ? message.text : formatJson(message.data)"
+            :image-ids="message.imageIds"
+          />
           <ChatAnswer v-else :message @fork="fork.run(message.sequence)" />
         </template>
         <ChatAnswer v-if="answer" :message="answer" live />
         <WorkItemPrompt v-for="id in workItemIds.slice(0, 5)" :key="id" :work-item-id="id" />
-        <article v-for="[id, text] in queued" :key="id" class="said" :aria-label="t.you">
-          <p class="text">{{ text }}</p>
+        <ChatSaid v-for="each in queued" :key="each.runId" :message="each.message">
           <p class="small muted">{{ t.queued }}</p>
-        </article>
+        </ChatSaid>
       </UiState>
     </div>
   </div>
@@ -121,12 +124,5 @@ const fork = useAction(async (atSequence: number) => {
   flex-direction: column;
   gap: 1.25rem;
   padding-top: 1.5rem;
-}
-.said {
-  align-self: end;
-  max-width: 85%;
-  padding: 0.55rem 0.95rem;
-  border-radius: var(--radius-large) var(--radius-large) 4px;
-  background: var(--info-soft);
 }
 </style>

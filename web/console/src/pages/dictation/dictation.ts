@@ -1,7 +1,8 @@
 /** The client's side of a dictation. docs/dictation.md has the rules for patches and edits. */
 
-import { onScopeDispose, reactive, type Ref } from "vue";
-import { describe, pageToken } from "@/lib/api";
+import { onMounted, onScopeDispose, reactive, type Ref } from "vue";
+import { describe, ownToken } from "@/lib/api";
+import { kept } from "@/lib/kept";
 import t from "./messages";
 import { type Microphone, openMicrophone } from "./microphone";
 
@@ -27,7 +28,7 @@ export interface Options {
 export function useDictation(box: Readonly<Ref<HTMLTextAreaElement | null>>) {
   const now = reactive({
     state: "idle" as keyof typeof t.states,
-    text: "",
+    text: kept("dictation", ""),
     partial: "",
     heard: [] as string[],
     warnings: new Set<string>(),
@@ -83,7 +84,7 @@ export function useDictation(box: Readonly<Ref<HTMLTextAreaElement | null>>) {
     socket.onmessage = ({ data }) => hear(JSON.parse(data));
     socket.onclose = () => end(t.lost);
     socket.onopen = () => {
-      send({ type: "auth", token: pageToken.value });
+      send({ type: "auth", token: ownToken });
       send({ type: "start", sampleRate, ...options });
       revision = edits = 0;
       if (now.text) edited(); // The service's text starts empty.
@@ -114,6 +115,7 @@ export function useDictation(box: Readonly<Ref<HTMLTextAreaElement | null>>) {
     edited();
   }
 
+  onMounted(() => box.value && (box.value.value = now.text));
   onScopeDispose(() => {
     left = true;
     end();

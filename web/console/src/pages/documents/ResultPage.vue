@@ -5,11 +5,11 @@ import { api } from "@/lib/api";
 import { confirm } from "@/lib/confirm";
 import { useAction, useLoad } from "@/lib/loading";
 import { useQuery } from "@/lib/query";
-import { deleteArtifact } from "@/lib/uploads";
+import { deleteArtifact, saveArtifact } from "@/lib/uploads";
 import { UiButton, UiMeter, UiPage, UiState } from "@/ui";
 import t from "./messages";
 import PageViewer from "./PageViewer.vue";
-import { type Output, pagesOf, save } from "./results";
+import { type Output, pagesOf } from "./results";
 
 const { runId } = defineProps<{ runId: string }>();
 const router = useRouter();
@@ -30,7 +30,7 @@ const result = useLoad(
 );
 
 const cancel = useAction(() => run().cancel());
-const download = useAction(save);
+const download = useAction(saveArtifact);
 const remove = useAction(async () => {
   if (!(await confirm({ title: t.deleteTitle, text: t.deleteText, action: t.delete }))) return;
   await deleteArtifact(source.value);

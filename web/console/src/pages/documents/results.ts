@@ -34,8 +34,3 @@ export async function pagesOf({ results }: Output, signal: AbortSignal): Promise
   const [pages, previews] = await Promise.all([read("boxes"), read("previews")]);
   return pages.map((page, place) => ({ ...page, ...previews[place] }));
 }
-
-export async function save(artifactId: string): Promise<void> {
-  const { url } = await api.post("/api/artifacts/{artifactId}/links", { path: { artifactId } });
-  Object.assign(document.createElement("a"), { href: url, download: "" }).click();
-}

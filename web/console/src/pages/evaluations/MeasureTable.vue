@@ -6,6 +6,12 @@ import t from "./messages";
 import type { Column } from "./reports";
 
 const { columns } = defineProps<{ columns: Column[] }>();
+// An arm that ran fewer cases has spent less, and is none the better for it.
+const isFair = computed(() =>
+  columns.every(
+    ({ status, trials }) => status === "complete" && trials.length === columns[0]?.trials.length,
+  ),
+);
 const rows = computed(() => {
   const scorers = new Set(columns.flatMap(({ metrics }) => Object.keys(metrics?.scorers ?? {})));
   return measuresWith([...scorers]).map(([label, cellOf]) => ({
@@ -23,7 +29,7 @@ const rows = computed(() => {
         <div v-if="cell" class="stack tight figure">
           <span class="row"
             >{{ cell.words
-            }}<UiBadge v-if="isBest(cell, cells)" tone="good">{{ t.best }}</UiBadge></span
+            }}<UiBadge v-if="isFair && isBest(cell, cells)" tone="good">{{ t.best }}</UiBadge></span
           >
           <UiMeter v-if="cell.share !== undefined" :share="cell.share" />
         </div>

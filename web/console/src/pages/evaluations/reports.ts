@@ -36,6 +36,7 @@ export interface Metrics extends Record<Count, number> {
 
 export interface Arm {
   operation: string;
+  status: string;
   metrics: Metrics | null;
   trials: Trial[];
 }

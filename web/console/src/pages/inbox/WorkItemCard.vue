@@ -17,7 +17,7 @@ type Decision = Schemas["DecideWorkItemRequest"];
 
 const TONES = { approval: "warn", question: "info", "unknown-outcome": "bad" } as const;
 // What is not seen, or reorders what is, could make arguments look like others.
-const UNSEEN = /[\p{Cf}\p{Zl}\p{Zp}]/gu;
+const UNSEEN = /(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]/gu;
 
 const { item } = defineProps<{ item: Schemas["WorkItem"] }>();
 const dialog = ref<"reject" | "happened">();
@@ -29,8 +29,13 @@ const readsRun = computed(
   () => item.actorId === authority.value?.actor?.id || may("system.runs.read"),
 );
 
-function exactly(value: unknown): string {
-  return formatJson(value).replace(UNSEEN, (each) => `\\u{${each.codePointAt(0)?.toString(16)}}`);
+function exactly(text: string): string {
+  return text.replace(UNSEEN, (each) => `\\u{${each.codePointAt(0)?.toString(16)}}`);
+}
+
+/** After the first click of two, the next item's button may have moved under the pointer. */
+function ignoreRepeat(click: MouseEvent) {
+  if (click.detail > 1) click.preventDefault();
 }
 
 const decide = useAction(async (outcome: Decision["outcome"]) => {
@@ -65,12 +70,17 @@ const decide = useAction(async (outcome: Decision["outcome"]) => {
         >
       </p>
     </div>
-    <p v-if="item.kind === 'unknown-outcome'" class="notice tone-warn">{{ t.unknown }}</p>
-    <p v-if="item.prompt" class="text">{{ item.prompt }}</p>
+    <template v-if="item.kind === 'unknown-outcome'">
+      <p class="text">{{ item.whyUnknown ? exactly(item.whyUnknown) : t.hostLost }}</p>
+      <p class="notice tone-warn">
+        {{ t.unknown }} {{ t.key }} <code>{{ item.toolCallId }}</code>
+      </p>
+    </template>
+    <p v-if="item.prompt" class="text">{{ exactly(item.prompt) }}</p>
     <dl v-if="Object.keys(item.arguments ?? {}).length" class="arguments mono">
       <template v-for="(value, key) in item.arguments as object" :key>
-        <dt class="muted text">{{ key }}</dt>
-        <dd class="text">{{ exactly(value) }}</dd>
+        <dt class="muted text">{{ exactly(formatJson(key).slice(1, -1)) }}</dt>
+        <dd class="text">{{ exactly(formatJson(value)) }}</dd>
       </template>
     </dl>
     <form
@@ -91,9 +101,14 @@ const decide = useAction(async (outcome: Decision["outcome"]) => {
         }}</UiButton>
       </div>
       <div v-else class="row">
-        <UiButton kind="primary" type="submit" icon="check" :busy="decide.busy">{{
-          item.kind === "question" ? t.answer : t.approve
-        }}</UiButton>
+        <UiButton
+          kind="primary"
+          type="submit"
+          icon="check"
+          :busy="decide.busy"
+          @click="ignoreRepeat"
+          >{{ item.kind === "question" ? t.answer : t.approve }}</UiButton
+        >
         <UiButton kind="danger" @click="dialog = 'reject'">{{
           item.kind === "question" ? t.decline : t.reject
         }}</UiButton>

@@ -2,10 +2,11 @@
 import { computed } from "vue";
 import { authority, operations } from "@/lib/actor";
 import { api } from "@/lib/api";
-import { formatDuration, formatNumber, formatTime, shortId } from "@/lib/format";
+import { formatDuration, formatTime, shortId } from "@/lib/format";
 import { useLoad, usePolling } from "@/lib/loading";
 import { useQuery } from "@/lib/query";
 import { UiButton, UiPage, UiState, UiStatus, UiTabs } from "@/ui";
+import { inWords } from "../usage/amounts";
 import CancelButton from "./CancelButton.vue";
 import t from "./messages";
 import RunChildren from "./RunChildren.vue";
@@ -75,8 +76,8 @@ const progress = computed(() => JSON.stringify([run.value?.status, loaded.data?.
         <div>
           <dt>{{ t.tokens }}</dt>
           <dd>
-            {{ formatNumber(data.total?.inputTokens) }} /
-            {{ formatNumber(data.total?.outputTokens) }}
+            {{ inWords(data.total ?? undefined, "input") }} /
+            {{ inWords(data.total ?? undefined, "output") }}
           </dd>
         </div>
         <div v-if="data.run.deployment">

@@ -1,4 +1,5 @@
 <script setup lang="ts">
+import { newKey } from "@backstay/client";
 import { computed, ref, useTemplateRef } from "vue";
 import { useRouter } from "vue-router";
 import { operations } from "@/lib/actor";
@@ -17,10 +18,11 @@ const key = useQuery("operation", workflows.value[0]?.operationKey);
 const chosen = computed(() => workflows.value.find((each) => each.operationKey === key.value));
 const runs = useRuns(computed(() => ({ operationKey: key.value })));
 
-const starting = ref(false);
+/** The open form's idempotency key, so that Start after a lost answer makes no second run. */
+const starting = ref<string>();
 const input = useTemplateRef("input");
 const start = useAction(async () => {
-  const run = await api.start(key.value, input.value?.read());
+  const run = await api.start(key.value, input.value?.read(), { idempotencyKey: starting.value });
   await router.push(`/workflows/${run.runId}`);
 });
 </script>
@@ -37,7 +39,7 @@ const start = useAction(async () => {
             </option>
           </select>
         </UiField>
-        <UiButton kind="primary" icon="play" :disabled="!chosen" @click="starting = true">{{
+        <UiButton kind="primary" icon="play" :disabled="!chosen" @click="starting = newKey()">{{
           t.start
         }}</UiButton>
       </div>
@@ -47,7 +49,7 @@ const start = useAction(async () => {
         <template #empty><UiEmpty icon="workflow" :title="t.none" /></template>
       </UiState>
     </template>
-    <UiDialog v-if="starting" :title="key" @close="starting = false" @submit="start.run">
+    <UiDialog v-if="starting" :title="key" @close="starting = undefined" @submit="start.run">
       <UiSchemaFields ref="input" :schema="chosen?.inputSchema" :label="t.input" />
       <template #actions
         ><UiButton kind="primary" type="submit" :busy="start.busy">{{
