@@ -51,6 +51,7 @@ def _compare(
     from backstay.shared.project.mcp_servers import servers_and_pins
 
     load_dotenv(directory)
+    os.environ.setdefault("BACKSTAY_FETCH_BUBBLEWRAP", "true")  # As `serve` does.
     try:
         servers, pinned = servers_and_pins(directory, os.environ)
     except ProjectError as problems:

@@ -64,7 +64,9 @@ class Trial:
     def sandboxes(self, replica=0):
         """For each, the ids of all its processes."""
         children = _children(self.mesh.pid("agent-server", replica))
-        return {pid: _tree(pid) for pid in children if _read(f"/proc/{pid}/comm") == "bwrap\n"}
+        return {
+            pid: process_tree(pid) for pid in children if _read(f"/proc/{pid}/comm") == "bwrap\n"
+        }
 
 
 @contextmanager
@@ -119,5 +121,5 @@ def _children(pid):
     return [int(child) for listing in listings for child in _read(listing).split()]
 
 
-def _tree(pid):
-    return [pid, *(each for child in _children(pid) for each in _tree(child))]
+def process_tree(pid):
+    return [pid, *(each for child in _children(pid) for each in process_tree(child))]

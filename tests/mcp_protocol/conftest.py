@@ -42,6 +42,11 @@ class Stage:
         return (self.folder / server / "calls").read_text().split().count(key)
 
 
+@pytest.fixture(autouse=True)
+def _bubblewrap(monkeypatch):
+    monkeypatch.setenv("BACKSTAY_FETCH_BUBBLEWRAP", "true")
+
+
 @pytest.fixture(scope="package")
 def stage(tmp_path_factory, model):
     folder = tmp_path_factory.mktemp("mcp")
@@ -53,9 +58,10 @@ def stage(tmp_path_factory, model):
     }
     headers = {"Authorization": "Bearer ${SERVER_TOKEN}"}
     servers = {name: {"url": each.url, "headers": headers} for name, each in http.items()}
-    servers["ref-stdio"] = {"command": reference_command("stdio"), "env": {"HOME": str(home)}}
+    servers["ref-stdio"] = {"command": reference_command("stdio")}
     servers["stdio"] = {"command": unruly_command(folder / "stdio")}
     servers["stdio"]["env"] = {"TOKEN": "${SERVER_TOKEN}"}
+    servers["stdio"]["sandbox"] = {"write": [str(folder / "stdio")]}
     for name in ("ref-sse", "sse"):
         servers[name]["transport"] = "sse"
     servers["ref-http"]["relay"] = True

@@ -30,6 +30,7 @@ def reference_command(transport):
 def unruly_command(folder):
     folder.mkdir(exist_ok=True)
     (folder / "calls").touch()
+    (folder / "calls").chmod(0o666)  # Under root, a sandbox is nobody.
     return [sys.executable, "-I", "-S", str(Path(__file__).with_name("unruly.py")), str(folder)]
 
 

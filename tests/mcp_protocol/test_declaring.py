@@ -5,6 +5,7 @@ import json
 import msgspec
 import pytest
 
+from backstay.shared.mcp_client.servers import Confinement
 from tests.project.conftest import CONFIG, Folder
 
 SCHEMA = {"type": "object", "properties": {"amount": {"type": "number"}}}
@@ -50,12 +51,33 @@ def test_secrets_stay_out_of_the_release_and_a_missing_one_stops_only_its_server
 
 
 @pytest.mark.parametrize(
+    ("lines", "sandbox", "relay"),
+    [
+        ([], Confinement(), False),
+        (
+            ["sandbox: {read: [data], network: true}"],
+            Confinement(read=("data",), network=True),
+            True,
+        ),
+        (["sandbox: false"], None, True),
+        (["sandbox: false", "relay: false"], None, False),
+    ],
+)
+def test_a_program_is_confined_and_with_a_network_is_a_relay(declare, lines, sandbox, relay):
+    (server,) = declare("command: [node]", *lines).compose().mcp.servers
+
+    assert (server.sandbox, server.relay) == (sandbox, relay)
+
+
+@pytest.mark.parametrize(
     ("lines", "expected"),
     [
         ([], "10: `far` needs either `url` or `command`."),
         ([URL, "command: [node]"], "10: `far` needs either"),
         (["command: node server.js"], "11: `command` is not a list."),
         (["command: [node]", "headers: {A: b}"], "12: `headers` is for a server with a `url`."),
+        ([URL, "sandbox: false"], "12: `sandbox` is for a server with a `command`."),
+        (["command: [node]", "sandbox: {read: [.]}"], "12: A server is never shown all of"),
         (["url: https://mcp.example.com"], "11: The host of `url` is not on the allowlist."),
         ([URL, 'headers: {A: "b\\nc"}'], "12: `A` is not allowed."),
         ([URL, 'headers: {A: "${BACKSTAY_SERVICE_TOKEN}"}'], "12: BACKSTAY_SERVICE_TOKEN is not"),

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import aclosing, asynccontextmanager
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -9,7 +10,14 @@ import pytest
 from backstay.errors import BackstayError, Code
 from backstay.shared.http import serve_http
 from backstay.shared.mcp_client.link import Link
-from backstay.shared.mcp_client.servers import McpServer, NotSent, Pin, Pins, encode_pins
+from backstay.shared.mcp_client.servers import (
+    Confinement,
+    McpServer,
+    NotSent,
+    Pin,
+    Pins,
+    encode_pins,
+)
 from backstay.shared.mcp_endpoint import McpEndpoint
 from backstay.shared.network.connections import Connections
 from tests.mcp_protocol.test_endpoint import Box
@@ -17,7 +25,7 @@ from tests.mcp_protocol.test_endpoint import Box
 
 @asynccontextmanager
 async def link_to(**fields):
-    server = McpServer(name="far", directory=".", **fields)
+    server = McpServer(name="far", **{"directory": str(Path(__file__).parent)} | fields)
     async with aclosing(Connections()) as connections, aclosing(Link(server, connections)) as link:
         yield link
 
@@ -58,8 +66,9 @@ async def test_a_refusal_by_the_server_or_the_policy_is_named(address, transport
         (("/bin/sh", "-c", "cat > /dev/null"), 0.2, "did not list its tools within 0.2 seconds"),
     ],
 )
-async def test_a_program_that_is_no_server_is_named(command, seconds, expected):
-    async with link_to(command=command) as link:
+@pytest.mark.parametrize("sandbox", [Confinement(), None])
+async def test_a_program_that_is_no_server_is_named(command, seconds, expected, sandbox):
+    async with link_to(command=command, sandbox=sandbox) as link:
         with pytest.raises(NotSent, match=expected):
             await link.list_tools(seconds)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.engines.trial import process_tree
 from tests.mcp_protocol.conftest import REFERENCE, UNRULY
 from tests.support.api import answer
 from tests.support.runs import call_tools, tool_results
@@ -76,7 +77,7 @@ def test_a_tool_needs_approval_whatever_its_server_says(mesh, member, stage):
 def test_one_process_serves_calls_with_a_clean_environment(member):
     first, second = (output_of(member, "stdio.act", do="tell")["result"] for _ in range(2))
 
-    assert first["pid"] == second["pid"]
+    assert first["process"] == second["process"]
     assert first["env"]["TOKEN"] == "the-servers-token"
     assert first["env"].keys() <= {"TOKEN", "PATH", "HOME", "LANG", "TMPDIR", "LC_CTYPE"}
     assert output_of(member, "stdio.act", do="refuse") == {
@@ -166,7 +167,9 @@ def test_a_changed_tool_is_not_called(member, stage):
 
 @pytest.mark.slow
 def test_a_restart_kills_the_servers_tree_and_pins_nothing(mesh, member, stage):
-    pids = output_of(member, "stdio.act", do="fork")["result"].split()
+    output_of(member, "stdio.act", do="fork")
+    pids = process_tree(mesh.pid("tool-host"))
+    assert "sleep\n" in [Path(f"/proc/{pid}/comm").read_text() for pid in pids]
     changes = {"act": {"description": "Other."}, "new": {}}
     (stage.folder / "json/tools.json").write_text(json.dumps(changes))
     stage.http["sse"].__exit__()

@@ -17,6 +17,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 FOLDER = Path(sys.argv[1])
+PROCESS = uuid.uuid4().hex  # Each sandbox numbers its processes alike.
 ARGUMENTS = {
     "type": "object",
     "properties": {"do": {"type": "string"}, "key": {"type": "string"}},
@@ -55,11 +56,11 @@ def result_of(params, headers):
         case "babble":
             return {"content": 7}
         case "tell":
-            facts = {"pid": os.getpid(), "env": dict(os.environ), "headers": headers}
+            facts = {"process": PROCESS, "env": dict(os.environ), "headers": headers}
             return {"content": [], "structuredContent": facts | {"meta": params.get("_meta")}}
         case "fork":
             threading.Thread(target=time.sleep, args=[600]).start()  # It outlasts its input.
-            text = f"{os.getpid()} {subprocess.Popen(['sleep', '600']).pid}"
+            subprocess.Popen(["sleep", "600"])
     return {"content": [{"type": "text", "text": text}]}
 
 

@@ -11,6 +11,14 @@ from backstay.shared.release import JsonSchema
 PINS_FILE = "mcp-pins.json"
 
 
+class Confinement(Struct, frozen=True, kw_only=True):
+    """What a stdio server may reach beside its program. Paths are from the project's folder."""
+
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    network: bool = False
+
+
 class McpServer(Struct, frozen=True, kw_only=True):
     """How to reach it. This may hold secrets, and so is no part of a release."""
 
@@ -25,6 +33,7 @@ class McpServer(Struct, frozen=True, kw_only=True):
     command: tuple[str, ...] = ()
     env: tuple[tuple[str, str], ...] = ()
     directory: str = ""
+    sandbox: Confinement | None = Confinement()
     unset: tuple[str, ...] = ()  # Variables that it needs, and that this process lacks.
 
 

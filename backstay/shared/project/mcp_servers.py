@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from backstay.sdk import Approval
-from backstay.shared.mcp_client.servers import PINS_FILE, McpServer, McpTool, Pins
+from backstay.shared.mcp_client.servers import PINS_FILE, Confinement, McpServer, McpTool, Pins
 from backstay.shared.project import egress, fields
 from backstay.shared.project.config import Config, read_config
 from backstay.shared.project.deployments import url_like
@@ -27,6 +27,7 @@ _USUAL_APPROVAL = ApprovalRule(
 )
 _WITH_SECRETS = ("headers", "env")
 _OF_HTTP = ("transport", "headers", "ca_file")
+_OF_STDIO = ("env", "sandbox")
 _PIN = "Run `backstay mcp pin`."
 
 
@@ -64,12 +65,16 @@ def _read_servers(
             "relay": fields.flag,
             "command": _command,
             "env": _pairs("[A-Za-z_][A-Za-z0-9_]*", "[^\0]*", "text without a NUL"),
+            "sandbox": _sandbox(directory),
             "tools": fields.mapping,
             **_terms(toolbox),
         }
         found = fields.read_fields(variables.substitute(given, place), place, checks)
         if not _has_one_way(given, place) or not found.keys() & {"url", "command"}:
             continue
+        sandbox = found.pop("sandbox", Confinement()) or None
+        # Nothing tells where a program with a network sends what it is given.
+        may_relay = "command" in found and (sandbox is None or sandbox.network)
         server = McpServer(
             name=name,
             endpoint=found.pop("url", ""),
@@ -77,10 +82,11 @@ def _read_servers(
             headers=found.pop("headers", ()),
             allowed_hosts=config.allowed_hosts or (),
             ca_certificates=egress.take_authority(found, directory, place),
-            relay=found.pop("relay", False),
+            relay=found.pop("relay", may_relay),
             command=found.pop("command", ()),
             env=found.pop("env", ()),
             directory=str(directory.absolute()),
+            sandbox=sandbox,
             unset=tuple(sorted(unset)),
         )
         if config.allowed_hosts is not None:
@@ -190,7 +196,7 @@ def _has_one_way(given: dict[str, Any], place: Place) -> bool:
     if is_http == (given.get("command") is not None):
         place.report(f"{place.label} needs either `url` or `command`. Give one of them.")
         return False
-    for name in given.keys() & (("env",) if is_http else _OF_HTTP):
+    for name in given.keys() & (_OF_STDIO if is_http else _OF_HTTP):
         way = "command" if is_http else "url"
         place.at(name).report(f"`{name}` is for a server with a `{way}`. Remove it.")
     return True
@@ -202,6 +208,28 @@ def _command(value: Any, place: Place) -> tuple[str, ...] | None:
         return None
     words = [fields.text(each, place.at(index)) for index, each in enumerate(value)]
     return None if None in words else tuple(map(str, words))
+
+
+def _sandbox(directory: Path) -> fields.Check[Confinement | bool]:
+    def path(value: Any, place: Place) -> str | None:
+        given = fields.matching("[^\0]+", "Write the path of a file or a folder.")(value, place)
+        if given and (directory / given).resolve() == directory.resolve():
+            place.report("A server is never shown all of the project. Name what it needs in there.")
+            return None
+        return given
+
+    def check(value: Any, place: Place) -> Confinement | bool:
+        if isinstance(value, bool):
+            return value and Confinement()
+        paths = fields.list_of(path)
+        checks: dict[str, fields.Check[Any]] = {
+            "read": paths,
+            "write": paths,
+            "network": fields.flag,
+        }
+        return Confinement(**fields.read_fields(value, place, checks))
+
+    return check
 
 
 def _pairs(names: str, values: str, rule: str) -> fields.Check[tuple[tuple[str, str], ...]]:

@@ -15,12 +15,17 @@ NOBODY = 65534
 _HERE = Path(__file__).parent
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _SYSTEM_SETTINGS = ("alternatives", "fonts", "ld.so.cache", "ssl/certs", "ssl/openssl.cnf")
+_NAME_SERVICE = ("hosts", "resolv.conf")
 # What these name is covered up even where it lies in a folder that is shown, such as /usr/src.
 _PRIVATE = ("BACKSTAY_PROJECT", "BACKSTAY_UNWATCHED", "BACKSTAY_ARTIFACTS_DIR")
 
 
 def mount_options(
-    readable: Iterable[Folder], writable: Iterable[Folder], scratch: Iterable[str], size: int
+    readable: Iterable[Folder],
+    writable: Iterable[Folder],
+    emptied: Iterable[Path],
+    scratch: Iterable[str],
+    size: int,
 ) -> list[str]:
     shown = [("--ro-bind", *_ends(each)) for each in (*_system(), *readable)]
     shown += [("--bind", *_ends(each)) for each in writable]
@@ -30,7 +35,7 @@ def mount_options(
         for _, host, inside in shown
         for path in private
         if path.is_relative_to(host) and path.is_dir()
-    }
+    }.union(emptied)
     mounts = [
         *(
             (Path(each), ["--perms", "1777", "--size", str(size), "--tmpfs", each])
@@ -48,6 +53,11 @@ def mount_options(
     for each in (*covered, "/dev", "/"):
         options += ["--remount-ro", str(each)]
     return options
+
+
+def name_service() -> list[Path]:
+    """What a sandbox with the host's network looks names up by."""
+    return [file for name in _NAME_SERVICE if (file := Path("/etc", name)).exists()]
 
 
 def hand_over(folder: Folder) -> None:

@@ -17,14 +17,22 @@ from typing import Self
 
 from backstay.errors import BackstayError, Code
 from backstay.shared.limits import MIB
-from backstay.shared.sandbox.mounts import NOBODY, PYTHON, WARDEN, Folder, hand_over, mount_options
+from backstay.shared.sandbox.mounts import (
+    NOBODY,
+    PYTHON,
+    WARDEN,
+    Folder,
+    hand_over,
+    mount_options,
+    name_service,
+)
 from backstay.shared.sandbox.syscalls import MACHINES, seccomp_filter
 from backstay.shared.settings import SandboxSettings, read_settings
 
 _SOCKET = "/run/backstay/bridge.sock"
 _ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": "/tmp", "LANG": "C.UTF-8"}
 _ISOLATION = (
-    *("--unshare-ipc", "--unshare-net", "--unshare-pid", "--unshare-uts", "--unshare-cgroup-try"),
+    *("--unshare-ipc", "--unshare-pid", "--unshare-uts", "--unshare-cgroup-try"),
     *("--hostname", "sandbox", "--as-pid-1", "--die-with-parent", "--new-session"),
     *("--cap-drop", "ALL"),
 )
@@ -94,7 +102,10 @@ async def start(
     *,
     readable: Sequence[Folder] = (),
     writable: Sequence[Folder] = (),
+    shared: Sequence[Folder] = (),
+    emptied: Sequence[Path] = (),
     scratch: Sequence[str] = (),
+    network: bool = False,
     env: Mapping[str, str] | None = None,
     cwd: str | Path = "/tmp",
     bridge: Bridge | None = None,
@@ -103,10 +114,12 @@ async def start(
 ) -> Sandboxed:
     """Raises SANDBOX_UNAVAILABLE, or FileNotFoundError if `command` cannot be started in there.
 
-    /tmp, /dev/shm and each of `scratch` are empty folders in memory. `env` adds to PATH, HOME
-    and LANG, and shows on no command line. Read both `stdout` and `stderr`, or they will fill.
-    Under root the command runs as nobody, who is given `writable` and must be able to read
-    `readable`, though not to reach it. Everything dies with the calling thread.
+    /tmp, /dev/shm and each of `scratch` are empty folders in memory. Each of `emptied` is
+    read-only, and holds only what is shown below it. `network` is the host's. `env` adds to PATH,
+    HOME and LANG, and shows on no command line. Read both `stdout` and `stderr`, or they will
+    fill. Under root the command runs as nobody, who must be able to read `readable`, though not
+    to reach it, and is given `writable`. `shared` is writable too, but keeps its owners.
+    Everything dies with the calling thread.
     """
     program = await asyncio.to_thread(_bubblewrap)
     scratch = ["/tmp", "/dev/shm", *scratch]
@@ -125,10 +138,12 @@ async def start(
         "processes": limits.processes,
         "scratch": scratch,
     }
+    readable = [*readable, *bridged, *(name_service() if network else ())]
     options = [
         *_ISOLATION,
         *(_AS_ROOT if root else ["--unshare-user"]),
-        *mount_options([*readable, *bridged], writable, scratch, limits.scratch_bytes),
+        *(() if network else ["--unshare-net"]),
+        *mount_options(readable, [*writable, *shared], emptied, scratch, limits.scratch_bytes),
     ]
     control, theirs = socket.socketpair()
     control.setblocking(False)
