@@ -8,6 +8,7 @@ from pathlib import Path
 
 from agent_server.engines.adapters.contract import Adapter
 from agent_server.engines.folders import remove
+from agent_server.engines.provenance import Provenance
 from agent_server.engines.turn import EngineTurn
 from backstay.shared.ids import new_id
 from backstay.shared.tasks import spawn
@@ -18,6 +19,7 @@ class Berth:
         self.folder = folder
         self.depth = depth
         self.lineage = lineage  # Its files may be shown only to a run with the same.
+        self.provenance: Provenance | None = None
         self.turn: EngineTurn | None = None
         self.reaper: asyncio.TimerHandle | None = None  # Set while it is idle.
         self.adapter: Adapter | None = None
@@ -73,6 +75,13 @@ class Berths:
             seconds = 0 if depth else self._idle_seconds  # A child's session has no next turn.
             berth.reaper = asyncio.get_running_loop().call_later(seconds, self._clear, session_id)
             spawn(self._announce())
+
+    async def clear_the_withdrawn(self) -> None:
+        """Of those that are idle. A turn that is under way is ended by the store, or by its run."""
+        for session_id, berth in list(self._berths.items()):
+            gone = berth.reaper and berth.provenance and await berth.provenance.is_withdrawn()
+            if gone and berth.reaper and self._berths.get(session_id) is berth:
+                self._clear(session_id)
 
     async def close(self) -> None:
         for session_id in list(self._berths):

@@ -14,9 +14,10 @@ from agent_server.engines.berths import Berth, Berths
 from agent_server.engines.briefing import brief
 from agent_server.engines.endpoint import Endpoint
 from agent_server.engines.folders import own_folder, remove
-from agent_server.engines.installed import Installed, Program
+from agent_server.engines.installed import Installed
 from agent_server.engines.launching import new_adapter
 from agent_server.engines.profiles.launch import Site
+from agent_server.engines.provenance import Provenance
 from agent_server.engines.turn import EngineTurn, Services
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.log_pb2 import EngineEngaged, Event
@@ -25,8 +26,11 @@ from backstay.shared.http import serve_socket
 from backstay.shared.ids import new_token
 from backstay.shared.models import tool_alias
 from backstay.shared.runner.engine import ActiveRun
+from backstay.shared.sandbox.programs import Program
+from backstay.shared.tasks import repeating
 
 _MOST_MOCKS = 1000  # They take no process.
+_REVIEW_SECONDS = 1
 _NEARLY_FULL = 0.7  # Of the deployment's window.
 
 
@@ -44,7 +48,8 @@ class Host:
         listener = socket.create_server(str(self._socket), family=socket.AF_UNIX)
         async with serve_socket(Endpoint(self._berths.holder_of), listener, grace_seconds=1):
             try:
-                yield self
+                async with repeating(self._clear_the_withdrawn, pause=_REVIEW_SECONDS):
+                    yield self
             finally:
                 await self._berths.close()
                 await self._mocks.close()
@@ -76,7 +81,12 @@ class Host:
                 await self._take(engine, program, run, berth, turn)
             finally:
                 berth.turn, turn.is_open = None, False
+                berth.provenance = Provenance(run, conversation)
                 await turn.supervision.stop()
+
+    async def _clear_the_withdrawn(self) -> None:
+        await self._berths.clear_the_withdrawn()
+        await self._mocks.clear_the_withdrawn()
 
     async def _take(
         self,

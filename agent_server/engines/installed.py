@@ -2,20 +2,11 @@
 
 import asyncio
 import os
-import shutil
-from dataclasses import dataclass
-from pathlib import Path
 
 from backstay.errors import BackstayError, Code
 from backstay.shared.engines import ENGINES, Registered
-
-
-@dataclass(frozen=True, slots=True)
-class Program:
-    # The file itself, then its interpreter if it names one.
-    files: tuple[Path, ...]
-    # All that a sandbox has to show for them to run.
-    readable: tuple[Path, ...]
+from backstay.shared.sandbox import why_unavailable
+from backstay.shared.sandbox.programs import Program, find_program
 
 
 class Installed:
@@ -32,38 +23,17 @@ class Installed:
             return None
         program = await asyncio.to_thread(self._resolve, engine.name, engine.command)
         if not self._has_sandbox:
-            from backstay.shared import sandbox
-
-            if why := await sandbox.why_unavailable():
+            if why := await why_unavailable():
                 raise BackstayError(Code.ENGINE_UNAVAILABLE, why)
             self._has_sandbox = True
         return program
 
     def _resolve(self, engine: str, command: str) -> Program:
-        files = [_which(engine, command, self._search_path)]
-        with files[0].open("rb") as file:
-            first_line = file.readline(256).decode(errors="replace")
-        if first_line.startswith("#!/usr/bin/env ") and (words := first_line.split()[1:]):
-            interpreter = next((word for word in words if word[0] != "-"), words[0])
-            files.append(_which(engine, interpreter, self._search_path + os.pathsep + os.defpath))
-        return Program(tuple(files), tuple(each for file in files for each in _installation(file)))
-
-
-def _which(engine: str, command: str, search_path: str) -> Path:
-    if found := shutil.which(command, path=search_path):
-        return Path(found).resolve()
-    message = (
-        f"The engine {engine} is not installed: the agent server finds no `{command}`. "
-        "Install it, or add its folder to BACKSTAY_ENGINE_PATH."
-    )
-    raise BackstayError(Code.ENGINE_UNAVAILABLE, message)
-
-
-def _installation(file: Path) -> list[Path]:
-    """Only folders that a package manager has made: ~/.local, say, holds much else."""
-    if packages := [each for each in file.parents if each.name == "node_modules"]:
-        return packages[-1:]
-    prefix = file.parent.parent
-    if (prefix / "pyvenv.cfg").exists():
-        return [prefix, (prefix / "bin/python").resolve().parent.parent]
-    return [prefix if (prefix / "conda-meta").is_dir() else file]
+        try:
+            return find_program(command, self._search_path)
+        except FileNotFoundError as error:
+            message = (
+                f"The engine {engine} is not installed: the agent server finds no "
+                f"`{error.filename}`. Install it, or add its folder to BACKSTAY_ENGINE_PATH."
+            )
+            raise BackstayError(Code.ENGINE_UNAVAILABLE, message) from None

@@ -1,7 +1,6 @@
 """From a profile to an adapter whose process runs in a sandbox."""
 
 import asyncio
-import os
 from pathlib import Path
 
 import msgspec
@@ -11,10 +10,10 @@ from agent_server.engines.adapters.contract import Adapter, CurrentListener
 from agent_server.engines.adapters.rpc import RpcAdapter
 from agent_server.engines.adapters.text import TextAdapter
 from agent_server.engines.folders import remove
-from agent_server.engines.installed import Program
 from agent_server.engines.profiles import PROFILES
 from agent_server.engines.profiles.launch import HOME, PORT, WORKSPACE, Acp, Launch, Rpc, Site
 from backstay.shared import sandbox
+from backstay.shared.sandbox.programs import Program
 
 
 def new_adapter(
@@ -22,8 +21,6 @@ def new_adapter(
 ) -> Adapter:
     launch = PROFILES[engine](site)
     home, workspace = folder / "home", folder / "workspace"
-    interpreters = [str(each.parent) for each in program.files[1:]]
-    path = os.pathsep.join([*interpreters, "/usr/local/bin", "/usr/bin", "/bin"])
 
     # Its input is a socket, and such programs read a prompt only from a pipe.
     wrapper = ["/bin/sh", "-c", 'cat | "$@"', "sh"] if launch.protocol == "text" else []
@@ -34,7 +31,7 @@ def new_adapter(
             [*wrapper, *reversed(program.files), *launch.arguments],
             readable=program.readable,
             writable=[(home, HOME), (workspace, WORKSPACE)],
-            env={"HOME": HOME, "PATH": path, "NO_COLOR": "1", **launch.environment},
+            env={"HOME": HOME, "PATH": program.search_path, "NO_COLOR": "1", **launch.environment},
             cwd=WORKSPACE,
             bridge=sandbox.Bridge(socket, PORT),
         )

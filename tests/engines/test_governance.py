@@ -199,12 +199,12 @@ def test_nothing_that_has_seen_a_withdrawn_source_is_used_again(stand_in):
     stand_in.finish(first, "approved")
     assert stand_in.files(note)
     forget(stand_in, note)
+    eventually(lambda: not stand_in.files(note))
 
     second = stand_in.start(Say("Done."), after=first)
     stand_in.finish(second)
     assert RETOLD in second.script.bodies[0]
     assert note[::-1] not in second.script.bodies[0]
-    eventually(lambda: not stand_in.files(note))
 
 
 @pytest.mark.parametrize("engine", ["goose", "cursor"])

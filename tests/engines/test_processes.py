@@ -2,6 +2,7 @@ import os
 import signal
 import threading
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -71,6 +72,29 @@ def test_a_token_is_good_only_during_a_run(stand_in):
 
     (left,) = eventually(lambda: stand_in.files("lingered-*"))
     assert left.name == "lingered-UNAUTHENTICATED-401"
+
+
+@pytest.mark.parametrize("how", ["session", "actor"])
+def test_a_process_and_its_files_go_with_their_session_or_actor(stand_in, how):
+    def berth_of(trial):
+        before, folders = set(trial.sandboxes()), set(trial.files(""))
+        trial.finish(run := trial.start(Say("Done.")))
+        (workspace,) = set(trial.files("")) - folders
+        return run, {*trial.sandboxes()} - before, workspace.parent
+
+    stand_in.finish(stand_in.start(Say("Done.")))  # The server makes its folder on first use.
+    admin = stand_in.mesh.admin
+    with admin.new_actor("member") as leaver:
+        _, other_pids, other_folder = berth_of(stand_in)
+        run, pids, folder = berth_of(replace(stand_in, member=leaver))
+        if how == "session":
+            answer(leaver.delete(f"/api/agent/sessions/{run.session_id}"))
+        else:
+            answer(admin.post(f"/api/admin/actors/{leaver.actor_id}/erase"), 202)
+
+    eventually(lambda: are_gone(pids) and not folder.exists())
+    assert other_folder.exists()
+    assert not are_gone(other_pids)
 
 
 def test_an_engine_that_stopped_waiting_is_told_how_its_call_ended(stand_in):
