@@ -9,7 +9,7 @@ from cachetools import TTLCache
 from backstay.agent.v1.artifacts_pb2 import Artifact
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.artifacts_pb2 import Opening
-from backstay.internal.store.v1.changes_pb2 import Admit
+from backstay.internal.store.v1.changes_pb2 import Change
 from backstay.shared.guard import Guard
 from backstay.shared.limits import MAX_IMAGE_BYTES, MIB
 from backstay.shared.release import Operation
@@ -39,20 +39,25 @@ class Images:
             _CACHE_BYTES, _CACHE_SECONDS, getsizeof=len
         )
 
-    async def check(self, admit: Admit) -> None:
+    async def check(self, change: Change) -> None:
         """The store gives the refusal, unless this is a repeat of a run that it has admitted."""
+        admit = change.admit
         try:
-            await self.open(admit.actor_id, admit.started.image_ids)
+            await self.open(admit.actor_id, admit.started.image_ids, change.session_id)
         except BackstayError as refusal:
             if is_outage(refusal):
                 raise
             admit.refusal.CopyFrom(to_message(refusal))
 
-    async def open(self, actor_id: str, artifact_ids: Sequence[str]) -> list[ShownImage]:
+    async def open(
+        self, actor_id: str, artifact_ids: Sequence[str], session_id: str = ""
+    ) -> list[ShownImage]:
+        """With a `session_id`, those that are attachments are kept for that session."""
         openings = [Opening(artifact_id=each, actor_id=actor_id) for each in artifact_ids]
         urls = [await self._data_url(opening) for opening in openings]
         # Last, so that a deletion during the drawing counts too.
-        artifacts = await asyncio.gather(*map(self._reader.open, openings))
+        opened = (self._reader.open(each, for_session_id=session_id) for each in openings)
+        artifacts = await asyncio.gather(*opened)
         return list(map(ShownImage, artifacts, urls))
 
     async def _data_url(self, opening: Opening) -> str:

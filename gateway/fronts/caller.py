@@ -67,10 +67,13 @@ class Caller:
         """Refuses a token that is no actor's."""
         await self.call("ListOperations", limit=1)
 
-    async def upload(self, file_name: str, media_type: str, data: bytes) -> str:
+    async def attach(self, file_name: str, media_type: str, data: bytes) -> str:
         async def requests() -> AsyncIterator[UploadArtifactRequest]:
             yield UploadArtifactRequest(
-                file_name=file_name, media_type=media_type[:256], size_bytes=len(data)
+                file_name=file_name,
+                media_type=media_type[:256],
+                size_bytes=len(data),
+                attachment=True,
             )
             for start in range(0, len(data), PART_BYTES):
                 yield UploadArtifactRequest(data=data[start : start + PART_BYTES])

@@ -1,4 +1,4 @@
-"""Images that come inside a message. Each becomes an artifact of the caller's, as over REST."""
+"""Images that come inside a message. Each becomes an artifact that goes with its session."""
 
 import base64
 import hashlib
@@ -76,7 +76,7 @@ async def _stored(caller: Caller, images: Sequence[Image]) -> list[str]:
     digests = [hashlib.sha256(image.data).hexdigest() for image in images]
     for digest, image in zip(digests, images, strict=True):
         if digest not in ids:
-            ids[digest] = await caller.upload(_FILE_NAME, image.media_type, image.data)
+            ids[digest] = await caller.attach(_FILE_NAME, image.media_type, image.data)
     return [ids[digest] for digest in digests]
 
 

@@ -19,15 +19,16 @@ LOST_A_SOURCE = f"""EXISTS (
 )"""
 
 
-def _erasing(ids: str, root_id: str = "NULL::uuid") -> str:
+def erasing(ids: str, root_id: str = "NULL::uuid", only_if: str = "true") -> str:
     tombstones = f"SELECT tenant, '{ARTIFACT}', id::text, '', '', 'deleted' FROM done"
     return f"""
-    WITH done AS ({DISCARD} WHERE id = ANY(ARRAY({ids})) AND NOT discarded RETURNING id, tenant),
-    {tombstone_steps(tombstones, root_id)}
+    WITH done AS (
+        {DISCARD} WHERE id = ANY(ARRAY({ids})) AND NOT discarded AND {only_if} RETURNING id, tenant
+    ), {tombstone_steps(tombstones, root_id)}
     """
 
 
-ERASE = _erasing("SELECT $1::uuid")
+ERASE = erasing("SELECT $1::uuid")
 _ROOT = "(SELECT coalesce(root_id, id) FROM session_store.invalidations WHERE id = $1)"
 _OWNED = "SELECT id FROM session_store.artifacts WHERE actor_id = $2 AND sealed IS NOT NULL"
 _DERIVED = f"""
@@ -38,7 +39,7 @@ SELECT id FROM session_store.artifact_sources, LATERAL (
 WHERE (tenant, kind, source_id) = ($3, $4, $2)
 """
 _ERASE_OWNED, _ERASE_DERIVED = (
-    _erasing(f"{ids} LIMIT 500", _ROOT) + "SELECT FROM done LIMIT 1" for ids in (_OWNED, _DERIVED)
+    erasing(f"{ids} LIMIT 500", _ROOT) + "SELECT FROM done LIMIT 1" for ids in (_OWNED, _DERIVED)
 )
 _NOTE_SOURCES = """
 INSERT INTO session_store.artifact_sources

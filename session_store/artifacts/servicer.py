@@ -24,6 +24,7 @@ from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from backstay.shared.store.artifacts import PART_BYTES
 from backstay.shared.tasks import repeating, spawn
+from session_store.artifacts.attachments import attach, erase_the_unattached
 from session_store.artifacts.erasure import (
     DISCARD,
     ERASE,
@@ -40,8 +41,8 @@ from session_store.audit.log import AuditLog
 _SWEEP_SECONDS = 5
 
 _BEGIN = f"""
-INSERT INTO session_store.artifacts (id, tenant, actor_id, remove_at) VALUES ($1, $2, $3, {LATER})
-ON CONFLICT (id) DO NOTHING
+INSERT INTO session_store.artifacts (id, tenant, actor_id, remove_at, review_at)
+VALUES ($1, $2, $3, {LATER}, CASE WHEN $4 THEN {LATER} END) ON CONFLICT (id) DO NOTHING
 """
 _KEEP_OPEN = f"""
 UPDATE session_store.artifacts SET remove_at = {LATER}
@@ -99,7 +100,8 @@ class ArtifactStoreServicer:
     ) -> messages.BeginUploadResponse:
         self._require_place()
         artifact_id = checked_id(request.artifact_id, "artifact")
-        await self._database.fetch(_BEGIN, artifact_id, request.tenant, request.actor_id)
+        owner = request.tenant, request.actor_id
+        await self._database.fetch(_BEGIN, artifact_id, *owner, request.attachment)
         if request.derived_from:
             await note_sources(self._database, request)
         await self._quota.charge(artifact_id, 0)
@@ -140,6 +142,9 @@ class ArtifactStoreServicer:
     ) -> messages.OpenArtifactResponse:
         await self._directory.refresh()
         actor_id, artifact = await self._open(request.opening)
+        if request.for_session_id:
+            session_id = checked_id(request.for_session_id, "session")
+            await attach(self._database, artifact.artifact_id, session_id)
         if request.for_content or actor_id != artifact.actor_id:
             name = "download" if request.for_content else "read"
             by_link = {"byLink": True} if request.opening.HasField("link") else {}
@@ -226,6 +231,7 @@ class ArtifactStoreServicer:
             await self._require_place().remove(artifact_id)
 
     async def _sweep(self) -> None:
+        await erase_the_unattached(self._database)
         while self._place and (row := await self._database.fetch_row(_TAKE_OVERDUE)):
             await self._place.remove(row[0])
             await self._quota.release(row[0])

@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 
 from backstay.shared.storage.database import Database
+from session_store.artifacts.attachments import detach
 from session_store.ledger.closing import blank
 from session_store.ledger.events import ENDINGS
 from session_store.tables import COMMANDS, WORK_ITEM_COLUMNS, Codec
@@ -132,6 +133,7 @@ class Eraser:
         ((found,),) = await self._database.fetch(_ERASE_ROWS, session_id, inherited or 0)
         if found:
             return [session_id]
+        await detach(self._database, session_id)
         released = None if inherited else parent_id
         await self._database.fetch(_FINISH, session_id, version, released)
         return [session_id, released] if released else [session_id]

@@ -17,6 +17,7 @@ from tests.fronts.test_a2a import agent, message, seen
 from tests.fronts.test_openai import ask, client_of
 from tests.support.api import answer
 from tests.support.scripted_model import says
+from tests.support.waiting import eventually
 
 RED = base64.b64encode(picture()).decode()
 
@@ -51,6 +52,44 @@ def test_a_photo_is_seen_in_its_turn_and_stored_once(user, model):
     assert shown_to(script)[1].tobytes() == noise.tobytes()
     assert "no longer shown: 1" in script.requests[1]["messages"][1]["content"]
     assert len(stored(user)) == 1
+
+
+@pytest.mark.slow
+def test_an_image_goes_with_the_last_session_that_has_it(site, user, model):
+    def session_of_a_look(*images):
+        content = [{"type": "text", "text": model.script(says("Red.")).tag}, *images]
+        with client_of(user) as client:
+            run_id = ask(client, content, "desk.look").id.removeprefix("chatcmpl-")
+        return answer(user.get(f"/api/agent/runs/{run_id}"))["sessionId"]
+
+    def left_without(session_id):
+        answer(user.delete(f"/api/agent/sessions/{session_id}"))
+        due = "SELECT FROM session_store.artifacts WHERE actor_id = $1 AND sealed IS NOT NULL"
+        soon = f"{due} AND review_at < now() + interval '1 minute'"
+        eventually(lambda: not site.sql(soon, user.actor_id))
+        return [each["artifactId"] for each in stored(user)]
+
+    own = user.upload(picture(), "image/png")
+    asked = {"message": model.script(says("Red.")).tag, "images": [own]}
+    (uploaded := user.start(asked, "desk.look")).result()
+    first, second = (session_of_a_look(image(f"data:image/png;base64,{RED}")) for _ in range(2))
+    fork = answer(user.post(f"/api/agent/sessions/{second}/fork"), 201)["sessionId"]
+    inline, _ = left_without(uploaded.session_id)
+
+    assert left_without(first) == left_without(second) == [inline, own["artifactId"]]
+    assert left_without(fork) == [own["artifactId"]]
+    eventually(lambda: not (site.data_dir / "artifacts" / inline).exists())
+
+
+@pytest.mark.slow
+def test_the_image_of_a_run_that_was_refused_goes_in_time(site, user):
+    with client_of(user) as client, pytest.raises(openai.BadRequestError):
+        ask(client, [image("data:image/png;base64,AAAA")], "desk.look")
+    assert len(stored(user)) == 1
+
+    earlier = "review_at = review_at - interval '10 minutes'"
+    site.sql(f"UPDATE session_store.artifacts SET {earlier} WHERE actor_id = $1", user.actor_id)
+    eventually(lambda: not stored(user))
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!backstay/agent/v1/artifacts.proto\x12\x11\x62\x61\x63kstay.agent.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcf\x01\n\x08\x41rtifact\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x12\n\nmedia_type\x18\x02 \x01(\t\x12\x16\n\tfile_name\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x12\n\nsize_bytes\x18\x04 \x01(\x04\x12\x0e\n\x06sha256\x18\x05 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x06 \x01(\t\x12\x0e\n\x06tenant\x18\x07 \x01(\t\x12.\n\ncreated_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x0c\n\n_file_name\"\xa9\x01\n\x15UploadArtifactRequest\x12\x17\n\nmedia_type\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x16\n\tfile_name\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x17\n\nsize_bytes\x18\x03 \x01(\x04H\x02\x88\x01\x01\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x12\x0c\n\x04last\x18\x05 \x01(\x08\x42\r\n\x0b_media_typeB\x0c\n\n_file_nameB\r\n\x0b_size_bytes\"G\n\x16UploadArtifactResponse\x12-\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x1b.backstay.agent.v1.Artifact\")\n\x12GetArtifactRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\"D\n\x13GetArtifactResponse\x12-\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x1b.backstay.agent.v1.Artifact\"T\n\x14ListArtifactsRequest\x12\x12\n\x05limit\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x13\n\x06\x63ursor\x18\x02 \x01(\tH\x01\x88\x01\x01\x42\x08\n\x06_limitB\t\n\x07_cursor\"q\n\x15ListArtifactsResponse\x12.\n\tartifacts\x18\x01 \x03(\x0b\x32\x1b.backstay.agent.v1.Artifact\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\".\n\x17\x44ownloadArtifactRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\"W\n\x18\x44ownloadArtifactResponse\x12-\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x1b.backstay.agent.v1.Artifact\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"h\n\x19\x43reateArtifactLinkRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x1f\n\x12\x65xpires_in_seconds\x18\x02 \x01(\rH\x00\x88\x01\x01\x42\x15\n\x13_expires_in_seconds\"Y\n\x1a\x43reateArtifactLinkResponse\x12\x0b\n\x03url\x18\x01 \x01(\t\x12.\n\nexpires_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\",\n\x15\x44\x65leteArtifactRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\"\x18\n\x16\x44\x65leteArtifactResponse2\x85\x05\n\x0f\x41rtifactService\x12g\n\x0eUploadArtifact\x12(.backstay.agent.v1.UploadArtifactRequest\x1a).backstay.agent.v1.UploadArtifactResponse(\x01\x12\\\n\x0bGetArtifact\x12%.backstay.agent.v1.GetArtifactRequest\x1a&.backstay.agent.v1.GetArtifactResponse\x12\x62\n\rListArtifacts\x12\'.backstay.agent.v1.ListArtifactsRequest\x1a(.backstay.agent.v1.ListArtifactsResponse\x12m\n\x10\x44ownloadArtifact\x12*.backstay.agent.v1.DownloadArtifactRequest\x1a+.backstay.agent.v1.DownloadArtifactResponse0\x01\x12q\n\x12\x43reateArtifactLink\x12,.backstay.agent.v1.CreateArtifactLinkRequest\x1a-.backstay.agent.v1.CreateArtifactLinkResponse\x12\x65\n\x0e\x44\x65leteArtifact\x12(.backstay.agent.v1.DeleteArtifactRequest\x1a).backstay.agent.v1.DeleteArtifactResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!backstay/agent/v1/artifacts.proto\x12\x11\x62\x61\x63kstay.agent.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcf\x01\n\x08\x41rtifact\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x12\n\nmedia_type\x18\x02 \x01(\t\x12\x16\n\tfile_name\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x12\n\nsize_bytes\x18\x04 \x01(\x04\x12\x0e\n\x06sha256\x18\x05 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x06 \x01(\t\x12\x0e\n\x06tenant\x18\x07 \x01(\t\x12.\n\ncreated_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x0c\n\n_file_name\"\xbd\x01\n\x15UploadArtifactRequest\x12\x17\n\nmedia_type\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x16\n\tfile_name\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x17\n\nsize_bytes\x18\x03 \x01(\x04H\x02\x88\x01\x01\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x12\x0c\n\x04last\x18\x05 \x01(\x08\x12\x12\n\nattachment\x18\x06 \x01(\x08\x42\r\n\x0b_media_typeB\x0c\n\n_file_nameB\r\n\x0b_size_bytes\"G\n\x16UploadArtifactResponse\x12-\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x1b.backstay.agent.v1.Artifact\")\n\x12GetArtifactRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\"D\n\x13GetArtifactResponse\x12-\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x1b.backstay.agent.v1.Artifact\"T\n\x14ListArtifactsRequest\x12\x12\n\x05limit\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x13\n\x06\x63ursor\x18\x02 \x01(\tH\x01\x88\x01\x01\x42\x08\n\x06_limitB\t\n\x07_cursor\"q\n\x15ListArtifactsResponse\x12.\n\tartifacts\x18\x01 \x03(\x0b\x32\x1b.backstay.agent.v1.Artifact\x12\x18\n\x0bnext_cursor\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_next_cursor\".\n\x17\x44ownloadArtifactRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\"W\n\x18\x44ownloadArtifactResponse\x12-\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x1b.backstay.agent.v1.Artifact\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"h\n\x19\x43reateArtifactLinkRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x1f\n\x12\x65xpires_in_seconds\x18\x02 \x01(\rH\x00\x88\x01\x01\x42\x15\n\x13_expires_in_seconds\"Y\n\x1a\x43reateArtifactLinkResponse\x12\x0b\n\x03url\x18\x01 \x01(\t\x12.\n\nexpires_at\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\",\n\x15\x44\x65leteArtifactRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\"\x18\n\x16\x44\x65leteArtifactResponse2\x85\x05\n\x0f\x41rtifactService\x12g\n\x0eUploadArtifact\x12(.backstay.agent.v1.UploadArtifactRequest\x1a).backstay.agent.v1.UploadArtifactResponse(\x01\x12\\\n\x0bGetArtifact\x12%.backstay.agent.v1.GetArtifactRequest\x1a&.backstay.agent.v1.GetArtifactResponse\x12\x62\n\rListArtifacts\x12\'.backstay.agent.v1.ListArtifactsRequest\x1a(.backstay.agent.v1.ListArtifactsResponse\x12m\n\x10\x44ownloadArtifact\x12*.backstay.agent.v1.DownloadArtifactRequest\x1a+.backstay.agent.v1.DownloadArtifactResponse0\x01\x12q\n\x12\x43reateArtifactLink\x12,.backstay.agent.v1.CreateArtifactLinkRequest\x1a-.backstay.agent.v1.CreateArtifactLinkResponse\x12\x65\n\x0e\x44\x65leteArtifact\x12(.backstay.agent.v1.DeleteArtifactRequest\x1a).backstay.agent.v1.DeleteArtifactResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,29 +35,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ARTIFACT']._serialized_start=90
   _globals['_ARTIFACT']._serialized_end=297
   _globals['_UPLOADARTIFACTREQUEST']._serialized_start=300
-  _globals['_UPLOADARTIFACTREQUEST']._serialized_end=469
-  _globals['_UPLOADARTIFACTRESPONSE']._serialized_start=471
-  _globals['_UPLOADARTIFACTRESPONSE']._serialized_end=542
-  _globals['_GETARTIFACTREQUEST']._serialized_start=544
-  _globals['_GETARTIFACTREQUEST']._serialized_end=585
-  _globals['_GETARTIFACTRESPONSE']._serialized_start=587
-  _globals['_GETARTIFACTRESPONSE']._serialized_end=655
-  _globals['_LISTARTIFACTSREQUEST']._serialized_start=657
-  _globals['_LISTARTIFACTSREQUEST']._serialized_end=741
-  _globals['_LISTARTIFACTSRESPONSE']._serialized_start=743
-  _globals['_LISTARTIFACTSRESPONSE']._serialized_end=856
-  _globals['_DOWNLOADARTIFACTREQUEST']._serialized_start=858
-  _globals['_DOWNLOADARTIFACTREQUEST']._serialized_end=904
-  _globals['_DOWNLOADARTIFACTRESPONSE']._serialized_start=906
-  _globals['_DOWNLOADARTIFACTRESPONSE']._serialized_end=993
-  _globals['_CREATEARTIFACTLINKREQUEST']._serialized_start=995
-  _globals['_CREATEARTIFACTLINKREQUEST']._serialized_end=1099
-  _globals['_CREATEARTIFACTLINKRESPONSE']._serialized_start=1101
-  _globals['_CREATEARTIFACTLINKRESPONSE']._serialized_end=1190
-  _globals['_DELETEARTIFACTREQUEST']._serialized_start=1192
-  _globals['_DELETEARTIFACTREQUEST']._serialized_end=1236
-  _globals['_DELETEARTIFACTRESPONSE']._serialized_start=1238
-  _globals['_DELETEARTIFACTRESPONSE']._serialized_end=1262
-  _globals['_ARTIFACTSERVICE']._serialized_start=1265
-  _globals['_ARTIFACTSERVICE']._serialized_end=1910
+  _globals['_UPLOADARTIFACTREQUEST']._serialized_end=489
+  _globals['_UPLOADARTIFACTRESPONSE']._serialized_start=491
+  _globals['_UPLOADARTIFACTRESPONSE']._serialized_end=562
+  _globals['_GETARTIFACTREQUEST']._serialized_start=564
+  _globals['_GETARTIFACTREQUEST']._serialized_end=605
+  _globals['_GETARTIFACTRESPONSE']._serialized_start=607
+  _globals['_GETARTIFACTRESPONSE']._serialized_end=675
+  _globals['_LISTARTIFACTSREQUEST']._serialized_start=677
+  _globals['_LISTARTIFACTSREQUEST']._serialized_end=761
+  _globals['_LISTARTIFACTSRESPONSE']._serialized_start=763
+  _globals['_LISTARTIFACTSRESPONSE']._serialized_end=876
+  _globals['_DOWNLOADARTIFACTREQUEST']._serialized_start=878
+  _globals['_DOWNLOADARTIFACTREQUEST']._serialized_end=924
+  _globals['_DOWNLOADARTIFACTRESPONSE']._serialized_start=926
+  _globals['_DOWNLOADARTIFACTRESPONSE']._serialized_end=1013
+  _globals['_CREATEARTIFACTLINKREQUEST']._serialized_start=1015
+  _globals['_CREATEARTIFACTLINKREQUEST']._serialized_end=1119
+  _globals['_CREATEARTIFACTLINKRESPONSE']._serialized_start=1121
+  _globals['_CREATEARTIFACTLINKRESPONSE']._serialized_end=1210
+  _globals['_DELETEARTIFACTREQUEST']._serialized_start=1212
+  _globals['_DELETEARTIFACTREQUEST']._serialized_end=1256
+  _globals['_DELETEARTIFACTRESPONSE']._serialized_start=1258
+  _globals['_DELETEARTIFACTRESPONSE']._serialized_end=1282
+  _globals['_ARTIFACTSERVICE']._serialized_start=1285
+  _globals['_ARTIFACTSERVICE']._serialized_end=1930
 # @@protoc_insertion_point(module_scope)

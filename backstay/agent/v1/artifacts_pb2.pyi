@@ -76,6 +76,7 @@ class UploadArtifactRequest(_message.Message):
     SIZE_BYTES_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
     LAST_FIELD_NUMBER: _builtins.int
+    ATTACHMENT_FIELD_NUMBER: _builtins.int
     media_type: _builtins.str
     """These three count in the first request only. The default is application/octet-stream."""
     file_name: _builtins.str
@@ -86,6 +87,10 @@ class UploadArtifactRequest(_message.Message):
     """The next bytes, in a request of under 4 MiB."""
     last: _builtins.bool
     """Set on the final request. A stream that ends without it was cut short, and is discarded."""
+    attachment: _builtins.bool
+    """In the first request: it is erased with the last session that was sent it as an image, or
+    after ten minutes if none was.
+    """
     def __init__(
         self,
         *,
@@ -94,10 +99,11 @@ class UploadArtifactRequest(_message.Message):
         size_bytes: _builtins.int | None = ...,
         data: _builtins.bytes = ...,
         last: _builtins.bool = ...,
+        attachment: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_file_name", b"_file_name", "_media_type", b"_media_type", "_size_bytes", b"_size_bytes", "file_name", b"file_name", "media_type", b"media_type", "size_bytes", b"size_bytes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_file_name", b"_file_name", "_media_type", b"_media_type", "_size_bytes", b"_size_bytes", "data", b"data", "file_name", b"file_name", "last", b"last", "media_type", b"media_type", "size_bytes", b"size_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_file_name", b"_file_name", "_media_type", b"_media_type", "_size_bytes", b"_size_bytes", "attachment", b"attachment", "data", b"data", "file_name", b"file_name", "last", b"last", "media_type", b"media_type", "size_bytes", b"size_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__file_name: _TypeAlias = _typing.Literal["file_name"]  # noqa: Y015
     _WhichOneofArgType__file_name: _TypeAlias = _typing.Literal["_file_name", b"_file_name"]  # noqa: Y015

@@ -53,7 +53,7 @@ class RunServicer:
         feed: EventFeed,
         directory: Directory,
         runner: Runner,
-        check_artifacts: Callable[[Admit], Awaitable[None]],
+        check_artifacts: Callable[[Change], Awaitable[None]],
         no_room: Callable[[Release, Operation, Mapping[str, int]], str] = lambda *_: "",
         require_engine: Callable[[str], Awaitable[None]] | None = None,
     ) -> None:
@@ -173,7 +173,7 @@ class RunServicer:
         if engine in ENGINES and self._require_engine:
             await self._require_engine(engine)
         if change.admit.started.image_ids or change.admit.runtime != AGENT:
-            await self._check_artifacts(change.admit)
+            await self._check_artifacts(change)
         return await self._runner.admit(change)
 
     async def get_run(

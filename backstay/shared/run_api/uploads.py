@@ -49,7 +49,10 @@ class Upload:
         artifact = self._described(first)
         self._require_room(first.size_bytes)
         beginning = stored.BeginUploadRequest(
-            artifact_id=self._id, tenant=artifact.tenant, actor_id=artifact.actor_id
+            artifact_id=self._id,
+            tenant=artifact.tenant,
+            actor_id=artifact.actor_id,
+            attachment=first.attachment,
         )
         await self._call(self._stub.BeginUpload, beginning, timeout=5)
         try:

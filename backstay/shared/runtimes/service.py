@@ -14,7 +14,7 @@ from google.protobuf.descriptor import FileDescriptor
 from backstay.agent.v1 import artifacts_pb2, delegation_pb2, runs_pb2, trajectories_pb2
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.artifacts_pb2 import Opening
-from backstay.internal.store.v1.changes_pb2 import Admit
+from backstay.internal.store.v1.changes_pb2 import Change
 from backstay.local import LocalError
 from backstay.local.models import folder_of
 from backstay.shared.capacity import Capacity
@@ -140,8 +140,9 @@ class Runtime:
             )
             raise BackstayError(Code.MODEL_ROUTE_UNAVAILABLE, message) from None
 
-    async def _check_source(self, admit: Admit) -> None:
+    async def _check_source(self, change: Change) -> None:
         """The store gives the refusal, unless this is a repeat of a run that it has admitted."""
+        admit = change.admit
         source_id = source_id_in(msgspec.json.decode(admit.started.input_json))
         if source_id is None:
             return

@@ -32,8 +32,12 @@ class ArtifactReader:
         self._store = store
         self._stub = ArtifactStoreServiceStub(store.channel)
 
-    async def open(self, opening: Opening, *, for_content: bool = False) -> Artifact:
-        request = OpenArtifactRequest(opening=opening, for_content=for_content)
+    async def open(
+        self, opening: Opening, *, for_content: bool = False, for_session_id: str = ""
+    ) -> Artifact:
+        request = OpenArtifactRequest(
+            opening=opening, for_content=for_content, for_session_id=for_session_id
+        )
         found = await self._store.call(self._stub.OpenArtifact, request, timeout=5, repeatable=True)
         return found.artifact
 

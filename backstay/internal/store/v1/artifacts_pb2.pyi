@@ -88,9 +88,12 @@ class BeginUploadRequest(_message.Message):
     TENANT_FIELD_NUMBER: _builtins.int
     ACTOR_ID_FIELD_NUMBER: _builtins.int
     DERIVED_FROM_FIELD_NUMBER: _builtins.int
+    ATTACHMENT_FIELD_NUMBER: _builtins.int
     artifact_id: _builtins.str
     tenant: _builtins.str
     actor_id: _builtins.str
+    attachment: _builtins.bool
+    """It lasts only while a session has it."""
     @_builtins.property
     def derived_from(self) -> _containers.RepeatedCompositeFieldContainer[_log_pb2.SourceRef]:
         """It is forgotten with any of these. One that is invalid already is SOURCE_WITHDRAWN."""
@@ -102,10 +105,11 @@ class BeginUploadRequest(_message.Message):
         tenant: _builtins.str = ...,
         actor_id: _builtins.str = ...,
         derived_from: _abc.Iterable[_log_pb2.SourceRef] | None = ...,
+        attachment: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "artifact_id", b"artifact_id", "derived_from", b"derived_from", "tenant", b"tenant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "artifact_id", b"artifact_id", "attachment", b"attachment", "derived_from", b"derived_from", "tenant", b"tenant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -241,8 +245,11 @@ class OpenArtifactRequest(_message.Message):
 
     OPENING_FIELD_NUMBER: _builtins.int
     FOR_CONTENT_FIELD_NUMBER: _builtins.int
+    FOR_SESSION_ID_FIELD_NUMBER: _builtins.int
     for_content: _builtins.bool
     """The bytes are about to be read."""
+    for_session_id: _builtins.str
+    """The session that is being sent it, which keeps an attachment from being erased."""
     @_builtins.property
     def opening(self) -> Global___Opening: ...
     def __init__(
@@ -250,10 +257,11 @@ class OpenArtifactRequest(_message.Message):
         *,
         opening: Global___Opening | None = ...,
         for_content: _builtins.bool = ...,
+        for_session_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["opening", b"opening"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["for_content", b"for_content", "opening", b"opening"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["for_content", b"for_content", "for_session_id", b"for_session_id", "opening", b"opening"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
