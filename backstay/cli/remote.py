@@ -61,7 +61,8 @@ def open_client(kind: type[AnyClient], data_dir: Path | None) -> AnyClient:
         f"{name}_target": os.environ.get(f"BACKSTAY_{name.upper()}_SERVICE_ADDRESS") or None
         for name in ("memory", "document", "speech")
     }
-    return kind(address, token, **others, credentials=_tls(), retry_for=5)
+    insecure = os.environ.get("BACKSTAY_INSECURE") == "true"
+    return kind(address, token, **others, credentials=_tls(), insecure=insecure, retry_for=5)
 
 
 def _tls() -> Any:

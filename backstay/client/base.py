@@ -28,6 +28,7 @@ class BaseClient(Generic[Channel]):
         document_target: str | Channel | None = None,
         speech_target: str | Channel | None = None,
         credentials: grpc.ChannelCredentials | None = None,
+        insecure: bool = False,
         timeout: float = _DEFAULT.timeout,
         stream_timeout: float = _DEFAULT.stream_timeout,
         retry_for: float = _DEFAULT.retry_for,
@@ -40,14 +41,18 @@ class BaseClient(Generic[Channel]):
             memory_target: The same for the memory service.
             document_target: The same for the document service.
             speech_target: The same for the speech service.
-            credentials: For TLS. Without them the connection is not encrypted.
+            credentials: For TLS. Without them, another machine is called over TLS with gRPC's
+                default authorities, and this one unencrypted.
+            insecure: Without credentials, call other machines unencrypted too.
             timeout: The deadline of each attempt at a unary call, in seconds.
             stream_timeout: The deadline of each event stream, after which another takes over.
                 Keep it above the server's heartbeat of 10 s.
             retry_for: For how long to keep trying once a service is found unavailable.
         """
         timing = Timing(timeout, stream_timeout, retry_for)
-        self._connection = Connection(self._api, target, memory_target, token, credentials, timing)
+        self._connection = Connection(
+            self._api, target, memory_target, token, credentials, insecure, timing
+        )
         self._runtimes = {"document": document_target, "speech": speech_target}
 
     @property

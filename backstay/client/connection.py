@@ -12,7 +12,7 @@ from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
 from backstay.client.arguments import invalid
-from backstay.client.targets import channel_options
+from backstay.client.targets import channel_options, is_loopback
 from backstay.errors import BackstayError, Code
 
 _MEMORY_PACKAGE = "backstay.memory.v1"
@@ -44,6 +44,7 @@ class Connection:
         memory_target: object,
         token: str,
         credentials: grpc.ChannelCredentials | None,
+        insecure: bool,
         timing: Timing,
     ) -> None:
         # gRPC's own refusal of a bad header would quote it.
@@ -56,6 +57,7 @@ class Connection:
         self._memory_target = memory_target
         self._metadata = (("authorization", f"Bearer {token}"),)
         self._credentials = credentials
+        self._insecure = insecure
         self._channels: dict[str, Any] = {}
         self._rpcs: dict[type[Message], Any] = {}
         self._lock = threading.Lock()
@@ -85,6 +87,10 @@ class Connection:
         if self._memory_target is None:
             raise invalid("memory_target", "must be given for calls about memories or knowledge")
         return self._memory_target
+
+    def assumes_tls(self, target: str) -> bool:
+        """A token leaves this machine unencrypted only if the caller has said so."""
+        return not (self._credentials or self._insecure or is_loopback(target))
 
     def close(self) -> list[Any]:
         """Refuses further calls, and gives the channels that were opened here to be closed."""
@@ -116,11 +122,13 @@ class Connection:
         if not isinstance(target, str):
             return target
         if target not in self._channels:
-            options = channel_options(target)
+            options, credentials = channel_options(target), self._credentials
+            if self.assumes_tls(target):
+                credentials = grpc.ssl_channel_credentials()
             self._channels[target] = (
                 self._api.insecure_channel(target, options)
-                if self._credentials is None
-                else self._api.secure_channel(target, self._credentials, options)
+                if credentials is None
+                else self._api.secure_channel(target, credentials, options)
             )
         return self._channels[target]
 

@@ -140,6 +140,10 @@ def _gave_up(
     last: BackstayError, connection: Connection, target: object, advice: str = ""
 ) -> BackstayError:
     where = f" on {target}" if isinstance(target, str) else ""
+    if isinstance(target, str) and connection.assumes_tls(target):
+        advice += (
+            " If it serves no TLS, pass `insecure=True`, or to a command BACKSTAY_INSECURE=true."
+        )
     return BackstayError(
         Code.RUNTIME_UNAVAILABLE,
         f"{last.message} Gave up{where} after {connection.timing.retry_for:g} s.{advice}",

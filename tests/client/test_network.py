@@ -121,6 +121,18 @@ async def test_credentials_are_used(start_server, connect):
         await do(connect(server.address, credentials=tls, retry_for=0).create_session)
 
 
+async def test_a_token_goes_to_another_machine_unencrypted_only_on_request(
+    server, connect, monkeypatch
+):
+    monkeypatch.setattr("backstay.client.connection.is_loopback", lambda _: False)
+    server.script("CreateSession", SESSION)
+
+    with raises(Code.RUNTIME_UNAVAILABLE, "If it serves no TLS, pass `insecure=True`"):
+        await do(connect(server.address, retry_for=0).create_session)
+    assert server.authorizations == set()
+    assert await do(connect(server.address, insecure=True).create_session) == "s"
+
+
 async def test_a_borrowed_channel_stays_open(server):
     server.script("CreateSession", SESSION)
 
