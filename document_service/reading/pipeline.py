@@ -68,7 +68,11 @@ def picture(order: Order, number: int) -> Picture:
 
 
 def _layers(document: pypdfium2.PdfDocument, numbers: list[int]) -> Iterator[Page | None]:
+    document.init_forms()
     for number in numbers:
+        if document.formenv:
+            with layer_of(document, number - 1) as layer:
+                text_layer.take_in_fields(layer)
         with layer_of(document, number - 1) as layer:
             if not (found := text_layer.read_words(layer)):
                 yield None

@@ -12,6 +12,7 @@ from document_service.layout.order import arranged
 from document_service.orders import FAST, Order
 from document_service.pages import Box, Frame, Line
 from document_service.reading.pipeline import read_layers
+from document_service.results.texts import text_of
 from tests.documents.scans import ENGLISH, LEFT, RIGHT, TABLE, Sheet, columns, saved
 from tests.knowledge.support import pdf
 
@@ -127,3 +128,29 @@ def test_the_upright_page_holds_the_whole_page(angle, scale):
     upright = frame.upright(corners)
     assert frame.shown(upright) == [pytest.approx(each, abs=1e-6) for each in corners]
     assert tuple(map(max, zip(*upright, strict=True))) == pytest.approx(frame.size)
+
+
+@pytest.mark.parametrize("drawn", ["", "/AP<</N 6 0 R>>"])
+def test_a_form_is_read_with_what_was_filled_in(tmp_path, drawn):
+    def stream(text, more=""):
+        return f"<<{more}/Length {len(text)}>>stream\n{text}\nendstream"
+
+    fonts = "<</Font<</L<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
+    objects = [
+        f"<</Type/Catalog/Pages 2 0 R/AcroForm<</Fields[5 0 R]/DR{fonts}>>>>",
+        "<</Type/Pages/Count 1/Kids[3 0 R]>>",
+        f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 300 90]/Contents 4 0 R/Resources{fonts}"
+        "/Annots[5 0 R]>>",
+        stream("BT/L 11 Tf 15 60 Td(Amount claimed:)Tj 0 -30 Td(Sign below.)Tj ET"),
+        "<</Type/Annot/Subtype/Widget/FT/Tx/T(amount)/V(412.50)/DA(/L 11 Tf 0 g)/F 4"
+        f"/Rect[100 55 200 72]{drawn}>>",
+        stream(
+            "BT/L 11 Tf 2 5 Td(412.50)Tj ET", f"/Subtype/Form/BBox[0 0 100 17]/Resources{fonts}"
+        ),
+    ]
+    body = "".join(f"{number} 0 obj\n{each}\nendobj\n" for number, each in enumerate(objects, 1))
+    (path := tmp_path / "form.pdf").write_text(f"%PDF-1.4\n{body}trailer<</Root 1 0 R>>")
+
+    (page,) = read_layers(Order(str(path), "PDF", FAST), [1])
+
+    assert " ".join(text_of(page).split()) == "Amount claimed: 412.50 Sign below."
