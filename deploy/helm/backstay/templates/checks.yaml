@@ -23,7 +23,7 @@
     {{- if has $variable (concat $store.secrets $store.optionalSecrets) }}
       {{- fail (printf "%s is a secret. Move it from env to the Secret in secrets.backstay." $variable) }}
     {{- end }}
-    {{- if regexMatch "^BACKSTAY_((MONITOR_)?LISTEN|DRAIN_SECONDS|PROJECT|.*_ADDRESS)$" $variable }}
+    {{- if regexMatch "^BACKSTAY_((MONITOR_)?LISTEN|DRAIN_SECONDS|PROJECT|.*_(STORE|SERVER|HOST|SERVICE)_ADDRESS)$" $variable }}
       {{- fail (printf "The chart sets %s itself. Remove it from env." $variable) }}
     {{- end }}
   {{- end }}
