@@ -2,16 +2,13 @@
 
 import re
 from dataclasses import fields
-from pathlib import Path
 
 import pytest
 
 from backstay.errors import Code
 from backstay.shared import metrics
 from backstay.shared.settings import SETTINGS_BY_SERVICE, variable_of
-
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from tests.manual.pages import PAGES, ROOT
 
 
 def quoted_in(page):

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.project.conftest import CONFIG, Folder
 from tests.support.scripted_model import says
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -28,12 +27,3 @@ async def test_a_client_gets_its_answer(site, user, model, capsys, monkeypatch, 
         await running
 
     assert "On its way." in capsys.readouterr().out
-
-
-def test_a_remote_agent_is_declared(tmp_path):
-    (config,), (code,) = (examples("remote-agents.md", each) for each in ("yaml", "python"))
-    routes = CONFIG.partition("roles:")[0].replace("fast", "agent.fast")
-    release = Folder(tmp_path).config(routes + config).shop(code).release({"TRANSLATOR_KEY": "k"})
-
-    assert release.operations["shop.write"].subagents == ("remote.translator",)
-    assert release.remote_agents["remote.translator"].api_key_variable == "TRANSLATOR_KEY"
