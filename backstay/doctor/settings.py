@@ -34,7 +34,8 @@ _SERVICE_LINK = re.compile(r"_SERVICE_HOST$|_PORT(_|$)")
 
 
 _FIELDS = {each.name: each for kind in SETTINGS_BY_SERVICE.values() for each in fields(kind)}
-_KNOWN = {*_FIELDS, "cache_dir", "offline", "runtimes"} - {"database_url"}
+_OF_COMMANDS = ("address", "cache_dir", "insecure", "offline", "runtimes", "token")
+_KNOWN = {*_FIELDS, *_OF_COMMANDS} - {"database_url"}
 
 
 def any_given(environ: Mapping[str, str]) -> bool:
