@@ -56,7 +56,7 @@ def told_of(refusal: BackstayError) -> ToolResult:
 def offered(run: ActiveRun, guard: Guard) -> list[Tool]:
     """Its subagents, as its model is shown them."""
     return [
-        _as_tool(run.release, key) for key in run.operation.subagents if _listed(run, key, guard)
+        as_tool(run.release, key) for key in run.operation.subagents if _listed(run, key, guard)
     ]
 
 
@@ -70,7 +70,7 @@ def _both(run: ActiveRun, guard: Guard) -> tuple[Operation, Operation]:
     return run.operation, guard.release.operations[run.operation.key]
 
 
-def _as_tool(release: Release, key: str) -> Tool:
+def as_tool(release: Release, key: str) -> Tool:
     operation = release.operations[key]
     return Tool(
         key=key,

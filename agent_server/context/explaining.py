@@ -8,6 +8,8 @@ from msgspec.json import encode
 from agent_server.context.holdings import Holdings
 from agent_server.context.records import Attempt
 from agent_server.context.versions import SHED, WINDOW, Named
+from agent_server.delegation import as_tool
+from agent_server.teams.tools import TOOLS as TEAM_TOOLS
 from backstay.agent.v1.contexts_pb2 import AttemptContext, ContextPart
 from backstay.internal.store.v1.log_pb2 import ContextVersion
 from backstay.shared.release import Release
@@ -66,7 +68,7 @@ def explain(
             part.reason = WINDOW
         (told.left_out if source.left_out == WINDOW else told.sources).append(part)
     for key in attempt.tool_keys:
-        tool = release.tools[key]
+        tool = release.tools.get(key) or TEAM_TOOLS.get(key) or as_tool(release, key)
         digest = sha256(encode((key, tool.description, tool.parameters))).hexdigest()
         version = context.release_digest
         told.sources.add(kind="tool", id=key, version=version, digest=digest, reason="operation")

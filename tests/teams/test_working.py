@@ -42,6 +42,13 @@ def finished(mesh, model):
         yield run
 
 
+def test_a_leads_contexts_name_the_teams_tools(finished):
+    first, *_ = answer(finished.api.get(f"{finished.path}/contexts"))["contexts"]
+    tools = [each["id"].replace(".", "__") for each in first["sources"] if each["kind"] == "tool"]
+    assert "system__assign_task" in tools
+    assert tools == [each["function"]["name"] for each in finished.lead.requests[0]["tools"]]
+
+
 def test_a_team_completes_its_tasks(finished):
     first, second, waited, team = told(finished.lead)
     assert (first, second) == ({"task": 1}, {"task": 2})
