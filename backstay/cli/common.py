@@ -1,17 +1,21 @@
 """What several commands share."""
 
 import io
+import re
 import shlex
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from backstay.local import LocalError
+
+if TYPE_CHECKING:
+    from dotenv.parser import Binding
 
 DATA_DIR = Path(".backstay")
 
@@ -29,15 +33,24 @@ def load_dotenv(project: Path) -> None:
         text = path.read_text(encoding="utf-8-sig")
         # The library would skip such a line, and with it perhaps DATABASE_URL.
         for statement in dotenv.parser.parse_stream(io.StringIO(text)):
-            if statement.error:
+            if mend := _mend_for(statement):
                 source, line = statement.original  # It starts with any blank lines before it.
                 line += source.removesuffix(source.lstrip()).count("\n")
-                sys.exit(f"{path}:{line}: Write NAME=value, and close quotes.")
+                sys.exit(f"{path}:{line}: {mend}")
         dotenv.load_dotenv(stream=io.StringIO(text))
     except UnicodeDecodeError:
         sys.exit(f"{path} is not UTF-8 text. Save it as UTF-8.")
     except (OSError, ValueError) as error:
         sys.exit(f"Cannot load {path} into the environment: {error}")
+
+
+def _mend_for(statement: "Binding") -> str | None:
+    name, value = statement.key, statement.value
+    if statement.error or (name and (value is None or not re.fullmatch(r"[\w.-]+", name))):
+        return "Write NAME=value, and close quotes."
+    if value and re.fullmatch("[“”‘’„].*[“”‘’]", value):
+        return "The value is in curly quotes. Use straight ones, or none."
+    return None
 
 
 def own_command() -> str:

@@ -92,6 +92,9 @@ def _decode(text: str, what: str) -> Any:
 
 
 def _json_rows(text: str) -> Iterator[Row]:
+    if text.lstrip().startswith("["):
+        yield 1, ValueError("The file is one JSON list. Write one object a line, with no commas.")
+        return
     for number, line in enumerate(text.split("\n"), 1):  # A JSON string may hold other breaks.
         try:
             if line.strip():
@@ -144,7 +147,7 @@ def _header(lines: list[str]) -> tuple[int, str, list[str]] | None:
 
 
 def _names(cells: list[str]) -> list[str]:
-    return [cell.strip().lower() for cell in cells]
+    return ["_".join(cell.lower().split()) for cell in cells]
 
 
 def _fields(names: list[str], cells: list[str]) -> dict[str, Any]:

@@ -23,6 +23,7 @@ def read(directory, name, content, **options):
     [
         CSV,
         "\ufeff" + CSV.replace("\n", "\r\n"),
+        CSV.replace("citations_json", "Citations JSON"),
         "Our cases,,,\n\n" + CSV + ",,,\n\n",
         CSV + CSV.partition("\n")[0],
         'sep=;\nID; Input ;Expected;citations_json;\na;"Où, et\nquand ?";Paris\nb;Two;;["x"];\n',
@@ -63,6 +64,7 @@ def test_both_formats_give_back_what_was_written(tmp_path_factory, texts):
             'input,x_json\n"a\nb",1\nc,{\nd,1,2\n,1\n"open,1\ne,1\n',
             [":4: `x_json`", ":5: The row has more", ":6: The row has no", ":7: A quoted cell"],
         ),
+        ("a.jsonl", '[\n {"input": "a"},\n {"input": "b"}\n]', [":1: The file is one JSON list"]),
         ("a.csv", "question,answer\na,b", [":1: No row is a header"]),
         ("a.csv", "input,input_json\na,1", [":1: The column `input` is there twice"]),
         ("a.csv", "input\n", [" has no cases"]),

@@ -121,7 +121,8 @@ def test_python_as_editors_save_it(project):
 
 def test_a_file_that_python_would_pass_over(project):
     project.shop("").write("modules/shop/__init__.py", "").write("modules/shop.v2.py", "")
-    hidden, dotted = project.problems()
+    capitals, hidden, dotted = project.write("modules/DESK.PY", "").problems()
+    assert capitals.startswith("modules/DESK.PY:1: Python cannot import a file that ends in .PY")
     assert hidden.startswith("modules/shop.py:1: The package shop/ beside this file hides it")
     assert dotted.startswith("modules/shop.v2.py:1: Python cannot import")
 

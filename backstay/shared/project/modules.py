@@ -36,7 +36,7 @@ class FoundModule:
 def find_modules(directory: Path, problems: Problems) -> tuple[list[FoundModule], bool]:
     """The modules, and whether those are all: a Python file that failed may declare more."""
     files = _scan(directory / PACKAGE, problems)
-    scripts = [file for file in files if file.suffix == ".py"]
+    scripts = [file for file in files if file.suffix.lower() == ".py"]
     declared, complete = import_modules(directory, scripts, problems)
     found = [_from_python(module, problems) for module in declared]
     documents = [file for file in files if file.suffix.lower() in (".yaml", ".yml")]
