@@ -191,9 +191,9 @@ class ScriptedModel(ThreadingHTTPServer):
         self.connections.discard(request)
         super().close_request(request)
 
-    def script(self, *replies, unknown_parameters=()):
+    def script(self, *replies, unknown_parameters=(), tag=None):
         """Queue `replies` for the requests whose newest tagged user message has the new tag."""
-        tag = f"script-{next(self._numbers):06}"
+        tag = tag or f"script-{next(self._numbers):06}"
         self._scripts[tag] = Script(tag, deque(replies), unknown_parameters)
         return self._scripts[tag]
 
