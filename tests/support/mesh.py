@@ -42,11 +42,11 @@ def _database_loop():
 class Mesh:
     """It can be entered again after it was left, on the same data."""
 
-    def __init__(self, directory, project=PROJECT, *, replicas=1, **variables):
+    def __init__(self, directory, project=PROJECT, *, replicas=1, program=BACKSTAY, **variables):
         self.data_dir = directory / "data"
         self.log = directory / "serve.log"
         self.environment = clean_environment(**variables)
-        self._command = [*BACKSTAY, "serve", project, "--data-dir", self.data_dir]
+        self._command = [*program, "serve", project, "--data-dir", self.data_dir]
         self._command += ["--port", "0", "--replicas", str(replicas)]
         self._pools = {}
 
