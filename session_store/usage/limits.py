@@ -12,7 +12,7 @@ from backstay.shared.storage.database import Database
 from session_store.audit.log import AuditLog
 from session_store.ledger.meters import Measure
 from session_store.tables import Row
-from session_store.usage.reports import whose
+from session_store.usage.grouping import whose
 from session_store.usage.rows import LIMIT_COLUMNS, end_of, read_limit
 
 _MEASURES = {usage_pb2.Measure.Value(f"MEASURE_{each.name}"): each for each in Measure}

@@ -12,11 +12,9 @@ from backstay.shared.ids import checked_id, is_id
 from backstay.shared.money import TOKENS_PER_PRICE, write_money
 from backstay.shared.paging import AFTER_EVERY_ID, bad_cursor, checked_limit
 from backstay.shared.storage.database import Database
-from session_store.usage.rows import ATTEMPTS, SUM_COLUMNS
+from session_store.usage.grouping import KEYS, totals_statement, whose
+from session_store.usage.rows import ATTEMPTS
 
-_PERIOD_FORMATS = {"day": "YYYY-MM-DD", "month": "YYYY-MM"}
-_GROUPS = {"operation": "operation_key", "actor": "actor_id", "deployment": "deployment"}
-_KEYS = ("period", *_GROUPS.values())
 _COUNTS: tuple[str, ...] = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
 _COUNTS += ("pages", "audio_seconds", "characters")
 _BEFORE_EVERY_ID = "00000000-0000-0000-0000-000000000000"
@@ -37,11 +35,6 @@ FROM session_store.attempts WHERE tenant = $1 AND run_id = ANY($2)
 """
 
 
-def whose(actor_id: str) -> str:
-    """Each form has a plan of its own, and so its own index."""
-    return f"tenant = $1 AND {'actor_id = $2' if actor_id else '$2::text IS NOT NULL'}"
-
-
 async def read_totals(
     database: Database, asked: usage_pb2.ReportUsageRequest
 ) -> usage_pb2.ReportUsageResponse:
@@ -50,8 +43,9 @@ async def read_totals(
     since = _day("since", asked.since) or until.replace(day=1)
     if since > until:
         raise BackstayError(Code.INVALID_INPUT, "`since` is after `until`.")
-    statement = _totals_statement(asked.actor_id, asked.by)
-    after = _keys_in(asked.cursor)
+    statement = totals_statement(asked.actor_id, asked.by)
+    after, period_began = _place_of(asked.cursor)
+    since = max(since, period_began)
     rows = await database.fetch(
         statement, asked.tenant, asked.actor_id, since, until, after, limit + 1
     )
@@ -62,33 +56,11 @@ async def read_totals(
     )
 
 
-def _totals_statement(actor_id: str, by: str) -> str:
-    words = {word.strip() for word in by.split(",")} if by else set()
-    if words - {*_GROUPS, *_PERIOD_FORMATS} or words >= _PERIOD_FORMATS.keys():
-        message = "`by` takes operation, actor, deployment, and day or month, with commas between."
-        raise BackstayError(Code.INVALID_INPUT, message)
-    # Days are written out only once they are grouped, since that is the slow part.
-    start, period = "NULL::date", "''"
-    for word in words & _PERIOD_FORMATS.keys():
-        start = f"date_trunc('{word}', day::timestamp)"
-        period = f"to_char({start}, '{_PERIOD_FORMATS[word]}')"
-    names = [column if word in words else "''::text" for word, column in _GROUPS.items()]
-    return f"""
-    SELECT * FROM (
-        SELECT ARRAY[{period}, {", ".join(names)}] COLLATE "C" AS keys,
-            {", ".join(f"sum({name}) AS {name}" for name in SUM_COLUMNS)}
-        FROM session_store.daily_usage WHERE {whose(actor_id)} AND day BETWEEN $3 AND $4
-        GROUP BY {start}, {", ".join(names)} OFFSET 0
-    ) AS totals
-    WHERE keys > $5 ORDER BY keys LIMIT $6
-    """
-
-
 async def total_of_attempts(
     database: Database, tenant: str, run_ids: list[str]
 ) -> usage_pb2.UsageTotal:
     (row,) = await database.fetch(_OF_RUNS, tenant, run_ids)
-    return _total({"keys": [""] * len(_KEYS), **row})
+    return _total({"keys": [""] * len(KEYS), **row})
 
 
 def _day(name: str, text: str) -> date | None:
@@ -98,20 +70,22 @@ def _day(name: str, text: str) -> date | None:
         raise BackstayError(Code.INVALID_INPUT, f"`{name}` must be a day, as YYYY-MM-DD.") from None
 
 
-def _keys_in(cursor: str) -> list[str]:
+def _place_of(cursor: str) -> tuple[list[str], date]:
+    """The keys of the last total that was given, and the first day of its period."""
     if not cursor:
-        return []
+        return [], date.min
     try:
         keys = urlsafe_b64decode(cursor).decode().split("\n")
+        began = date.fromisoformat(f"{keys[0]}-01"[:10]) if keys[0] else date.min
     except ValueError:
         raise bad_cursor() from None
-    if len(keys) != len(_KEYS) or not all(map(str.isprintable, keys)):
+    if len(keys) != len(KEYS) or not all(map(str.isprintable, keys)):
         raise bad_cursor()
-    return keys
+    return keys, began
 
 
 def _total(row: dict[str, Any]) -> usage_pb2.UsageTotal:
-    keys = {name: key for name, key in zip(_KEYS, row.pop("keys"), strict=True) if key}
+    keys = {name: key for name, key in zip(KEYS, row.pop("keys"), strict=True) if key}
     seconds, timed = row.pop("first_token_seconds"), row.pop("timed_attempts")
     costs, audio_seconds = _take_costs(row), row.pop("audio_seconds")
     audio_seconds = audio_seconds and round(audio_seconds, 3)

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from datetime import timedelta
 from functools import partial
 
 from tests.benchmarks.interfaces.callers import Rest
@@ -32,6 +33,7 @@ async def _find(caller, path, wanted=_PAGE, **query):
 def _calls(model, admin, member, history, actor_id, run_id):
     runs, usage, audit = "/api/agent/runs", "/api/agent/usage", "/api/admin/audit"
     since, changes = history.began.date().isoformat(), itertools.count()
+    week_later = (history.began + timedelta(days=6)).date().isoformat()
 
     async def change():
         scopes = {"scopes": [f"region:{next(changes)}"]}
@@ -53,6 +55,9 @@ def _calls(model, admin, member, history, actor_id, run_id):
         "An actor's usage by day": partial(_find, member, usage, 1, since=since, by="day"),
         "A tenant's usage by day": partial(_find, admin, usage, 1, since=since, by="day"),
         "A tenant's usage by actor": partial(_find, admin, usage, 1, since=since, by="actor"),
+        "All of it by actor and day, for a week": partial(
+            _find, admin, usage, None, since=since, until=week_later, by="actor,day"
+        ),
         "Model attempts": partial(_find, admin, f"{usage}/attempts", limit=_PAGE),
         "The newest audit records": partial(_find, admin, audit),
         "All audit records of a recent run": partial(_find, admin, audit, None, runId=run_id),
