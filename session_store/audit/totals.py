@@ -17,6 +17,8 @@ _UNITS = {
     messages.AUDIT_PERIOD_MONTH: "month",
 }
 
+_MOST_HOURS = {"hour": 1, "day": 24, "month": 31 * 24}
+
 _UNCOUNTED = "FROM session_store.audit WHERE chain = chains.chain AND position > counted_through"
 _AS_TOTALS = "tenant, date_trunc('hour', at, 'UTC') AS hour, action, " + ", ".join(
     f"({DECISION} = {messages.AuditDecision.Value(f'AUDIT_DECISION_{name.upper()}')})::int"
@@ -47,9 +49,23 @@ FROM (SELECT chain, max(position) AS last, count(*) FROM fresh GROUP BY chain) A
 WHERE chains.chain = counted.chain
 RETURNING count
 """
+# Each period gives a page at least one total, so it needs no hours but those of so many periods.
 _READ = f"""
+WITH RECURSIVE periods (start) AS (
+    SELECT least($4::timestamptz, $6::timestamptz)
+    UNION ALL
+    SELECT (
+        SELECT date_trunc($2, hour, 'UTC') FROM session_store.audit_totals
+        WHERE tenant = $1 AND $5 IN ('', action) AND hour < start
+            AND hour >= date_trunc('hour', $3::timestamptz, 'UTC')
+        ORDER BY hour DESC LIMIT 1
+    )
+    FROM periods WHERE start IS NOT NULL
+)
 SELECT date_trunc($2, hour, 'UTC') AS start, action, {_SUMS} FROM (
     SELECT * FROM session_store.audit_totals
+    WHERE hour >= coalesce((SELECT start FROM periods OFFSET $8 LIMIT 1), '-infinity')
+        AND hour < $6 + make_interval(hours => $9)
     UNION ALL
     SELECT records.* FROM (SELECT * FROM session_store.audit_chains ORDER BY chain) AS chains,
         LATERAL (SELECT {_AS_TOTALS} {_UNCOUNTED} OFFSET 0) AS records
@@ -73,8 +89,9 @@ async def read_totals(
         raise BackstayError(Code.INVALID_INPUT, "The period must be hour, day or month.")
     limit, (since, until) = checked_limit(request, default=100), checked_span(request)
     after = cursors.read(request, tuple[datetime, str]) or (until, "")
-    wanted = (request.tenant, _UNITS[request.period], since, until, checked_word(request, "action"))
-    rows = await database.fetch(_READ, *wanted, *after, limit + 1)
+    unit = _UNITS[request.period]
+    wanted = (request.tenant, unit, since, until, checked_word(request, "action"))
+    rows = await database.fetch(_READ, *wanted, *after, limit + 1, _MOST_HOURS[unit])
     return messages.ListAuditTotalsResponse(
         totals=[
             messages.AuditTotal(

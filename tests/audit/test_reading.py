@@ -9,6 +9,7 @@ from backstay.admin.v1 import audit_pb2 as messages
 from backstay.errors import BackstayError
 from backstay.shared.ids import new_id
 from session_store.audit import listing, totals
+from tests.support.counting import counting
 
 
 async def pages(storage, read, request):
@@ -114,3 +115,27 @@ async def test_totals_are_the_same_before_during_and_after_adding_up(storage):
     assert [row[1:] for row in await counted("DAY", action="c.do")] == [("c.do", 1, 0, 0)]
     sums = "SELECT sum(allowed + redacted + refused) FROM session_store.audit_totals"
     assert (await storage.database.fetch_row(sums))[0] == 16
+
+
+@pytest.mark.parametrize(("period", "periods"), [("HOUR", 2400), ("DAY", 100), ("MONTH", 4)])
+async def test_all_pages_of_totals_together_read_each_hour_a_few_times(storage, period, periods):
+    await storage.tamper(
+        "INSERT INTO audit_totals SELECT 'acme', '2025-01-01Z'::timestamptz + n * interval '1h', "
+        "action, 1, 0, 0 FROM generate_series(0, 2399) AS n, unnest(ARRAY['a', 'b']) AS action"
+    )
+    request = messages.ListAuditTotalsRequest(
+        tenant="acme", period=f"AUDIT_PERIOD_{period}", limit=min(99, periods // 20 + 1)
+    )
+
+    async with counting(
+        storage.settings.database_url.get_secret_value(), "audit_totals"
+    ) as counter:
+        storage.database = counter
+        found = [
+            each
+            for page in await pages(storage, totals.read_totals, request)
+            for each in page.totals
+        ]
+
+    assert (len(found), sum(each.allowed for each in found)) == (2 * periods, 4800)
+    assert 0 < counter.read < 12 * 4800
