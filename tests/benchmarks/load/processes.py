@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+POSTGRES = "postgres"
+
 
 class Use(NamedTuple):
     cpu_seconds: float  # With that of children that have ended.
@@ -47,7 +49,9 @@ def megabytes(pid, *kinds):
 
 
 def open_files(pid):
-    return sum(1 for _ in Path(f"/proc/{pid}/fd").iterdir())
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return sum(1 for _ in Path(f"/proc/{pid}/fd").iterdir())
+    return 0
 
 
 def use_of(roots):

@@ -3,9 +3,10 @@
 import math
 from typing import NamedTuple
 
+from tests.benchmarks.load.processes import POSTGRES
+
 RUNS_A_SECOND = 10_000
 BUSY_SHARE = 0.7  # Of its one core, that a replica is planned to use.
-_POSTGRES = "postgres"
 _CONNECTIONS = {"session-store": 9, "memory-service": 8}  # docs/scaling.md
 
 
@@ -25,11 +26,11 @@ def project(measured, rate=RUNS_A_SECOND):
         for name, milliseconds in measured["cpu_ms_by_process"].items()
     }
     return Projection(
-        replicas={name: count for name, count in cores.items() if name != _POSTGRES},
-        database_cores=cores[_POSTGRES],
+        replicas={name: count for name, count in cores.items() if name != POSTGRES},
+        database_cores=cores[POSTGRES],
         connections=sum(cores[name] * each for name, each in _CONNECTIONS.items()),
         wal_mb_a_second=measured["wal_kb_per_run"] * rate / 1024,
         rows_a_second=measured["rows_per_run"] * rate,
         gb_a_day=measured["db_kb_per_run"] * rate * 86_400 / 1024**2,
-        rate_of_one_row=1000 / measured["cpu_ms_by_process"][_POSTGRES],
+        rate_of_one_row=1000 / measured["cpu_ms_by_process"][POSTGRES],
     )

@@ -2,19 +2,16 @@
 
 import argparse
 import asyncio
-import itertools
 import random
 import sys
-import time
 from collections import Counter
-from contextlib import suppress
 
 import uvloop
 
 from agent_server.context import conversations
 from tests.benchmarks.load import flatness
 from tests.benchmarks.load.caller import Answer
-from tests.benchmarks.load.processes import megabytes, open_files, trees
+from tests.benchmarks.load.processes import POSTGRES, megabytes, open_files, trees
 from tests.benchmarks.load.rig import new_rig, positive
 from tests.benchmarks.load.script import new_script
 from tests.benchmarks.load.tables import shown, table
@@ -22,8 +19,9 @@ from tests.benchmarks.load.tables import shown, table
 _SAMPLES = 80
 _TOKENS = 600
 _LEAST_ANSWER_BYTES = 5 * _TOKENS
-# Few, or the warm-up would leave free memory behind in which a leak could hide.
-_WARM_UP_USERS = 8
+# The same in the warm-up and after it. More there would leave free memory for a leak to hide in,
+# and more later would raise the high-water mark.
+_USERS = 8
 
 
 def _slow_script(tokens=10):
@@ -96,76 +94,65 @@ async def _warm_up(caller, sessions):
         for _ in waiting:
             await _session(caller, Counter())
 
-    await asyncio.gather(*(user() for _ in range(_WARM_UP_USERS)))
+    await asyncio.gather(*(user() for _ in range(_USERS)))
 
 
 def _sample(rig):
     """Anonymous memory, since PostgreSQL's shared buffers and mapped files have a fixed size."""
     rig.check_nothing_restarted()
-    found = {}
+    sample = {}
     for name, pids in trees(rig.pids).items():
-        found |= {f"{name} {pid}": pid for pid in pids}
-    holdings = {}
-    for name, pid in (found | {"serve": rig.mesh.process.pid}).items():
-        with suppress(FileNotFoundError, ProcessLookupError):
-            holdings[name] = flatness.Holding(megabytes(pid, "Anonymous", "Swap"), open_files(pid))
-    return holdings
+        # PostgreSQL's backends come and go with the pools' connections, so their sum is unsteady.
+        together = max if name == POSTGRES else sum
+        sample[name] = flatness.Holding(*map(together, zip(*map(_holding, pids), strict=True)))
+    return sample | {"serve": _holding(rig.mesh.process.pid)}
 
 
-async def _at_intervals(seconds):
-    """Late ticks are made up for, so a slow server is offered the same load."""
-    began = time.monotonic()
-    for number in itertools.count(1):
-        await asyncio.sleep(began + number * seconds - time.monotonic())
-        yield number
+def _holding(pid):
+    return flatness.Holding(megabytes(pid, "Anonymous", "Swap"), open_files(pid))
 
 
 async def soak(rig, seconds, rate, warm_up_sessions):
-    samples, done = [], Counter()
+    samples, done, period = [], Counter(), _USERS * _TURNS / rate
 
-    async def offer_load():
-        async for _ in _at_intervals(_TURNS / rate):
-            group.create_task(_session(caller, done))
+    async def user(number):
+        await asyncio.sleep(period * number / _USERS)
+        while len(samples) < _SAMPLES:
+            await asyncio.gather(_session(caller, done), asyncio.sleep(period))
 
     async with rig.caller() as caller, asyncio.TaskGroup() as group:
         print(f"Filling the caches with {warm_up_sessions:,} sessions.", flush=True)
         await _warm_up(caller, warm_up_sessions)
-        load, before = group.create_task(offer_load()), rig.use()
-        async for number in _at_intervals(seconds / _SAMPLES):
+        before = rig.use()
+        for number in range(_USERS):
+            group.create_task(user(number))
+        while len(samples) < _SAMPLES:
+            await asyncio.sleep(seconds / _SAMPLES)
             samples.append(_sample(rig))
-            if number % 4 == 0:
-                print(f"{done.total():7,} runs, MB: {_by_service(samples[-1])}", flush=True)
-            if number == _SAMPLES:
-                break
-        load.cancel()
+            if len(samples) % 4 == 0:
+                held = (f"{name} {each.megabytes:.1f}" for name, each in samples[-1].items())
+                print(f"{done.total():7,} runs, MB: {', '.join(held)}", flush=True)
         cpu = sum(use.cpu_seconds - before[name].cpu_seconds for name, use in rig.use().items())
     return flatness.trends(samples), done, cpu / seconds
-
-
-def _by_service(sample):
-    sums = Counter()
-    for name, holding in sample.items():
-        sums[name.split()[0]] += holding.megabytes
-    return ", ".join(f"{name} {total:.1f}" for name, total in sums.items())
 
 
 def report(trends, done, cores):
     rows = [
         (
             name,
-            *(f"{each.megabytes:.1f}" for each in (*trend, trend.growth)),
-            *(f"{each.files:.0f}" for each in trend),
+            *(f"{each.megabytes:.1f}" for each in (trend.early, trend.late, trend.growth)),
+            trend.most_megabytes,
+            f"{trend.early.files:.0f} to {trend.late.files:.0f}",
             "flat" if trend.is_flat else "GROWS",
         )
         for name, trend in trends.items()
     ]
-    heading = ("process", "early MB", "late MB", "growth", "early files", "late files", "verdict")
+    heading = ("process", "early MB", "late MB", "growth", "at most", "open files", "verdict")
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(done.items()))
     leak = shown(flatness.smallest_leak_bytes(done.total()))
     return (
         f"\n{table(heading, rows)}\n{done.total():,} runs on {cores:.2f} cores: {kinds}.\n"
-        f"A process fails if it grows by over {flatness.MOST_MEGABYTES} MB, which here is "
-        f"{leak} bytes a run, or by over {flatness.MOST_FILES} open files."
+        f"A service that leaked under {leak} bytes a run would pass."
     )
 
 

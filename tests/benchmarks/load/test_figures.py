@@ -156,8 +156,6 @@ def test_only_the_scripted_answer_passes():
     ids=["noise", "spike", "leak", "step", "leak of files"],
 )
 def test_flatness(holding, is_flat):
-    samples = [{"service": holding(at), f"passing {at}": (at, at)} for at in range(80)]
+    samples = [{"gateway": holding(at)} for at in range(80)]
 
-    assert {name: each.is_flat for name, each in flatness.trends(samples).items()} == {
-        "service": is_flat
-    }
+    assert flatness.trends(samples)["gateway"].is_flat == is_flat
