@@ -76,6 +76,7 @@ class Feed:
         self._tails: LRUCache[str, _Tail] = LRUCache(_ALL_TAILS_BYTES, lambda tail: tail.size)
         self._news: WeakValueDictionary[str, _News] = WeakValueDictionary()
         self._waiting: dict[Callable[[Guard], None], str] = {}
+        self._reading: dict[tuple[_News, int, bool], asyncio.Task[_Tail]] = {}
 
     async def answer(self, read: Read) -> Page:
         credential = Credential(read.token_hash, read.oidc_token, read.subject, read.expires_at)
@@ -90,7 +91,7 @@ class Feed:
                 after = max(read.after, _before_ending(tail.run))
             if tail is None or not tail.answers(after):
                 await self._directory.authenticate(credential)
-                tail = await self._read_tail(read)
+                tail = await self._read_together(news, read)
                 after = tail.after
             run = tail.run
             require_reader = partial(_require_reader, credential, run)
@@ -120,6 +121,8 @@ class Feed:
 
     def committed(self, additions: Iterable[Addition]) -> None:
         """Take in what this replica has just committed."""
+        # Events that a reader has had must not crowd out those that others have yet to be sent.
+        share = min(_ONE_TAIL_BYTES, _ALL_TAILS_BYTES // (4 * len(self._news) + 1))
         for addition in additions:
             run, news = addition.run, self._news.get(addition.run.id)
             if news and news.only_of_ending and not run.ended_at:
@@ -133,19 +136,20 @@ class Feed:
                 event.WhichOneof("kind") in _MAY_LINGER for event in events
             )
             held = news and news.lingering
+            room = share if news and news.seen == tail.after else _ONE_TAIL_BYTES
             earlier = self._tails.pop(run.id, None)
             if routine:
                 tail.lingers_after = tail.after
-            if (
-                earlier
-                and earlier.through == tail.after
-                and (held or earlier.size < _ONE_TAIL_BYTES)
-            ):
+            if not (earlier and earlier.through == tail.after):
+                tail.size += _EVENT_OVERHEAD_BYTES
+            elif held or earlier.size < room:
                 if routine:
                     tail.lingers_after = min(earlier.lingers_after, tail.after)
                 tail.after, tail.events = earlier.after, earlier.events + events
                 tail.size += earlier.size
             else:
+                # A reader's cursor stays at the last event that it could see.
+                tail.after = earlier.events[-1].sequence if earlier.events else earlier.after
                 tail.size += _EVENT_OVERHEAD_BYTES
             if tail.size < MIB // 2:
                 self._tails[run.id] = tail
@@ -160,6 +164,7 @@ class Feed:
 
     def forget_sessions(self, session_ids: Collection[str]) -> None:
         if session_ids:
+            self._reading.clear()
             tails = self._tails.items()
             self.forget([run_id for run_id, tail in tails if tail.run.session_id in session_ids])
 
@@ -190,6 +195,20 @@ class Feed:
     def _wake(self, run_id: str) -> None:
         if news := self._news.pop(run_id, None):
             news.set()
+
+    def _read_together(self, news: _News, read: Read) -> asyncio.Future[_Tail]:
+        """A run's subscribers fall behind together. After news, nobody joins an earlier read."""
+        key = news, read.after, read.ending_only
+
+        def done(task: asyncio.Task[_Tail]) -> None:
+            self._reading.pop(key, None)
+            if not task.cancelled():
+                task.exception()  # Its readers may all have left.
+
+        if key not in self._reading:
+            self._reading[key] = asyncio.create_task(self._read_tail(read))
+            self._reading[key].add_done_callback(done)
+        return asyncio.shield(self._reading[key])
 
     async def _read_tail(self, read: Read) -> _Tail:
         run, deleted = await find_run(self._database, self._codec, run_id := read.run_id)

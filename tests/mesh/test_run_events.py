@@ -2,6 +2,7 @@
 
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import httpx
@@ -125,3 +126,23 @@ def test_a_log_of_more_events_than_a_page_holds(member, model):
     assert len(outline(live)) == 1 + 5 * (1 + 2 * 128) + 3
     for skipped in (0, 1, len(live) - 1001, len(live) - 1000, len(live) - 999):
         assert run.events(after=live[skipped]["sequence"]) == live[skipped + 1 :]
+
+
+def test_readers_who_share_a_read_of_the_log_are_each_judged_and_keep_their_cursors(
+    mesh, member, model
+):
+    run = member.start(model.script(says("x" * 600_000)).tag)  # Too large to stay in memory.
+    events = run.events()
+    skips = [0, 1] * 4
+
+    with mesh.admin.new_actor("member") as stranger, ThreadPoolExecutor(16) as pool:
+        asked = [
+            (
+                pool.submit(run.events, events[skipped]["sequence"]),
+                pool.submit(stranger.get, f"{run.path}/events?after={events[skipped]['sequence']}"),
+            )
+            for skipped in skips
+        ]
+        got = [(own.result(), other.result().status_code) for own, other in asked]
+
+    assert got == [(events[skipped + 1 :], 404) for skipped in skips]
