@@ -41,14 +41,18 @@ async def each_of(items, act):
         async with room:
             return await act(item)
 
-    return await asyncio.gather(*map(in_turn, items))
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(in_turn(item)) for item in items]
+    return [task.result() for task in tasks]
 
 
 async def open_stream(caller, stack, script, run, until, lags=None):
     """Returns once the event `until` has come, and goes on reading."""
     events, answer = await stack.enter_async_context(caller.stream(run)), Answer(lags)
     reached = await answer.read(events, until)
-    return Stream(script, answer, asyncio.create_task(answer.read(events)), reached)
+    reading = asyncio.create_task(answer.read(events))
+    stack.callback(reading.cancel)  # Or one failure would be buried under thousands.
+    return Stream(script, answer, reading, reached)
 
 
 async def read_to_the_end(streams):
