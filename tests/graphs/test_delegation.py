@@ -1,10 +1,8 @@
 """What `backstay check` makes of subagents and budgets."""
 
-import re
-
 import pytest
 
-from tests.graphs.test_language import DOCS, DONE, SECRETIVE, TOOLS, flow
+from tests.graphs.test_language import DONE, SECRETIVE, flow
 
 OTHERS = """
     module: other
@@ -13,14 +11,6 @@ OTHERS = """
       secret: {route: fast, classification: sensitive}
       listed: {route: fast, input: {type: array}, send: [""]}
 """
-
-
-def test_the_manuals_example_composes(project):
-    (text,) = re.findall(r"```yaml\n(.*?)```", (DOCS / "delegation.md").read_text(), re.DOTALL)
-    operations = project.shop(TOOLS).write("modules/desk.yaml", text).release().operations
-    assert {operations[key].delegates for key in ("desk.answer", "desk.report")} == {
-        ("desk.research",)
-    }
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from tests.support.scripted_model import Script, ScriptedModel, calls, says
 
 WEBHOOK_SECRET = "whsec_" + "c2VjcmV0" * 5
 
-_SHOP = '''
+_SHOP = """
 from backstay import ToolContext
 from datetime import UTC, datetime
 from types import SimpleNamespace as Row
@@ -30,13 +30,8 @@ desk = Row(tickets_of=lambda actor, after, limit: ([TICKET], None), ticket={"7":
 def total_for(tenant, scopes):
     return f"{tenant} in {', '.join(scopes)}"
 
-@shop.query
-def lookup(order: str) -> str:
-    """Look an order up."""
-    return "It was lost."
-
 shop.operation("follow-up", route="agent.fast")
-'''
+"""
 _NOTES = """
 from types import SimpleNamespace as Row
 
@@ -121,8 +116,7 @@ def write_project(path, office):
     (path / "node_modules").symlink_to(node_modules(*PACKAGES))
     config = yaml.safe_load((path / "backstay.yaml").read_text())
     config["deployments"]["main"]["capabilities"] = ["tools", "vision"]
-    config["routes"] |= {name: ["main"] for name in ("fast", "agent.vision")}
-    config["routes"]["speech.dictation.polish"] = ["main"]
+    config["routes"] |= {"agent.vision": ["main"]} | block("dictation.md", "routes:").data["routes"]
     config["speech"] = {"model": "openai/whisper-tiny"}
     hooks = block("background.md", "webhooks:").where({"https://crm.example.com": office.url})
     config |= {"webhooks": hooks.data["webhooks"]} | block("mcp.md", "get-env").data
@@ -139,7 +133,7 @@ def _modules(office):
     """Several pages have a `desk` or a `shop` of their own, which get other names here."""
     stock = {"http://erp.internal": office.url, "erp.internal": "127.0.0.1"}
     desk = block("teams.md", "module: desk").data
-    cites = {"route": "fast", "context": ["orders.open_orders"]}
+    cites = {"route": "agent.fast", "context": ["orders.open_orders"]}
     desk["operations"] |= {"team": cites, "solo": cites}
     desk["operations"] |= block("documents.md", "module: desk").data["operations"]
     return {
@@ -159,7 +153,7 @@ def _modules(office):
         "analyst.py": [block("sandbox.md", "analyst")],
         "workshop.py": [block("engines.md", "workshop")],
         "desk.yaml": [json.dumps(desk)],
-        "code.yaml": ["{module: code, operations: {review: {route: fast}}}"],
+        "code.yaml": ["{module: code, operations: {review: {route: agent.fast}}}"],
         "grading.yaml": [block("evaluation.md", "module: grading")],
         "help.yaml": [block("client-agents.md", "module: help")],
     }

@@ -7,7 +7,6 @@ from contextlib import chdir
 
 import pytest
 
-from backstay.evaluation.cases import read_cases
 from tests.documents.scans import ENGLISH, Sheet, saved
 from tests.manual.pages import examples, shape
 from tests.support.api import Api, answer
@@ -132,8 +131,7 @@ def test_scripts(reader, scripts):
 
 @examples("evaluation.md", commands="backstay eval", cases='"id": "late"', program="evaluate(")
 def test_evaluations(reader, commands, cases, program):
-    assert len(read_cases(reader.write("both.jsonl", cases.text))) == 2
-    reader.write("cases.jsonl", cases.text.splitlines()[0])
+    reader.write("cases.jsonl", cases.text)
     reader.write("cases.csv", "input,expected\nWhen do my lamps come?,Monday\n")
 
     reader.shell(commands)

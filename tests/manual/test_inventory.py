@@ -12,7 +12,6 @@ from tests.manual.pages import BLOCKS, ROOT, Block, block
 ELSEWHERE = {
     "client_agents/test_sessions.py": ("client-agents.md", "new PageAgent"),
     "fronts/test_examples.py": ("protocols.md", "import OpenAI", "a2a.client"),
-    "graphs/test_delegation.py": ("delegation.md", "module: desk"),
     "graphs/test_language.py": ("workflows.md", "module: claims", "module: desk", "module: digest"),
     "graphs/test_patterns.py": ("patterns.md", "module: team"),
     "plant/test_manual.py": (

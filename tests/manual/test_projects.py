@@ -142,9 +142,18 @@ def test_an_operation_has_a_skill(starter, skill, code):
 
 @examples("teams.md", team="module: desk")
 def test_a_team_has_workers(starter, team):
-    starter.extend("@shop.query\ndef lookup(order: str) -> str: 'Look.'").add(team)
+    lead = starter.add(team).release().operations["desk.report"]
 
-    assert "desk.report" in starter.configure({"routes": {"fast": ["main"]}}).release().operations
+    assert lead.team == {"finder": "desk.research", "writer": "desk.write"}
+
+
+@examples("delegation.md", module="module: desk")
+def test_a_model_and_a_workflow_delegate(starter, module):
+    operations = starter.add(module).release().operations
+
+    assert {operations[key].delegates for key in ("desk.answer", "desk.report")} == {
+        ("desk.research",)
+    }
 
 
 @examples("vision.md", config="deployments", code="max_images")

@@ -1,13 +1,9 @@
 """What `backstay check` makes of a team."""
 
-import re
-from pathlib import Path
-
 import pytest
 
 from tests.project.conftest import CONFIG, Folder
 
-MANUAL = Path(__file__).parents[2] / "docs" / "teams.md"
 OTHERS = """
 module: desk
 operations:
@@ -24,13 +20,6 @@ BARE = "  bare: {endpoint: 'http://127.0.0.1:8000/v1', model: m, capabilities: [
 @pytest.fixture
 def project(tmp_path):
     return Folder(tmp_path).config(CONFIG.replace("routes:\n", f"{BARE}routes:\n  bare: [bare]\n"))
-
-
-def test_the_manuals_example_composes(project):
-    (text,) = re.findall(r"```yaml\n(.*?)```", MANUAL.read_text(), re.DOTALL)
-    project.shop("@shop.query\ndef lookup(order: str) -> str:\n    'Look it up.'")
-    lead = project.write("modules/desk.yaml", text).release().operations["desk.report"]
-    assert lead.team == {"finder": "desk.research", "writer": "desk.write"}
 
 
 @pytest.mark.parametrize(
