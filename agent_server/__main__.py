@@ -145,6 +145,7 @@ async def serving(settings: AgentServerSettings) -> AsyncIterator[None]:
                 **dict.fromkeys(ENGINES, external),
             },
             settings.max_active_runs,
+            foresee=direct.foresee,
         )
         runs = RunServicer(
             store,

@@ -94,7 +94,9 @@ class Recent:
         revisions = (c.directory_revision for c in changes if c.HasField("directory_revision"))
         oldest = min(revisions, default=None)
         is_behind = oldest is not None and oldest < self._directory_revision
-        if since > _SECONDS_WITHOUT_READING or is_behind or not all(map(self._knows, changes)):
+        admitted = {change.run_id for change in changes if change.HasField("admit")}
+        is_known = all(self._knows(change, admitted) for change in changes)
+        if since > _SECONDS_WITHOUT_READING or is_behind or not is_known:
             return None
         ledger = Ledger(
             now=reading.now + timedelta(seconds=since),
@@ -111,10 +113,12 @@ class Recent:
                     ledger.put_run(self._codec.run(self._codec.run_row(written.run)))
         return ledger
 
-    def _knows(self, change: Change) -> bool:
+    def _knows(self, change: Change, admitted: set[str]) -> bool:
         written, admit = self._written.get(change.session_id), change.admit
         match change.WhichOneof("kind"):
             case "open_session":
+                return True
+            case "append" if change.run_id in admitted:
                 return True
             case "append":
                 return bool(written and written.run and self._unlimited.get(written.run.actor_id))

@@ -16,6 +16,7 @@ from backstay.internal.store.v1.context_pb2 import FindTailRequest, ReadRangeReq
 from backstay.internal.store.v1.log_pb2 import Event
 from backstay.internal.store.v1.store_pb2 import ReadSessionRequest, ReadSessionResponse
 from backstay.shared.limits import MIB
+from backstay.shared.release import Operation, Release
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.screening import USUAL_SCREEN, Screen
@@ -50,6 +51,10 @@ class Conversations:
         self._histories: LRUCache[tuple[str, Screen, int], History] = LRUCache(
             _CACHE_BYTES, _weight
         )
+
+    def in_memory(self, session_id: str, release: Release, operation: Operation) -> History | None:
+        key = session_id, Screen.of(release, operation), reach_of(release, operation)
+        return self._histories.get(key)
 
     async def of(self, run: ActiveRun, screen: Screen = USUAL_SCREEN) -> Conversation:
         lease, reach = run.lease, reach_of(run.release, run.operation)

@@ -18,11 +18,13 @@ from agent_server.direct.tool_calls import ToolCaller, request_events
 from agent_server.vision.images import Images
 from backstay.agent.v1.events_pb2 import OutputReset, SteerDelivered
 from backstay.errors import BackstayError, Code
+from backstay.internal.store.v1.changes_pb2 import Change
 from backstay.internal.store.v1.log_pb2 import AnswerRejected, Event, ModelResponded
 from backstay.shared.asking.attempts import Answer
 from backstay.shared.capacity import Capacity
 from backstay.shared.limits import MAX_TOOL_CALLS_PER_STEP
 from backstay.shared.models import ModelClient
+from backstay.shared.release import Release
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.screening import Screen
 from backstay.shared.sources import require_input
@@ -50,6 +52,17 @@ class DirectEngine:
         self.conversations = conversations
         self._gatherers = gatherers
         self._memories = memories
+
+    def foresee(self, release: Release, change: Change) -> int | None:
+        """See `head_start`. Sources and images take calls to other services."""
+        operation, started = release.operations[change.admit.operation_key], change.admit.started
+        gathers = any(each.serves(operation) for each in self._gatherers)
+        if operation.engine != "direct" or gathers or started.uses or started.image_ids:
+            return None
+        history = self.conversations.in_memory(change.session_id, release, operation)
+        if history is None:
+            return 0
+        return None if history.holdings.live else history.through
 
     async def execute(self, run: ActiveRun, converse: Converse | None = None) -> None:
         """An external engine brings a loop of its own, for a run that is prepared like any."""

@@ -43,7 +43,8 @@ def admit(ledger: Ledger, change: Change) -> Outcome:
     if earlier := ledger.run_with_key(key):
         _require_repeat(earlier.request_digest, request_digest)
         # The very same change, whose answer was lost, gets its lease too.
-        still_new = earlier.id == change.run_id and (earlier.lease_epoch, earlier.version) == (1, 0)
+        # Its first append may have come with it.
+        still_new = earlier.id == change.run_id and earlier.lease_epoch == 1 and earlier.version < 2
         leased = still_new and earlier.worker_id == request.worker_id
         return Outcome(run=earlier.describe(), lease=lease_of(ledger, earlier) if leased else None)
 

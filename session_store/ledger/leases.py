@@ -88,6 +88,10 @@ def append(ledger: Ledger, change: Change) -> Outcome:
     run, request = ledger.run_of(change), change.append
     if request.lease_epoch != run.lease_epoch:
         raise lease_lost()
+    if request.HasField("foreseen_history"):
+        history_through = ledger.sessions[run.session_id].history_through
+        if not request.foreseen_history == history_through == run.first_sequence - 1:
+            raise lease_lost()
     # Only this holder raises the version in this epoch, one append at a time.
     if request.expected_version != run.version - 1:
         if request.expected_version != run.version or run.worker_id is None:

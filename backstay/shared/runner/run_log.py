@@ -33,7 +33,7 @@ class RunLog:
 
     patient = True
 
-    def __init__(self, stream: CommitStream, lease: Lease) -> None:
+    def __init__(self, stream: CommitStream, lease: Lease, *, foreseen: bool = False) -> None:
         self.last_sequence = lease.started_sequence
         self.grant = b""  # For the open tool calls, from the newest authorized commit.
         self.news = 0  # The sequence of the newest WaitEnded that the store has spoken of.
@@ -44,6 +44,7 @@ class RunLog:
         self._stream = stream
         self._lease = lease
         self._version = lease.version
+        self._foreseen_history = lease.history_through if foreseen else None
         self._traceparent = tracing.traceparent()
         self._proposed = False
         self._refusal: BackstayError | None = None
@@ -108,6 +109,7 @@ class RunLog:
                 park=park,
                 heard_through=self.heard_through if park else 0,
                 rest_seconds=self.rest_seconds,
+                foreseen_history=None if self._version else self._foreseen_history,
             ),
         )
 

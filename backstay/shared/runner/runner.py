@@ -21,6 +21,7 @@ from backstay.shared.logs import log
 from backstay.shared.release import AGENT
 from backstay.shared.rpc.channel import Peer, converted_errors
 from backstay.shared.runner.engine import ActiveRun, Engine
+from backstay.shared.runner.head_start import Foresee, HeadStart, foreseen_lease
 from backstay.shared.runner.run_log import RunLog
 from backstay.shared.store.commits import CommitStream
 from backstay.shared.store.forgetting import Forgetting
@@ -48,6 +49,7 @@ class Runner:
         engines: Mapping[str, Engine],
         capacity: int,
         runtime: str = AGENT,
+        foresee: Foresee | None = None,
     ) -> None:
         self.runtime = runtime
         self._store = store
@@ -56,6 +58,7 @@ class Runner:
         self._directory = directory
         self._engines = engines
         self._capacity = capacity
+        self._foresee = foresee
         self._slots: dict[str, _Slot] = {}
         self._heartbeat = Heartbeat(store, self._reconcile)
         self._heartbeat.state, self._heartbeat.room = store_pb2.WORKER_STATE_TAKING_RUNS, capacity
@@ -83,12 +86,17 @@ class Runner:
 
     async def admit(self, change: Change) -> Run:
         """Commit a new run, and start it here at once if its session and this replica are free."""
+        admit = change.admit
+        release = await self._directory.release(admit.release_digest)
         if self.is_full:
             return (await self._commits.commit(change)).run
-        change.admit.worker_id = self._heartbeat.worker_id
+        admit.worker_id = self._heartbeat.worker_id
         self._slots[change.run_id] = _Slot()
-        self._count(change.run_id, change.admit.operation_key)
-        return await self._lease(change, change.admit.started)
+        self._count(change.run_id, admit.operation_key)
+        early = None
+        if self._foresee and (lease := foreseen_lease(release, change, self._foresee)):
+            early = HeadStart(lease, spawn(self._execute(lease, admit.started, foreseen=True)))
+        return await self._lease(change, admit.started, early)
 
     def _count(self, run_id: str, operation_key: str) -> None:
         if not (slot := self._slots[run_id]).operation_key:
@@ -99,18 +107,25 @@ class Runner:
         taking = self._heartbeat.state == store_pb2.WORKER_STATE_TAKING_RUNS
         return self._capacity - len(self._slots) if taking else 0
 
-    async def _lease(self, change: Change, started: RunStarted | None) -> Run:
+    async def _lease(
+        self, change: Change, started: RunStarted | None, early: HeadStart | None = None
+    ) -> Run:
         """If the answer is lost, the next heartbeat finds the lease and claims it again."""
         slot = self._slots[change.run_id]
         try:
             outcome = await self._commits.commit(change)
             if outcome.HasField("lease"):
                 self._count(change.run_id, outcome.lease.operation_key)
-                slot.task = spawn(self._execute(outcome.lease, started))
+                if early and early.fits(outcome.lease):
+                    slot.task, early = early.task, None
+                else:
+                    slot.task = spawn(self._execute(outcome.lease, started))
                 slot.task.add_done_callback(lambda _: self._free(change.run_id))
                 slot.leased_at = time.monotonic()
             return outcome.run
         finally:
+            if early:
+                early.task.cancel()
             if slot.task is None:
                 self._free(change.run_id)
 
@@ -129,14 +144,19 @@ class Runner:
                 Change(session_id=run.session_id, run_id=run.run_id, claim=claim), None
             )
 
-    async def _execute(self, lease: Lease, started: RunStarted | None) -> None:
+    async def _execute(
+        self, lease: Lease, started: RunStarted | None, *, foreseen: bool = False
+    ) -> None:
         with tracing.span(
             "run", lease.traceparent, run_id=lease.run_id, operation=lease.operation_key
         ):
-            await self._execute_to_the_end(lease, started)
+            run_log = RunLog(self._commits, lease, foreseen=foreseen)
+            self._slots[lease.run_id].log = run_log
+            await self._execute_to_the_end(lease, started, run_log)
 
-    async def _execute_to_the_end(self, lease: Lease, started: RunStarted | None) -> None:
-        run_log = self._slots[lease.run_id].log = RunLog(self._commits, lease)
+    async def _execute_to_the_end(
+        self, lease: Lease, started: RunStarted | None, run_log: RunLog
+    ) -> None:
         try:
             release = await patiently(lambda: self._directory.release(lease.release_digest))
             operation = release.operations[lease.operation_key]

@@ -346,6 +346,7 @@ class Append(_message.Message):
     PARK_FIELD_NUMBER: _builtins.int
     HEARD_THROUGH_FIELD_NUMBER: _builtins.int
     REST_SECONDS_FIELD_NUMBER: _builtins.int
+    FORESEEN_HISTORY_FIELD_NUMBER: _builtins.int
     lease_epoch: _builtins.int
     expected_version: _builtins.int
     """How many appends the run has had. With the epoch, this is also the append's id."""
@@ -355,6 +356,10 @@ class Append(_message.Message):
     """With `park`: the holder has acted on every WaitEnded up to this sequence."""
     rest_seconds: _builtins.float
     """With `park`: it wakes after so long instead, whatever it waits for."""
+    foreseen_history: _builtins.int
+    """Set in a first append that was made before the admission was answered. It is refused unless the
+    session's history ends at this sequence, and the run started right after it.
+    """
     @_builtins.property
     def events(self) -> _containers.RepeatedCompositeFieldContainer[_log_pb2.Event]: ...
     def __init__(
@@ -366,12 +371,15 @@ class Append(_message.Message):
         park: _builtins.bool = ...,
         heard_through: _builtins.int = ...,
         rest_seconds: _builtins.float = ...,
+        foreseen_history: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_foreseen_history", b"_foreseen_history", "foreseen_history", b"foreseen_history"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "expected_version", b"expected_version", "heard_through", b"heard_through", "lease_epoch", b"lease_epoch", "park", b"park", "rest_seconds", b"rest_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_foreseen_history", b"_foreseen_history", "events", b"events", "expected_version", b"expected_version", "foreseen_history", b"foreseen_history", "heard_through", b"heard_through", "lease_epoch", b"lease_epoch", "park", b"park", "rest_seconds", b"rest_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__foreseen_history: _TypeAlias = _typing.Literal["foreseen_history"]  # noqa: Y015
+    _WhichOneofArgType__foreseen_history: _TypeAlias = _typing.Literal["_foreseen_history", b"_foreseen_history"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__foreseen_history) -> _WhichOneofReturnType__foreseen_history | None: ...
 
 Global___Append: _TypeAlias = Append  # noqa: Y015
 
