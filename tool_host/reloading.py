@@ -20,6 +20,7 @@ from backstay.shared.logs import log
 from backstay.shared.project import Project, ProjectError, compose
 from backstay.shared.project.imports import undone_on_failure
 from backstay.shared.project.loading import withhold_secrets
+from backstay.shared.release import RUN_CODE, RUN_SKILL_SCRIPT
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.settings import CannotStart, ToolHostSettings
 from backstay.shared.tasks import patiently, repeating
@@ -151,6 +152,10 @@ class LiveProject:
         else:
             await self._publish()
             self.changed.set()
+            if self.current().release.tools.keys() & {RUN_CODE, RUN_SKILL_SCRIPT}:
+                from backstay.shared.sandbox.process import fetch_ahead
+
+                fetch_ahead()
         self._read_at = datetime.now(UTC)
         await self.report(self._other_problems)
 

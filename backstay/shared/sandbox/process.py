@@ -7,6 +7,7 @@ import platform
 import shutil
 import socket
 import sys
+import threading
 from asyncio.subprocess import PIPE, Process
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -168,6 +169,16 @@ async def why_unavailable() -> str | None:
             return None
     except BackstayError as refusal:
         return refusal.message
+
+
+def fetch_ahead() -> None:
+    """In the background, so that the first program to run needs no network."""
+
+    def fetch() -> None:
+        with suppress(BackstayError):  # That program tries again, and is told why not.
+            _bubblewrap()
+
+    threading.Thread(target=fetch, daemon=True).start()
 
 
 async def _launch(program: str, options: list[str], control: socket.socket, limit: int) -> Process:
