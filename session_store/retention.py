@@ -15,26 +15,22 @@ WITH candidates AS (
     WHERE ended_at < now() - $1::interval AND expired_through IS NULL
     ORDER BY ended_at LIMIT {_RUNS_PER_BATCH} FOR UPDATE SKIP LOCKED
 ), batch AS MATERIALIZED (
-    SELECT * FROM (
+    SELECT id, deltas.* FROM (
         SELECT *, sum(last_sequence - first_sequence) OVER (
             ORDER BY ended_at, id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
         ) AS before
         FROM candidates
-    ) AS counted
+    ) AS counted, LATERAL (
+        SELECT array_agg(ctid) AS places, coalesce(max(sequence), 0) AS through
+        FROM session_store.events
+        WHERE session_id = counted.session_id AND run_id = counted.id
+            AND sequence BETWEEN first_sequence AND last_sequence AND kind = 'output_delta'
+    ) AS deltas
     WHERE coalesce(before, 0) < {_EVENTS_PER_BATCH}
 ), removed AS (
-    DELETE FROM session_store.events WHERE ctid = ANY(ARRAY(
-        SELECT delta.ctid FROM batch, LATERAL (
-            SELECT ctid FROM session_store.events
-            WHERE session_id = batch.session_id AND run_id = batch.id
-                AND sequence BETWEEN first_sequence AND last_sequence AND kind = 'output_delta'
-            OFFSET 0
-        ) AS delta
-    ))
-    RETURNING run_id, sequence
+    DELETE FROM session_store.events WHERE ctid = ANY(ARRAY(SELECT unnest(places) FROM batch))
 )
-UPDATE session_store.runs
-SET expired_through = (SELECT coalesce(max(sequence), 0) FROM removed WHERE run_id = runs.id)
+UPDATE session_store.runs SET expired_through = (SELECT through FROM batch WHERE id = runs.id)
 WHERE id = ANY(ARRAY(SELECT id FROM batch))
 RETURNING id::text
 """
