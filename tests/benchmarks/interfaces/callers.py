@@ -36,6 +36,8 @@ async def _joined(pieces):
 
 
 class Caller(AsyncExitStack):
+    takes_history = False
+
     def __init__(self, mesh, token):
         super().__init__()
         self.mesh, self.token = mesh, token
@@ -50,8 +52,10 @@ class Caller(AsyncExitStack):
 
 
 class Follower(Caller):
-    async def ask(self, operation, message):
-        return await _joined(self.watch(await self.start(operation, message)))
+    takes_history = True
+
+    async def ask(self, operation, message, history=()):
+        return await _joined(self.watch(await self.start(operation, message, history)))
 
     async def watch_together(self, run_id, count):
         """Gives what each subscriber has next, once all have it."""
@@ -71,8 +75,9 @@ class Rest(Follower):
             )
         )
 
-    async def start(self, operation, message):
-        body = {"operationKey": operation, "input": {"message": message}}
+    async def start(self, operation, message, history=()):
+        earlier = [{"role": role, "text": text} for role, text in history]
+        body = {"operationKey": operation, "input": {"message": message}, "history": earlier}
         key = {"Idempotency-Key": uuid.uuid4().hex}
         return (await self.call("POST", "/api/agent/runs", json=body, headers=key))["runId"]
 
@@ -94,11 +99,12 @@ class Grpc(Follower):
         channel = await self.enter_async_context(grpc.aio.insecure_channel(address, options))
         self._runs = runs_pb2_grpc.RunServiceStub(channel)
 
-    async def start(self, operation, message):
+    async def start(self, operation, message, history):
         request = runs_pb2.CreateRunRequest(
             operation_key=operation,
             input_json=json.dumps({"message": message}, ensure_ascii=False).encode(),
             idempotency_key=uuid.uuid4().hex,
+            history=[{"role": f"HISTORY_ROLE_{r.upper()}", "text": text} for r, text in history],
         )
         return (await self._runs.CreateRun(request, metadata=[*self.headers.items()])).run.run_id
 
@@ -115,8 +121,8 @@ class Python(Follower):
         client = AsyncClient.local(self.mesh.data_dir, self.token)
         self._client = await self.enter_async_context(client)
 
-    async def start(self, operation, message):
-        return (await self._client.start(operation, {"message": message})).run_id
+    async def start(self, operation, message, history):
+        return (await self._client.start(operation, {"message": message}, history=history)).run_id
 
     async def watch(self, run_id):
         async for event in self._client.run(run_id).events():
@@ -171,15 +177,18 @@ class Cli(Caller):
 
 
 class OpenAi(Caller):
+    takes_history = True
+
     async def connect(self):
         http = openai.DefaultAsyncHttpxClient(trust_env=False)
         url = f"{self.mesh.url}/v1"
         client = openai.AsyncOpenAI(base_url=url, api_key=self.token, http_client=http)
         self._client = await self.enter_async_context(client)
 
-    async def ask(self, operation, message):
+    async def ask(self, operation, message, history=()):
+        messages = [{"role": r, "content": text} for r, text in (*history, ("user", message))]
         chunks = await self._client.chat.completions.create(
-            model=operation, messages=[{"role": "user", "content": message}], stream=True
+            model=operation, messages=messages, stream=True
         )
         return await _joined(chunk.choices[0].delta.content or "" async for chunk in chunks)
 
@@ -194,6 +203,8 @@ class Mcp(Caller):
 
 
 class A2a(Follower):
+    takes_history = False
+
     async def connect(self):
         limits = httpx.Limits(max_connections=None)
         http = httpx.AsyncClient(headers=self.headers, timeout=60, trust_env=False, limits=limits)

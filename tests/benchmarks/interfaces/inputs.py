@@ -24,10 +24,13 @@ def _answer(size):
     return says(*(text[start : start + _TOKEN_CHARACTERS] for start in starts))
 
 
-async def ask(model, caller, operation="desk.chat", *, prompt=200, first=(), answer=200):
+async def ask(
+    model, caller, operation="desk.chat", history=None, *, prompt=200, first=(), answer=200
+):
     """Gives the model's last request. The tag makes each prompt new to any cache."""
     script = model.script(*first, _answer(answer))
-    said = await caller.ask(operation, f"{script.tag} {prose(prompt)}")
+    earlier = {"history": history} if history else {}
+    said = await caller.ask(operation, f"{script.tag} {prose(prompt)}", **earlier)
     assert said == prose(answer), said[:200]
     last = script.bodies[-1]
     script.bodies.clear()
@@ -37,6 +40,12 @@ async def ask(model, caller, operation="desk.chat", *, prompt=200, first=(), ans
 
 async def _prompt(model, caller, size):
     assert len(await ask(model, caller, prompt=size)) > size
+
+
+async def _history(model, caller, count):
+    new = uuid.uuid4().hex
+    earlier = [(("user", "assistant")[n % 2], f"{new} {prose(200 + n % 50)}") for n in range(count)]
+    assert (await ask(model, caller, "desk.chat", earlier)).count(new.encode()) == count
 
 
 async def _long_answer(model, caller, size):
@@ -51,6 +60,12 @@ async def _tools(model, caller, count):
 
 async def _tool_calls(model, caller, count):
     first = [calls(*(("desk__search_0", {"words": f"tea {n}"}) for n in range(count)))]
+    sent = await ask(model, caller, "desk.tools1", first=first)
+    assert sent.count(b'"content":"tea ') == count
+
+
+async def _rounds(model, caller, count):
+    first = [calls(("desk__search_0", {"words": f"tea {n}"})) for n in range(count)]
     sent = await ask(model, caller, "desk.tools1", first=first)
     assert sent.count(b'"content":"tea ') == count
 
@@ -92,9 +107,11 @@ class Case:
 _RESULTS = (10 * KB, 100 * KB, 1000 * KB)
 CASES = {
     "prompt": Case(_prompt, (KB, 10 * KB, 100 * KB), in_bytes=True),
+    "history": Case(_history, (10, 100, 1000), needs="takes_history"),
     "answer": Case(_long_answer, (KB, 10 * KB, 100 * KB), in_bytes=True),
     "tools": Case(_tools, (1, 10, 100)),
     "calls": Case(_tool_calls, (1, 10, 100)),
+    "rounds": Case(_rounds, (1, 10, 100)),
     "result": Case(_result, _RESULTS, in_bytes=True),
     "redacted": Case(
         partial(_result, operation="desk.private", remark=_PRIVATE), _RESULTS, in_bytes=True
@@ -113,7 +130,7 @@ async def measure(meter, model, names, interfaces):
         print_header("case", "size", *interfaces)
         for name in names:
             case = CASES[name]
-            able = [caller for caller in callers if hasattr(caller, case.needs)]
+            able = [caller for caller in callers if getattr(caller, case.needs, False)]
             for size in case.sizes if able else ():
                 await case.run(model, able[0], size)  # Makes the samples, here and in the tool.
                 cells = [

@@ -37,4 +37,4 @@ desk.operation(
     "private", route="agent.fast", tools=[orders], data_policy={"personal_data": "redact"}
 )
 for count in (1, 10, 100):
-    desk.operation(f"tools{count}", route="agent.fast", tools=searches[:count])
+    desk.operation(f"tools{count}", route="agent.fast", tools=searches[:count], max_tool_rounds=100)
