@@ -6,8 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from google.protobuf.message import Message
-from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
 
 from backstay.enum_words import enum_words
 from backstay.errors import BackstayError, Code
@@ -79,6 +77,10 @@ def _dump(value: object, default: Callable[[Any], object], *, skipkeys: bool = F
 
 
 def _plain(value: object) -> object:
+    # Each command of the CLI would wait for these, and plain JSON needs neither.
+    from pydantic import BaseModel
+    from pydantic_core import to_jsonable_python
+
     if isinstance(value, BaseModel):
         # In untyped fields pydantic would silently write NaN as null, and a surrogate in a key
         # as U+FFFD. Its Python form still has them.

@@ -4,10 +4,9 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Iterator, Sequence
 from contextlib import aclosing, contextmanager
 from functools import partial
-from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, overload
 
 import grpc
-from pydantic import BaseModel
 
 from backstay.client import (
     artifacts,
@@ -29,9 +28,12 @@ from backstay.errors import BackstayError
 from backstay.statuses import from_rpc_error
 from backstay.uploads import send_stream
 
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
 P = ParamSpec("P")
 T = TypeVar("T")
-Model = TypeVar("Model", bound=BaseModel)
+Model = TypeVar("Model", bound="BaseModel")
 
 
 @contextmanager
@@ -122,7 +124,7 @@ class AsyncRun(BaseRun):
     async def result(self) -> Any: ...
     @overload
     async def result(self, model: type[Model]) -> Model: ...
-    async def result(self, model: type[BaseModel] | None = None) -> Any:
+    async def result(self, model: type["BaseModel"] | None = None) -> Any:
         return (await self._ending()).output(model)
 
     async def citations(self) -> tuple[Citation, ...]:

@@ -2,10 +2,9 @@
 
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, overload
 
 import grpc
-from pydantic import BaseModel
 
 from backstay.client import (
     artifacts,
@@ -26,9 +25,12 @@ from backstay.client.runs import Ending
 from backstay.errors import BackstayError
 from backstay.statuses import from_rpc_error
 
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
 P = ParamSpec("P")
 T = TypeVar("T")
-Model = TypeVar("Model", bound=BaseModel)
+Model = TypeVar("Model", bound="BaseModel")
 
 
 def _perform(connection: Connection, call: Call[T]) -> T:
@@ -95,7 +97,7 @@ class Run(BaseRun):
     def result(self) -> Any: ...
     @overload
     def result(self, model: type[Model]) -> Model: ...
-    def result(self, model: type[BaseModel] | None = None) -> Any:
+    def result(self, model: type["BaseModel"] | None = None) -> Any:
         """Waits for the end. Gives the output, as `model` if given, or raises the run's error."""
         return self._ending().output(model)
 

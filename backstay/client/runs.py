@@ -4,9 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any
-
-from pydantic import BaseModel
+from typing import TYPE_CHECKING, Any
 
 from backstay.agent.v1 import runs_pb2
 from backstay.client.arguments import build, encode_json, key_or_new
@@ -22,6 +20,9 @@ from backstay.client.records import (
 from backstay.errors import BackstayError, Code
 from backstay.statuses import from_message
 
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
 
 @dataclass(frozen=True)
 class Ending:
@@ -29,7 +30,7 @@ class Ending:
 
     response: runs_pb2.GetRunResultResponse
 
-    def output(self, model: type[BaseModel] | None) -> Any:
+    def output(self, model: type["BaseModel"] | None) -> Any:
         if self.response.HasField("error"):
             raise from_message(self.response.error)
         output = self.response.output_json

@@ -2,6 +2,8 @@
 
 import json
 import math
+import subprocess
+import sys
 from datetime import date
 from functools import reduce
 from typing import Any
@@ -109,3 +111,12 @@ def test_a_token_that_cannot_be_a_header_is_not_quoted(wire, token):
 def test_a_time_that_makes_no_sense(wire, name, seconds):
     with raises(Code.INVALID_INPUT, f"`{name}`"):
         Client(wire, TOKEN, **{name: seconds})
+
+
+def test_plain_json_is_sent_without_importing_pydantic():
+    code = (
+        "import sys; from backstay.client.arguments import encode_json; "
+        "encode_json('input', {'message': 'Hi'}); print('pydantic' in sys.modules)"
+    )
+
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
