@@ -5,6 +5,7 @@ from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+import msgspec
 import re2
 
 from backstay.evaluation.cases import Case, unusable
@@ -30,7 +31,11 @@ def _exact(expected: Any, answer: Answer) -> Score:
             return Score(Decimal(answer.text) == Decimal(str(expected)))
         except InvalidOperation:
             return Score(False)
-    return Score(_same(expected, answer.output))
+    try:  # A plain answer may spell JSON too, such as `true`.
+        spelt = msgspec.json.decode(answer.text)
+    except (msgspec.DecodeError, RecursionError):
+        spelt = None
+    return Score(_same(expected, answer.output) or _same(expected, spelt))
 
 
 def _same(expected: Any, found: Any) -> bool:
@@ -62,7 +67,7 @@ def _texts(expected: Any) -> list[str]:
 
 
 def _contains(parts: list[str], answer: Answer) -> Score:
-    text = _plain(answer.text).casefold()
+    text = "\n".join(_plain(each).casefold() for each in (answer.text, *answer.strings))
     missing = [part for part in parts if _plain(part).casefold() not in text]
     return _share(len(parts), missing, "Missing")
 

@@ -35,13 +35,18 @@ class Answer:
         return json.dumps(self.output, ensure_ascii=False)
 
     @property
+    def strings(self) -> list[str]:
+        """Each string of the output, without JSON's escapes."""
+        return list(_strings(self.output))
+
+    @property
     def cited(self) -> set[str]:
         return {each.id for each in self.citations if each.cited}
 
     @property
     def invented(self) -> set[str]:
         """The ids that it cites, and that no source of the run has."""
-        groups = (group for text in _strings(self.output) for group in _REFERENCES.findall(text))
+        groups = (group for text in self.strings for group in _REFERENCES.findall(text))
         named = {name.strip() for group in groups for name in group.split(",")}
         return named - {each.id.strip() for each in self.citations}
 
