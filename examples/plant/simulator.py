@@ -3,6 +3,7 @@
 Type at its panel:
   set heater|drive VALUE      change a setpoint, as a person at the machine would
   break heater|drive|gauge    its sensor fails
+  garble drive                its speed is NaN, with a good status
   freeze heater|drive|gauge   it stops measuring
   lock heater|drive           it acknowledges writes, and ignores them
   mute heater                 it takes the next write, and then stops answering
@@ -12,6 +13,7 @@ Type at its panel:
 import asyncio
 import json
 import logging
+import math
 import os
 import select
 import shutil
@@ -89,7 +91,7 @@ async def serve_drive(stack: AsyncExitStack) -> None:
     def read_speed(*_: object) -> ua.DataValue:
         status = StatusCodes.BadSensorFailure if "break" in drive.faults else StatusCodes.Good
         return ua.DataValue(
-            ua.Variant(drive.measured),
+            ua.Variant(math.nan if "garble" in drive.faults else drive.measured),
             ua.StatusCode(ua.UInt32(status)),
             ua.DateTime.fromtimestamp(drive.measured_at, UTC),
         )
@@ -140,6 +142,7 @@ def obey(words: list[str]) -> None:
         case (
             ["break" | "freeze" as fault, "heater" | "drive" | "gauge" as name]
             | ["lock" as fault, "heater" | "drive" as name]
+            | ["garble" as fault, "drive" as name]
             | ["mute" as fault, "heater" as name]
         ):
             DEVICES[name].faults.add(fault)

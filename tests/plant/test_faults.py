@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.cli.commands import backstay, output
 from tests.plant.proposals import SAMPLE, change, roll_back, told, write
 from tests.support.api import answer, types
 from tests.support.scripted_model import calls, says
@@ -138,6 +139,13 @@ def test_a_doubtful_reading_says_so_and_stops_a_write(shift, line, fault, qualit
     assert shift.writes() == []
 
 
+def test_a_speed_that_is_no_number_stops_a_write(shift, line):
+    line.type("garble drive")
+
+    assert "reading is bad" in shift.approved(write("drive", 40, 42))
+    assert shift.writes() == []
+
+
 def test_a_line_that_is_down_is_unreachable(shift, line):
     line.stop()
     try:
@@ -169,7 +177,11 @@ def test_an_unanswered_write_waits_for_a_person_and_is_not_repeated(shift, plant
     line.type("mute heater")
     shift.ask(write("heater", 180, 187))
     shift.approve()
-    shift.run.wait_for("tool.outcome-unknown")
+    unknown = shift.run.wait_for("tool.outcome-unknown")
+    show = ("approvals", "show", unknown["workItemId"], "--data-dir", plant.data_dir)
+    shown = output(backstay(*show, BACKSTAY_TOKEN=shift.engineer.token))
+    assert "The heater did not confirm 187.0 °C." in shown
+    assert unknown["toolCallId"] in shown
     with closing(Shift(plant, line, model)) as other:
         assert other.qualities() == ["unreachable", "good", "good"]
     line.type("mend")

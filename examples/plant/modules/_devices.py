@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 import time
 from dataclasses import dataclass
@@ -36,7 +37,7 @@ def judged(
     unit: str, measured: float | None, measured_at: float, setpoint: float | None = None
 ) -> Reading:
     age = round(time.time() - measured_at)
-    if measured is None:
+    if measured is None or not math.isfinite(measured):  # A failed sensor may just say NaN.
         return Reading("bad", unit, None, setpoint, age)
     # A time in the future means that a clock is wrong, and so that the age is unknown.
     return Reading("stale" if abs(age) > STALE_SECONDS else "good", unit, measured, setpoint, age)
