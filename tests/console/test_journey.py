@@ -288,6 +288,16 @@ def test_a_queued_message_is_still_shown_after_a_reload(console, customer):
 
 
 @pytest.mark.slow
+def test_a_chat_catches_up_with_what_was_said_elsewhere(console, customer, model):
+    run = customer.start(model.script(says("One.")).tag, "shop.chat")
+    page = console(customer, f"/chat/{run.session_id}")
+    expect(page.get_by_role("button", name="Fork from here")).to_be_visible()
+    customer.start(model.script(says("Two.")).tag, "shop.chat", sessionId=run.session_id).result()
+    page.evaluate("dispatchEvent(new Event('focus'))")
+    expect(answers(page)).to_have_text(["One.", "Two."])
+
+
+@pytest.mark.slow
 def test_a_workflow_whose_start_went_unanswered_starts_once(console, customer):
     page = console(customer, "/workflows", expected=["500"])
 

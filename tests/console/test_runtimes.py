@@ -95,6 +95,7 @@ def test_a_chat_sends_what_was_read_from_a_scan(console, member, model):
 
     expect(page.get_by_text("It is about a harbour.")).to_be_visible()
     assert LEFT[0] in script.requests[0]["messages"][-1]["content"]
+    assert len(answer(member.get("/api/agent/runs"))["runs"]) == 1
     eventually(lambda: answer(member.get("/api/artifacts"))["artifacts"] == [])
 
 

@@ -1,5 +1,8 @@
 <script setup lang="ts">
-/** Its slot holds the rows. A cell may have the class `number`, and `wide` to hide on a phone. */
+/**
+ * Its slot holds the rows. A cell may have the class `number`, and `wide` to hide on a phone.
+ * What has the class `narrow` is shown only there.
+ */
 defineProps<{
   label: string;
   columns: (string | { label: string; class?: string; hidden?: boolean })[];
@@ -63,6 +66,11 @@ table :deep(td > a:not(.button)) {
   color: inherit;
   font-weight: 600;
   text-decoration-color: var(--line-strong);
+}
+@media (width >= 48rem) {
+  table :deep(.narrow) {
+    display: none;
+  }
 }
 @media (width < 48rem) {
   table :deep(:is(td, th).wide) {

@@ -135,9 +135,4 @@ const exactly = (time?: string | null) =>
 .name {
   max-width: 13rem;
 }
-@media (width >= 48rem) {
-  .narrow {
-    display: none;
-  }
-}
 </style>

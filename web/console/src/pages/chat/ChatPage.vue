@@ -56,7 +56,7 @@ const remove = useAction(async (sessionId: string) => {
               <RouterLink :to="`/chat/${session.sessionId}`">
                 <span class="clip">{{ session.title || t.untitled }}</span>
                 <span class="row small muted">
-                  <span v-if="session.activeRunId" class="active">{{ t.answering }}</span>
+                  <span v-if="session.activeRunId" class="active">{{ t.underWay }}</span>
                   <template v-else>{{ formatTime(session.updatedAt) }}</template>
                   <span v-if="session.forkedFrom" role="img" :aria-label="t.isFork"
                     ><UiIcon name="fork" :size="12"

@@ -36,13 +36,17 @@ export async function readFile(file: File): Promise<TextFile> {
 async function recognised(file: File): Promise<Blob> {
   if (!("document-service" in services.value)) throw new Error(t.noReader(file.name));
   const { artifactId } = await api.upload(file);
+  let sessionId;
   try {
     // Nothing says yet which agent will get it, so its pages go to no public server.
     const input = { source: { artifactId }, results: ["text"], sensitive: true };
-    const { results } = await (await api.start<Output>(READER, input)).result();
+    const run = await api.start<Output>(READER, input);
+    ({ sessionId } = await run.info());
+    const { results } = await run.result();
     return await api.download(results.text?.artifactId ?? "");
   } finally {
-    await deleteArtifact(artifactId); // Its results go with it.
+    await deleteArtifact(artifactId);
+    if (sessionId) await api.delete("/api/agent/sessions/{sessionId}", { path: { sessionId } });
   }
 }
 

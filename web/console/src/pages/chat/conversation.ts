@@ -1,7 +1,7 @@
 /** One session as the server has it. Nothing is kept here that a reload could lose. */
 
 import type { Schemas } from "@backstay/client";
-import { computed, shallowRef, triggerRef, watch } from "vue";
+import { computed, onScopeDispose, shallowRef, triggerRef, watch } from "vue";
 import { api } from "@/lib/api";
 import { useRunEvents } from "@/lib/events";
 import { useLoad, usePolling } from "@/lib/loading";
@@ -69,6 +69,9 @@ export function useConversation(sessionId: string) {
     },
   );
   usePolling(loaded, 2, () => Boolean(loaded.data && (loaded.error || stream.error.value)));
+  // Another tab, or a terminal, may have gone on with it.
+  addEventListener("focus", loaded.reload);
+  onScopeDispose(() => removeEventListener("focus", loaded.reload));
 
   const answer = computed(() => {
     const isOver = (each: Message) => each.runId === runId.value && each.role === "assistant";

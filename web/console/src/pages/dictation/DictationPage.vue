@@ -84,13 +84,16 @@ function toggle() {
 
 <style scoped>
 .options {
-  display: grid;
-  grid-template-columns: repeat(auto-fit, minmax(9.5rem, 1fr));
+  display: flex;
+  flex-wrap: wrap;
   gap: 0.75rem;
   min-width: 0;
   margin: 0;
   padding: 0;
   border: 0;
+}
+.options > * {
+  flex: 1 1 9.5rem;
 }
 textarea {
   min-height: 16rem;

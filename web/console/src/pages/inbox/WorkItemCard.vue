@@ -63,11 +63,11 @@ const decide = useAction(async (outcome: Decision["outcome"]) => {
         <UiBadge :tone="TONES[item.kind]">{{ wordFor(t.kinds, item.kind) }}</UiBadge>
         <h2 class="text">{{ name }}</h2>
       </div>
-      <p class="small muted text">
-        {{ t.from(item.actorId, item.operationKey) }} · {{ formatTime(item.createdAt) }}
-        <template v-if="readsRun"
-          >· <RouterLink :to="`/runs/${item.runId}`">{{ t.openRun }}</RouterLink></template
+      <p class="row small muted origin">
+        <span
+          >{{ t.from(item.actorId, item.operationKey) }} · {{ formatTime(item.createdAt) }}</span
         >
+        <RouterLink v-if="readsRun" :to="`/runs/${item.runId}`">{{ t.openRun }}</RouterLink>
       </p>
     </div>
     <template v-if="item.kind === 'unknown-outcome'">
@@ -145,11 +145,9 @@ const decide = useAction(async (outcome: Decision["outcome"]) => {
   border-radius: var(--radius);
   background: var(--sunken);
 }
-p.small {
-  white-space: normal;
-}
-a {
-  white-space: nowrap;
+.origin {
+  row-gap: 0;
+  overflow-wrap: anywhere;
 }
 .expiry {
   margin-left: auto;

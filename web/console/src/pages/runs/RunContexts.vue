@@ -51,3 +51,10 @@ watch(() => progress, contexts.reload);
     <template #empty><UiEmpty icon="book" :title="t.noContext" /></template>
   </UiState>
 </template>
+
+<style scoped>
+/* So that the requests' tables line up. */
+td:is(:first-child, :last-child) {
+  width: 25%;
+}
+</style>

@@ -14,7 +14,7 @@ const { under = "/runs" } = defineProps<{ runs: Schemas["Run"][]; under?: string
       t.operation,
       t.status,
       { label: t.actor, class: 'wide' },
-      t.started,
+      { label: t.started, class: 'wide' },
       { label: t.took, class: 'number wide' },
       { label: t.run, class: 'wide' },
     ]"
@@ -22,10 +22,11 @@ const { under = "/runs" } = defineProps<{ runs: Schemas["Run"][]; under?: string
     <tr v-for="run in runs" :key="run.runId">
       <td>
         <RouterLink :to="`${under}/${run.runId}`">{{ run.operationKey }}</RouterLink>
+        <p class="narrow small muted">{{ formatTime(run.createdAt) }}</p>
       </td>
       <td><UiStatus :status="run.status" /></td>
       <td class="wide">{{ run.actorId }}</td>
-      <td class="muted">{{ formatTime(run.createdAt) }}</td>
+      <td class="wide muted">{{ formatTime(run.createdAt) }}</td>
       <td class="number wide">{{ formatDuration(run.createdAt, run.endedAt) }}</td>
       <td class="wide mono muted">{{ shortId(run.runId) }}</td>
     </tr>

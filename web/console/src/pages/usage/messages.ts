@@ -21,7 +21,13 @@ export default defineMessages(
     atLeast: (amount: string) => `≥ ${amount}`,
     hatched: "Unknown amount",
     gaps: (uncounted: number, unpriced: number) =>
-      `Requests without a token count: ${uncounted}. Without a price: ${unpriced}. They are not counted as zero.`,
+      [
+        uncounted && `Requests without a token count: ${uncounted}.`,
+        unpriced && `Requests without a price: ${unpriced}.`,
+        "They are not counted as zero.",
+      ]
+        .filter(Boolean)
+        .join(" "),
     byDay: "By day",
     day: "Day",
     asTable: "Show as a table",
@@ -55,7 +61,13 @@ export default defineMessages(
     atLeast: (amount) => `≥ ${amount}`,
     hatched: "用量未知",
     gaps: (uncounted, unpriced) =>
-      `${uncounted} 次请求没有 Token 计数，${unpriced} 次没有定价。它们不按零计算。`,
+      [
+        uncounted && `${uncounted} 次请求没有 Token 计数。`,
+        unpriced && `${unpriced} 次请求没有定价。`,
+        "它们不按零计算。",
+      ]
+        .filter(Boolean)
+        .join(""),
     byDay: "每日用量",
     day: "日期",
     asTable: "以表格显示",

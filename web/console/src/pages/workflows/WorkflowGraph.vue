@@ -90,7 +90,7 @@ const edges = computed(() =>
 <style scoped>
 .graph {
   position: relative;
-  height: clamp(24rem, 72dvh, 48rem);
+  height: clamp(24rem, min(72dvh, 110vw), 48rem);
   overflow: hidden;
   border: 1px solid var(--line);
   border-radius: var(--radius-large);
