@@ -238,6 +238,7 @@ def attach(page, name, content, media_type="text/plain"):
     page.locator("input[type=file]").set_input_files(file)
 
 
+@pytest.mark.slow
 def test_an_approver_sees_every_digit_and_character(console, owner, model):
     arguments = {"account": 2**53 + 1, "notes": {"to\u3164": "a\ufe0f\U000e0041\xa0b"}}
     owner.start(model.script(calls(("shop__close_account", arguments))).tag, "shop.chat")
@@ -247,6 +248,7 @@ def test_an_approver_sees_every_digit_and_character(console, owner, model):
     )
 
 
+@pytest.mark.slow
 def test_a_double_click_approves_one_item(console, owner, model):
     for _ in range(2):
         owner.start(model.script(calls(REFUND), says("Done.")).tag, "shop.chat").wait_for(
