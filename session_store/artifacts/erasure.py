@@ -41,6 +41,8 @@ WHERE (tenant, kind, source_id) = ($3, $4, $2)
 _ERASE_OWNED, _ERASE_DERIVED = (
     erasing(f"{ids} LIMIT 500", _ROOT) + "SELECT FROM done LIMIT 1" for ids in (_OWNED, _DERIVED)
 )
+_EXPIRED = "SELECT id FROM session_store.artifacts WHERE expires_at <= now() AND sealed IS NOT NULL"
+_ERASE_EXPIRED = erasing(f"{_EXPIRED} ORDER BY expires_at LIMIT 500") + "SELECT FROM done LIMIT 1"
 _NOTE_SOURCES = """
 INSERT INTO session_store.artifact_sources
 SELECT $1, $2, * FROM unnest($3::text[], $4::text[], $5::text[]) ON CONFLICT DO NOTHING
@@ -55,6 +57,11 @@ async def note_sources(database: Database, upload: BeginUploadRequest) -> None:
     if await database.fetch(_HAS_LOST, upload.artifact_id):
         message = "An artifact may not be made from a source that has been withdrawn."
         raise BackstayError(Code.SOURCE_WITHDRAWN, message)
+
+
+async def erase_the_expired(database: Database) -> None:
+    while await database.fetch(_ERASE_EXPIRED):
+        pass
 
 
 async def erase_dependents(database: Database, invalidation: Invalidation) -> None:

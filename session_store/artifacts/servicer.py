@@ -31,6 +31,7 @@ from session_store.artifacts.erasure import (
     LATER,
     LOST_A_SOURCE,
     erase_dependents,
+    erase_the_expired,
     note_sources,
 )
 from session_store.artifacts.links import credential_in, seal_link
@@ -41,8 +42,9 @@ from session_store.audit.log import AuditLog
 _SWEEP_SECONDS = 5
 
 _BEGIN = f"""
-INSERT INTO session_store.artifacts (id, tenant, actor_id, remove_at, review_at)
-VALUES ($1, $2, $3, {LATER}, CASE WHEN $4 THEN {LATER} END) ON CONFLICT (id) DO NOTHING
+INSERT INTO session_store.artifacts (id, tenant, actor_id, remove_at, review_at, expires_at)
+VALUES ($1, $2, $3, {LATER}, CASE WHEN $4 THEN {LATER} END, to_timestamp(nullif($5::float8, 0)))
+ON CONFLICT (id) DO NOTHING
 """
 _KEEP_OPEN = f"""
 UPDATE session_store.artifacts SET remove_at = {LATER}
@@ -55,7 +57,7 @@ WITH done AS (
 )
 """
 _DISCARD = f"{DISCARD} WHERE id = $1 AND NOT discarded RETURNING id"
-_SERVED = f"sealed IS NOT NULL AND NOT {LOST_A_SOURCE}"
+_SERVED = f"sealed IS NOT NULL AND (expires_at <= now()) IS NOT TRUE AND NOT {LOST_A_SOURCE}"
 # IS TRUE keeps the planner off the owners' index.
 _READ = f"SELECT sealed FROM session_store.artifacts WHERE id = $1 AND ({_SERVED}) IS TRUE"
 _FIND = f"""
@@ -101,7 +103,8 @@ class ArtifactStoreServicer:
         self._require_place()
         artifact_id = checked_id(request.artifact_id, "artifact")
         owner = request.tenant, request.actor_id
-        await self._database.fetch(_BEGIN, artifact_id, *owner, request.attachment)
+        terms = request.attachment, request.expires_at
+        await self._database.fetch(_BEGIN, artifact_id, *owner, *terms)
         if request.derived_from:
             await note_sources(self._database, request)
         await self._quota.charge(artifact_id, 0)
@@ -232,6 +235,7 @@ class ArtifactStoreServicer:
 
     async def _sweep(self) -> None:
         await erase_the_unattached(self._database)
+        await erase_the_expired(self._database)
         while self._place and (row := await self._database.fetch_row(_TAKE_OVERDUE)):
             await self._place.remove(row[0])
             await self._quota.release(row[0])

@@ -1,5 +1,7 @@
 """Memories, and what has been made from a source."""
 
+import time
+
 import pytest
 
 from tests.artifacts.support import download, stored
@@ -113,6 +115,21 @@ def test_a_document_goes_with_what_was_learnt_from_it(desk, mesh, deleted):
     assert rows_of(desk) == 0
     eventually(lambda: not mesh.sql("SELECT FROM memory_service.passages"))
     assert desk.kinds_holding(marker, fork) == {"model_responded"}
+
+
+@pytest.mark.slow
+def test_an_artifact_expires_with_its_source(desk, mesh):
+    note = desk.write()
+    briefly, long = (
+        desk.api.start({"note": note.id, "until": time.time() + seconds}, "office.lend").result()
+        for seconds in (8, 3600)
+    )
+    gone_id, kept_id = briefly["output"]["text"], long["output"]["text"]
+
+    eventually(lambda: not any(mesh.data_dir.rglob(gone_id)), seconds=60)
+
+    assert refusal(download(desk.api, gone_id)) == (404, "NOT_FOUND")
+    assert download(desk.api, kept_id).text == note.marker
 
 
 def test_a_workflows_values_and_artifacts_go_with_their_source(desk, mesh):

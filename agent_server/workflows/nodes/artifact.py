@@ -6,10 +6,8 @@ from io import BytesIO
 from agent_server.workflows.execution import Result, Task
 from backstay.agent.v1 import artifacts_pb2
 from backstay.errors import Code
-from backstay.internal.store.v1.log_pb2 import SourceRef
 from backstay.shared.ids import id_within
 from backstay.shared.rpc.channel import Peer
-from backstay.shared.sources import SESSION, refs_of
 from backstay.shared.store.artifacts import write_once
 from backstay.shared.tasks import patiently
 from backstay.shared.workflows.graph import Artifact
@@ -34,7 +32,6 @@ class ArtifactWriter:
             actor_id=lease.actor_id,
             tenant=tenant,
         )
-        sources = [SourceRef(kind=SESSION, id=lease.session_id)]
-        sources += (source for use in task.uses for source in refs_of(use))
-        await patiently(partial(write_once, self._store, artifact, BytesIO(content), sources))
+        origin = lease.session_id, list(task.uses)
+        await patiently(partial(write_once, self._store, artifact, BytesIO(content), *origin))
         return Result({"artifactId": artifact.artifact_id})

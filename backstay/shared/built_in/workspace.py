@@ -26,7 +26,7 @@ from backstay.shared.limits import MAX_CODE_SECONDS, MAX_WORKSPACE_FILES
 from backstay.shared.logs import log
 from backstay.shared.sandbox.once import PROGRAM, Outcome, run_once
 from backstay.shared.settings import CodeSettings, read_settings
-from backstay.shared.sources import ARTIFACT, SESSION, refs_of
+from backstay.shared.sources import ARTIFACT
 from backstay.shared.store.artifacts import CONTENT_PATH, ArtifactReader, write_once
 from backstay.shared.store.forgetting import Forgetting
 from backstay.shared.tasks import patiently
@@ -116,7 +116,7 @@ class _Workspace:
             is_json=True,
             error_code=Code.TOOL_TIMEOUT if report.status is None else None,
             sources=[_citation(name, each.artifact_id) for name, each in written.items()],
-            uses=[SourceUse(source=each, reason="code") for each in self._inputs()],
+            uses=self._inputs(),
             carried=Carried(files=self._changes),
         )
 
@@ -124,8 +124,7 @@ class _Workspace:
         """They are forgotten with anything that the model was shown, which they may repeat."""
         context, written = self._context, {}
         live = await patiently(partial(Forgetting(self._store).live_sources, context.session_id))
-        sources = [SourceRef(kind=SESSION, id=context.session_id), *self._inputs()]
-        sources += (source for each in live for source in refs_of(each.use))
+        origin = context.session_id, [*self._inputs(), *(each.use for each in live)]
         for name, content in files.items():
             described = Artifact(
                 artifact_id=new_id(),
@@ -134,15 +133,18 @@ class _Workspace:
                 actor_id=context.actor_id,
                 tenant=context.tenant,
             )
-            write = partial(write_once, self._store, described, BytesIO(content), sources)
+            write = partial(write_once, self._store, described, BytesIO(content), *origin)
             try:
                 written[name] = await patiently(write)
             except BackstayError as refusal:
                 self._notes.append(f"What was written to {name} was not kept. {refusal.message}")
         return written
 
-    def _inputs(self) -> list[SourceRef]:
-        return [SourceRef(kind=ARTIFACT, id=each) for each in dict.fromkeys(self._given.values())]
+    def _inputs(self) -> list[SourceUse]:
+        given = dict.fromkeys(self._given.values())
+        return [
+            SourceUse(source=SourceRef(kind=ARTIFACT, id=each), reason="code") for each in given
+        ]
 
 
 def _media_type(name: str) -> str:

@@ -34,7 +34,7 @@ from backstay.shared.rpc.channel import Peer
 from backstay.shared.run_events import RunEvents
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.runtimes.scratch import scratch_folder
-from backstay.shared.sources import ARTIFACT, SESSION, refs_of, require_input
+from backstay.shared.sources import ARTIFACT, require_input
 from backstay.shared.store.artifacts import ArtifactReader, write_once
 from backstay.shared.tasks import patiently
 
@@ -129,10 +129,11 @@ class Task:
                 lambda guard: ((), guard.actor(lease.actor_id).tenant)
             ),
         )
-        sources = [SourceRef(kind=SESSION, id=lease.session_id), *self._sources]
-        sources += (source for use in self.started.uses for source in refs_of(use))
+        uses = [*(SourceUse(source=each) for each in self._sources), *self.started.uses]
         with BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
-            made = await patiently(partial(write_once, self._store, described, file, sources))
+            made = await patiently(
+                partial(write_once, self._store, described, file, lease.session_id, uses)
+            )
         return {
             "artifactId": made.artifact_id,
             "mediaType": made.media_type,

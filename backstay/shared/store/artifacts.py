@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from functools import partial
+from itertools import chain
 from typing import BinaryIO
 
 from backstay.agent.v1.artifacts_pb2 import Artifact, DownloadArtifactResponse
@@ -18,9 +19,10 @@ from backstay.internal.store.v1.artifacts_pb2 import (
     WritePartRequest,
 )
 from backstay.internal.store.v1.artifacts_pb2_grpc import ArtifactStoreServiceStub
-from backstay.internal.store.v1.log_pb2 import SourceRef
+from backstay.internal.store.v1.log_pb2 import SourceRef, SourceUse
 from backstay.shared.limits import MIB
 from backstay.shared.rpc.channel import Peer
+from backstay.shared.sources import SESSION, refs_of
 
 CONTENT_PATH = "/api/artifacts/{artifact_id}/content"
 PART_BYTES = MIB
@@ -68,11 +70,12 @@ class ArtifactReader:
 
 
 async def write_once(
-    store: Peer, described: Artifact, content: BinaryIO, sources: Sequence[SourceRef]
+    store: Peer, described: Artifact, content: BinaryIO, session_id: str, uses: Sequence[SourceUse]
 ) -> Artifact:
     """For what a run makes: if there is an artifact with this id already, that one is given.
 
-    It is forgotten with any of the sources. Its size, digest and time are filled in here.
+    It goes with the session, and with any source that was used. Its size, digest and time are
+    filled in here.
     """
     artifact_id, actor_id = described.artifact_id, described.actor_id
     try:
@@ -83,7 +86,11 @@ async def write_once(
     stub = ArtifactStoreServiceStub(store.channel)
     call = partial(store.call, timeout=PART_SECONDS, repeatable=True)
     beginning = BeginUploadRequest(
-        artifact_id=artifact_id, tenant=described.tenant, actor_id=actor_id, derived_from=sources
+        artifact_id=artifact_id,
+        tenant=described.tenant,
+        actor_id=actor_id,
+        derived_from=[SourceRef(kind=SESSION, id=session_id), *chain(*map(refs_of, uses))],
+        expires_at=min((use.expires_at for use in uses if use.expires_at), default=0),
     )
     await call(stub.BeginUpload, beginning)
     content.seek(0)

@@ -27,7 +27,7 @@ from backstay.internal.store.v1 import log_pb2 as backstay_dot_internal_dot_stor
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n*backstay/internal/store/v1/artifacts.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a!backstay/agent/v1/artifacts.proto\x1a$backstay/internal/store/v1/log.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"L\n\x07Opening\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x12\n\x08\x61\x63tor_id\x18\x02 \x01(\tH\x00\x12\x0e\n\x04link\x18\x03 \x01(\tH\x00\x42\x08\n\x06reader\"[\n\x04Link\x12\x12\n\ntoken_hash\x18\x01 \x01(\x0c\x12\x0f\n\x07subject\x18\x02 \x01(\t\x12.\n\nexpires_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x9c\x01\n\x12\x42\x65ginUploadRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x03 \x01(\t\x12;\n\x0c\x64\x65rived_from\x18< \x03(\x0b\x32%.backstay.internal.store.v1.SourceRef\x12\x12\n\nattachment\x18\x04 \x01(\x08\"\x15\n\x13\x42\x65ginUploadResponse\"D\n\x10WritePartRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x01(\r\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"\x13\n\x11WritePartResponse\"D\n\x13\x46inishUploadRequest\x12-\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x1b.backstay.agent.v1.Artifact\"\x16\n\x14\x46inishUploadResponse\"+\n\x14\x44iscardUploadRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\"\x17\n\x15\x44iscardUploadResponse\"x\n\x13OpenArtifactRequest\x12\x34\n\x07opening\x18\x01 \x01(\x0b\x32#.backstay.internal.store.v1.Opening\x12\x13\n\x0b\x66or_content\x18\x02 \x01(\x08\x12\x16\n\x0e\x66or_session_id\x18\x03 \x01(\t\"E\n\x14OpenArtifactResponse\x12-\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x1b.backstay.agent.v1.Artifact\"V\n\x0fReadPartRequest\x12\x34\n\x07opening\x18\x01 \x01(\x0b\x32#.backstay.internal.store.v1.Opening\x12\r\n\x05index\x18\x02 \x01(\r\" \n\x10ReadPartResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"J\n\x14\x46indArtifactsRequest\x12\x10\n\x08\x61\x63tor_id\x18\x01 \x01(\t\x12\x11\n\tbefore_id\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\r\"U\n\x15\x46indArtifactsResponse\x12.\n\tartifacts\x18\x01 \x03(\x0b\x32\x1b.backstay.agent.v1.Artifact\x12\x0c\n\x04last\x18\x02 \x01(\x08\"h\n\x0fSealLinkRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x02 \x01(\t\x12.\n\x04link\x18\x03 \x01(\x0b\x32 .backstay.internal.store.v1.Link\" \n\x10SealLinkResponse\x12\x0c\n\x04link\x18\x01 \x01(\t\"=\n\x14\x45raseArtifactRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x02 \x01(\t\"\x17\n\x15\x45raseArtifactResponse2\x86\x08\n\x14\x41rtifactStoreService\x12n\n\x0b\x42\x65ginUpload\x12..backstay.internal.store.v1.BeginUploadRequest\x1a/.backstay.internal.store.v1.BeginUploadResponse\x12h\n\tWritePart\x12,.backstay.internal.store.v1.WritePartRequest\x1a-.backstay.internal.store.v1.WritePartResponse\x12q\n\x0c\x46inishUpload\x12/.backstay.internal.store.v1.FinishUploadRequest\x1a\x30.backstay.internal.store.v1.FinishUploadResponse\x12t\n\rDiscardUpload\x12\x30.backstay.internal.store.v1.DiscardUploadRequest\x1a\x31.backstay.internal.store.v1.DiscardUploadResponse\x12q\n\x0cOpenArtifact\x12/.backstay.internal.store.v1.OpenArtifactRequest\x1a\x30.backstay.internal.store.v1.OpenArtifactResponse\x12\x65\n\x08ReadPart\x12+.backstay.internal.store.v1.ReadPartRequest\x1a,.backstay.internal.store.v1.ReadPartResponse\x12t\n\rFindArtifacts\x12\x30.backstay.internal.store.v1.FindArtifactsRequest\x1a\x31.backstay.internal.store.v1.FindArtifactsResponse\x12\x65\n\x08SealLink\x12+.backstay.internal.store.v1.SealLinkRequest\x1a,.backstay.internal.store.v1.SealLinkResponse\x12t\n\rEraseArtifact\x12\x30.backstay.internal.store.v1.EraseArtifactRequest\x1a\x31.backstay.internal.store.v1.EraseArtifactResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n*backstay/internal/store/v1/artifacts.proto\x12\x1a\x62\x61\x63kstay.internal.store.v1\x1a!backstay/agent/v1/artifacts.proto\x1a$backstay/internal/store/v1/log.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"L\n\x07Opening\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x12\n\x08\x61\x63tor_id\x18\x02 \x01(\tH\x00\x12\x0e\n\x04link\x18\x03 \x01(\tH\x00\x42\x08\n\x06reader\"[\n\x04Link\x12\x12\n\ntoken_hash\x18\x01 \x01(\x0c\x12\x0f\n\x07subject\x18\x02 \x01(\t\x12.\n\nexpires_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xb0\x01\n\x12\x42\x65ginUploadRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x03 \x01(\t\x12;\n\x0c\x64\x65rived_from\x18< \x03(\x0b\x32%.backstay.internal.store.v1.SourceRef\x12\x12\n\nattachment\x18\x04 \x01(\x08\x12\x12\n\nexpires_at\x18\x05 \x01(\x01\"\x15\n\x13\x42\x65ginUploadResponse\"D\n\x10WritePartRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x01(\r\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"\x13\n\x11WritePartResponse\"D\n\x13\x46inishUploadRequest\x12-\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x1b.backstay.agent.v1.Artifact\"\x16\n\x14\x46inishUploadResponse\"+\n\x14\x44iscardUploadRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\"\x17\n\x15\x44iscardUploadResponse\"x\n\x13OpenArtifactRequest\x12\x34\n\x07opening\x18\x01 \x01(\x0b\x32#.backstay.internal.store.v1.Opening\x12\x13\n\x0b\x66or_content\x18\x02 \x01(\x08\x12\x16\n\x0e\x66or_session_id\x18\x03 \x01(\t\"E\n\x14OpenArtifactResponse\x12-\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x1b.backstay.agent.v1.Artifact\"V\n\x0fReadPartRequest\x12\x34\n\x07opening\x18\x01 \x01(\x0b\x32#.backstay.internal.store.v1.Opening\x12\r\n\x05index\x18\x02 \x01(\r\" \n\x10ReadPartResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"J\n\x14\x46indArtifactsRequest\x12\x10\n\x08\x61\x63tor_id\x18\x01 \x01(\t\x12\x11\n\tbefore_id\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\r\"U\n\x15\x46indArtifactsResponse\x12.\n\tartifacts\x18\x01 \x03(\x0b\x32\x1b.backstay.agent.v1.Artifact\x12\x0c\n\x04last\x18\x02 \x01(\x08\"h\n\x0fSealLinkRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x02 \x01(\t\x12.\n\x04link\x18\x03 \x01(\x0b\x32 .backstay.internal.store.v1.Link\" \n\x10SealLinkResponse\x12\x0c\n\x04link\x18\x01 \x01(\t\"=\n\x14\x45raseArtifactRequest\x12\x13\n\x0b\x61rtifact_id\x18\x01 \x01(\t\x12\x10\n\x08\x61\x63tor_id\x18\x02 \x01(\t\"\x17\n\x15\x45raseArtifactResponse2\x86\x08\n\x14\x41rtifactStoreService\x12n\n\x0b\x42\x65ginUpload\x12..backstay.internal.store.v1.BeginUploadRequest\x1a/.backstay.internal.store.v1.BeginUploadResponse\x12h\n\tWritePart\x12,.backstay.internal.store.v1.WritePartRequest\x1a-.backstay.internal.store.v1.WritePartResponse\x12q\n\x0c\x46inishUpload\x12/.backstay.internal.store.v1.FinishUploadRequest\x1a\x30.backstay.internal.store.v1.FinishUploadResponse\x12t\n\rDiscardUpload\x12\x30.backstay.internal.store.v1.DiscardUploadRequest\x1a\x31.backstay.internal.store.v1.DiscardUploadResponse\x12q\n\x0cOpenArtifact\x12/.backstay.internal.store.v1.OpenArtifactRequest\x1a\x30.backstay.internal.store.v1.OpenArtifactResponse\x12\x65\n\x08ReadPart\x12+.backstay.internal.store.v1.ReadPartRequest\x1a,.backstay.internal.store.v1.ReadPartResponse\x12t\n\rFindArtifacts\x12\x30.backstay.internal.store.v1.FindArtifactsRequest\x1a\x31.backstay.internal.store.v1.FindArtifactsResponse\x12\x65\n\x08SealLink\x12+.backstay.internal.store.v1.SealLinkRequest\x1a,.backstay.internal.store.v1.SealLinkResponse\x12t\n\rEraseArtifact\x12\x30.backstay.internal.store.v1.EraseArtifactRequest\x1a\x31.backstay.internal.store.v1.EraseArtifactResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,41 +39,41 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LINK']._serialized_start=258
   _globals['_LINK']._serialized_end=349
   _globals['_BEGINUPLOADREQUEST']._serialized_start=352
-  _globals['_BEGINUPLOADREQUEST']._serialized_end=508
-  _globals['_BEGINUPLOADRESPONSE']._serialized_start=510
-  _globals['_BEGINUPLOADRESPONSE']._serialized_end=531
-  _globals['_WRITEPARTREQUEST']._serialized_start=533
-  _globals['_WRITEPARTREQUEST']._serialized_end=601
-  _globals['_WRITEPARTRESPONSE']._serialized_start=603
-  _globals['_WRITEPARTRESPONSE']._serialized_end=622
-  _globals['_FINISHUPLOADREQUEST']._serialized_start=624
-  _globals['_FINISHUPLOADREQUEST']._serialized_end=692
-  _globals['_FINISHUPLOADRESPONSE']._serialized_start=694
-  _globals['_FINISHUPLOADRESPONSE']._serialized_end=716
-  _globals['_DISCARDUPLOADREQUEST']._serialized_start=718
-  _globals['_DISCARDUPLOADREQUEST']._serialized_end=761
-  _globals['_DISCARDUPLOADRESPONSE']._serialized_start=763
-  _globals['_DISCARDUPLOADRESPONSE']._serialized_end=786
-  _globals['_OPENARTIFACTREQUEST']._serialized_start=788
-  _globals['_OPENARTIFACTREQUEST']._serialized_end=908
-  _globals['_OPENARTIFACTRESPONSE']._serialized_start=910
-  _globals['_OPENARTIFACTRESPONSE']._serialized_end=979
-  _globals['_READPARTREQUEST']._serialized_start=981
-  _globals['_READPARTREQUEST']._serialized_end=1067
-  _globals['_READPARTRESPONSE']._serialized_start=1069
-  _globals['_READPARTRESPONSE']._serialized_end=1101
-  _globals['_FINDARTIFACTSREQUEST']._serialized_start=1103
-  _globals['_FINDARTIFACTSREQUEST']._serialized_end=1177
-  _globals['_FINDARTIFACTSRESPONSE']._serialized_start=1179
-  _globals['_FINDARTIFACTSRESPONSE']._serialized_end=1264
-  _globals['_SEALLINKREQUEST']._serialized_start=1266
-  _globals['_SEALLINKREQUEST']._serialized_end=1370
-  _globals['_SEALLINKRESPONSE']._serialized_start=1372
-  _globals['_SEALLINKRESPONSE']._serialized_end=1404
-  _globals['_ERASEARTIFACTREQUEST']._serialized_start=1406
-  _globals['_ERASEARTIFACTREQUEST']._serialized_end=1467
-  _globals['_ERASEARTIFACTRESPONSE']._serialized_start=1469
-  _globals['_ERASEARTIFACTRESPONSE']._serialized_end=1492
-  _globals['_ARTIFACTSTORESERVICE']._serialized_start=1495
-  _globals['_ARTIFACTSTORESERVICE']._serialized_end=2525
+  _globals['_BEGINUPLOADREQUEST']._serialized_end=528
+  _globals['_BEGINUPLOADRESPONSE']._serialized_start=530
+  _globals['_BEGINUPLOADRESPONSE']._serialized_end=551
+  _globals['_WRITEPARTREQUEST']._serialized_start=553
+  _globals['_WRITEPARTREQUEST']._serialized_end=621
+  _globals['_WRITEPARTRESPONSE']._serialized_start=623
+  _globals['_WRITEPARTRESPONSE']._serialized_end=642
+  _globals['_FINISHUPLOADREQUEST']._serialized_start=644
+  _globals['_FINISHUPLOADREQUEST']._serialized_end=712
+  _globals['_FINISHUPLOADRESPONSE']._serialized_start=714
+  _globals['_FINISHUPLOADRESPONSE']._serialized_end=736
+  _globals['_DISCARDUPLOADREQUEST']._serialized_start=738
+  _globals['_DISCARDUPLOADREQUEST']._serialized_end=781
+  _globals['_DISCARDUPLOADRESPONSE']._serialized_start=783
+  _globals['_DISCARDUPLOADRESPONSE']._serialized_end=806
+  _globals['_OPENARTIFACTREQUEST']._serialized_start=808
+  _globals['_OPENARTIFACTREQUEST']._serialized_end=928
+  _globals['_OPENARTIFACTRESPONSE']._serialized_start=930
+  _globals['_OPENARTIFACTRESPONSE']._serialized_end=999
+  _globals['_READPARTREQUEST']._serialized_start=1001
+  _globals['_READPARTREQUEST']._serialized_end=1087
+  _globals['_READPARTRESPONSE']._serialized_start=1089
+  _globals['_READPARTRESPONSE']._serialized_end=1121
+  _globals['_FINDARTIFACTSREQUEST']._serialized_start=1123
+  _globals['_FINDARTIFACTSREQUEST']._serialized_end=1197
+  _globals['_FINDARTIFACTSRESPONSE']._serialized_start=1199
+  _globals['_FINDARTIFACTSRESPONSE']._serialized_end=1284
+  _globals['_SEALLINKREQUEST']._serialized_start=1286
+  _globals['_SEALLINKREQUEST']._serialized_end=1390
+  _globals['_SEALLINKRESPONSE']._serialized_start=1392
+  _globals['_SEALLINKRESPONSE']._serialized_end=1424
+  _globals['_ERASEARTIFACTREQUEST']._serialized_start=1426
+  _globals['_ERASEARTIFACTREQUEST']._serialized_end=1487
+  _globals['_ERASEARTIFACTRESPONSE']._serialized_start=1489
+  _globals['_ERASEARTIFACTRESPONSE']._serialized_end=1512
+  _globals['_ARTIFACTSTORESERVICE']._serialized_start=1515
+  _globals['_ARTIFACTSTORESERVICE']._serialized_end=2545
 # @@protoc_insertion_point(module_scope)

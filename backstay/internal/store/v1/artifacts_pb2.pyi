@@ -89,11 +89,14 @@ class BeginUploadRequest(_message.Message):
     ACTOR_ID_FIELD_NUMBER: _builtins.int
     DERIVED_FROM_FIELD_NUMBER: _builtins.int
     ATTACHMENT_FIELD_NUMBER: _builtins.int
+    EXPIRES_AT_FIELD_NUMBER: _builtins.int
     artifact_id: _builtins.str
     tenant: _builtins.str
     actor_id: _builtins.str
     attachment: _builtins.bool
     """It lasts only while a session has it."""
+    expires_at: _builtins.float
+    """When the first of those sources expires, in seconds since 1970. 0 is never."""
     @_builtins.property
     def derived_from(self) -> _containers.RepeatedCompositeFieldContainer[_log_pb2.SourceRef]:
         """It is forgotten with any of these. One that is invalid already is SOURCE_WITHDRAWN."""
@@ -106,10 +109,11 @@ class BeginUploadRequest(_message.Message):
         actor_id: _builtins.str = ...,
         derived_from: _abc.Iterable[_log_pb2.SourceRef] | None = ...,
         attachment: _builtins.bool = ...,
+        expires_at: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "artifact_id", b"artifact_id", "attachment", b"attachment", "derived_from", b"derived_from", "tenant", b"tenant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor_id", b"actor_id", "artifact_id", b"artifact_id", "attachment", b"attachment", "derived_from", b"derived_from", "expires_at", b"expires_at", "tenant", b"tenant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
