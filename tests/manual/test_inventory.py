@@ -59,6 +59,7 @@ NOT_RUN = {
         ("search.md", "/models/rerank"),
     ],
     "It needs Ragas, which Backstay does not depend on.": [("evaluation.md", "import Score")],
+    "It writes a release's fixtures into this repository.": [("operations.md", "tests.stored")],
     "It is PgBouncer's, and tests/operations/pgbouncer.py has the same.": [
         ("operations.md", "[pgbouncer]")
     ],
