@@ -172,9 +172,11 @@ class Feed:
         """Catches the commits of other replicas whose notice was lost."""
         if awaited := dict(self._news):
             rows = await self._database.fetch(_LAST_SEQUENCES, list(awaited))
-            for run_id, last_sequence in rows:
+            last_sequences = {row[0]: row[1] for row in rows}
+            for run_id, news in awaited.items():
                 tail = self._tails.get(run_id)
-                if last_sequence > max(awaited[run_id].seen, tail.through if tail else 0):
+                last = last_sequences.get(run_id, END)  # A run that is gone is news too.
+                if last > max(news.seen, tail.through if tail else 0):
                     self.forget([run_id])
 
     async def turn_away_the_revoked(self) -> None:

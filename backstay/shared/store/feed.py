@@ -27,7 +27,7 @@ from backstay.statuses import from_message
 @dataclass(slots=True)
 class _Wanted:
     read: Read
-    page: asyncio.Future[Page]
+    page: asyncio.Future[Page | None]  # None is a heartbeat, after which this is a new future.
     asked_at: float
 
 
@@ -71,7 +71,7 @@ class EventFeed:
         """
         checked_id(run_id, "run")
         while True:
-            page = await self._ask(
+            wanted = self._ask(
                 Read(
                     token_hash=credential.token_hash,
                     oidc_token=credential.oidc_token,
@@ -83,6 +83,11 @@ class EventFeed:
                     ending_only=ending_only,
                 )
             )
+            try:
+                while (page := await wanted.page) is None:
+                    yield (), False
+            finally:
+                wanted.page.cancel()
             if page.HasField("error"):
                 error = from_message(page.error)
                 if not (wait and is_outage(error)):
@@ -95,13 +100,13 @@ class EventFeed:
                 after = page.events[-1].sequence
             wait = True
 
-    def _ask(self, read: Read) -> asyncio.Future[Page]:
+    def _ask(self, read: Read) -> _Wanted:
         read.read_id = next(self._read_ids)
         wanted = _Wanted(read, asyncio.get_running_loop().create_future(), time.monotonic())
         self._wanted[read.read_id] = wanted
         self._unsent.reads.append(read)
         self._due.set()
-        return wanted.page
+        return wanted
 
     async def _follow(self) -> None:
         """One connection's life."""
@@ -142,10 +147,14 @@ class EventFeed:
             if not wanted.page.done():
                 if now - wanted.asked_at < limit:
                     continue
+                if wanted.read.wait:
+                    # The read stands. Asking again would cost a query for every quiet stream.
+                    wanted.page.set_result(None)
+                    wanted.page, wanted.asked_at = asyncio.get_running_loop().create_future(), now
+                    continue
                 page = Page()
-                if not wanted.read.wait:
-                    page.error.code, page.error.retryable = Code.RUNTIME_UNAVAILABLE, True
-                    page.error.message = "The session store did not answer."
+                page.error.code, page.error.retryable = Code.RUNTIME_UNAVAILABLE, True
+                page.error.message = "The session store did not answer."
                 wanted.page.set_result(page)
             del self._wanted[read_id]
             self._unsent.dropped_read_ids.append(read_id)
