@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from PIL import Image
 
 from backstay.shared.extraction.pages import HAN, tidy
-from backstay.shared.extraction.pdf import layer_of, opened
+from backstay.shared.extraction.pdf import layer_of, opened, take_in_fields
 from document_service.layout.order import arranged
 from document_service.layout.tables import Grid
 from document_service.orders import Order, Picture
@@ -70,9 +70,7 @@ def picture(order: Order, number: int) -> Picture:
 def _layers(document: pypdfium2.PdfDocument, numbers: list[int]) -> Iterator[Page | None]:
     document.init_forms()
     for number in numbers:
-        if document.formenv:
-            with layer_of(document, number - 1) as layer:
-                text_layer.take_in_fields(layer)
+        take_in_fields(document, number - 1)
         with layer_of(document, number - 1) as layer:
             if not (found := text_layer.read_words(layer)):
                 yield None

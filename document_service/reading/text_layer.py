@@ -34,12 +34,6 @@ def read_words(layer: pypdfium2.PdfTextPage) -> tuple[Frame, list[Line]] | None:
     return None if _is_stamp_on_scan(layer, words[0].start(), placed) else (frame, placed)
 
 
-def take_in_fields(layer: pypdfium2.PdfTextPage) -> None:
-    """What a form was filled in with becomes the page's text, from its next opening on."""
-    if read_words(layer):  # On a scan, that text would pass for all that the page says.
-        layer.page.flatten()
-
-
 def lines_of(words: list[Line], grids: list[Grid]) -> list[Line]:
     lines: list[Line] = []
     for word in words:

@@ -154,3 +154,5 @@ def test_a_form_is_read_with_what_was_filled_in(tmp_path, drawn):
     (page,) = read_layers(Order(str(path), "PDF", FAST), [1])
 
     assert " ".join(text_of(page).split()) == "Amount claimed: 412.50 Sign below."
+    (for_knowledge,) = read_pdf(path.read_bytes(), None)
+    assert "412.50" in for_knowledge.sections[0].text

@@ -49,13 +49,24 @@ def layer_of(document: pypdfium2.PdfDocument, index: int) -> Iterator[pypdfium2.
         raise unreadable(f"Page {index + 1:,} of the PDF is broken.") from None
 
 
+def take_in_fields(document: pypdfium2.PdfDocument, index: int) -> None:
+    """What a form was filled in with becomes the page's text. Call `init_forms` first."""
+    if document.formenv:
+        with layer_of(document, index) as layer:
+            # On a scan, that text would pass for all that the page says.
+            if not _seems_scanned(layer.page, layer.get_text_bounded()):
+                layer.page.flatten()
+
+
 def read_pdf(content: bytes, encoding: str | None) -> Iterator[Page]:
     with opened(content) as document:
+        document.init_forms()
         bookmarks, outline = defaultdict(list), Outline()
         for mark in document.get_toc(max_depth=6):
             if place := mark.get_dest():
                 bookmarks[place.get_index()].append((mark.level, mark.get_title()))
         for index in range(len(document)):
+            take_in_fields(document, index)
             with layer_of(document, index) as layer:
                 text = tidy(layer.get_text_bounded())
                 scanned = _seems_scanned(layer.page, text) or is_garbled(layer)
