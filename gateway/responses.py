@@ -9,6 +9,7 @@ from starlette.routing import Match
 
 from backstay.errors import BackstayError, Code
 from backstay.shared import metrics
+from backstay.shared.failures import internal
 from backstay.shared.http_answers import STATUS_BY_CODE, error_headers, json_response
 from backstay.shared.ids import new_id
 from backstay.shared.logs import log
@@ -28,7 +29,7 @@ async def error_response(request: Request, failure: Exception) -> Response:
     elif isinstance(failure, HTTPException):
         error = BackstayError(Code.NOT_FOUND, "There is no such route. See /openapi.json.")
     else:
-        error = BackstayError(Code.INTERNAL, "Backstay failed. Its log has the request id.")
+        error = internal()
 
     status, request_id = STATUS_BY_CODE.get(error.code, 500), error.request_id or new_id()
     facts = {"code": error.code, "request_id": request_id}

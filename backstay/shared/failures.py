@@ -9,6 +9,10 @@ def as_told(error: Exception, what: str, **facts: str) -> BackstayError:
     if isinstance(error, BackstayError):
         return error
     log.error(what, extra=facts, exc_info=error)
+    return internal()
+
+
+def internal() -> BackstayError:
     return BackstayError(Code.INTERNAL, "Backstay failed. Its log has the request id.")
 
 

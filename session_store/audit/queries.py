@@ -7,6 +7,7 @@ import msgspec
 from cryptography.exceptions import InvalidTag
 
 from backstay.errors import BackstayError, Code
+from backstay.shared.paging import bad_cursor
 from backstay.shared.storage.keyring import Keyring
 
 T = TypeVar("T")
@@ -29,8 +30,7 @@ class Cursors:
         try:
             opened = self._keyring.open(bytes.fromhex(request.cursor), *_purpose(request))
         except (ValueError, InvalidTag, BackstayError):
-            message = "The cursor is not one that a page gave."
-            raise BackstayError(Code.INVALID_INPUT, message) from None
+            raise bad_cursor() from None
         return msgspec.msgpack.decode(opened, type=kind)
 
 
