@@ -23,8 +23,8 @@ def read(api, path):
     """All of what is at a path. That of a search ends in its query."""
     route, _, query = path.partition("/search?query=")
     if query:
-        found = answer(api.post(f"{route}/search", json={"query": query}))["results"]
-        return [each | {"score": None} for each in found]  # It depends on the processor.
+        best, *_ = answer(api.post(f"{route}/search", json={"query": query}))["results"]
+        return best | {"score": None}  # Scores, and so the others' order, may change.
     if path.endswith("/events"):
         return run_at(api, path.removesuffix("/events")).events()
     whole = answer(api.get(path))

@@ -11,6 +11,16 @@ from tests.support.work_items import decide, is_parked
 
 # No test's model counts this far.
 _WAITING_TAG = "script-999999"
+# A project can ask for a year at most. This one asks for two minutes, so that a deadline which
+# these miss fails the test soon.
+_WAIT_FOR_GOOD = (
+    "UPDATE session_store.work_items SET expires_at = '2200-01-01Z' WHERE outcome IS NULL",
+    r"""
+    UPDATE session_store.runs SET wake_at = '2200-01-01Z', open_work = regexp_replace(
+        open_work::text, '"[-0-9]+T[:.0-9]+Z"', '"2200-01-01T00:00:00Z"', 'g'
+    )::jsonb WHERE wake_at IS NOT NULL
+    """,
+)
 _MANUAL = "# Returns\n\nRefunds take five days.\n\n## 鞋\n\n退款需要五个工作日。\n"
 
 
@@ -39,8 +49,8 @@ def stock(mesh, model, member, reviewer):
     parked = member.start(model.script(says("It looks fair.")).tag, "claims.review")
     question = parked.wait_for("question.asked")
     eventually(lambda: is_parked(mesh, waiting) and is_parked(mesh, parked))
-    # No project can ask for more than a year, and these two have to wait for good.
-    mesh.sql("UPDATE session_store.work_items SET expires_at = '2200-01-01' WHERE outcome IS NULL")
+    for statement in _WAIT_FOR_GOOD:
+        mesh.sql(statement)
 
     paths += ["/api/agent/runs", "/api/agent/sessions", f"{session}/checkpoints"]
     paths += [f"{parked.path}/graph", "/api/agent/work-items"]
