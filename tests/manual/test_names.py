@@ -45,7 +45,9 @@ def test_targets_extras_and_modules_exist():
     targets = re.findall(r"(?m)^([\w -]+):", (ROOT / "Makefile").read_text())
 
     assert named(r"(?m)^make ([\w-]+)") <= set(" ".join(targets).split())
-    assert {each for some in named(r"backstay\[(.+?)\]") for each in some.split(",")} <= set(extras)
+    assert {each for some in named(r"pip install .\.\[(.+?)\]") for each in some.split(",")} <= set(
+        extras
+    )
     assert [name for name in named(r"python -m ([\w.]+)") if not find_spec(name)] == []
 
 
