@@ -18,7 +18,7 @@ class Temporal:
         if find_spec("temporalio") is None:
             raise CannotStart(
                 "BACKSTAY_TEMPORAL_ADDRESS is set, and Temporal's SDK is missing. "
-                "Install backstay[temporal]."
+                "Install the extra `temporal`."
             )
         self.task_queue = settings.temporal_task_queue
         self._settings = settings
