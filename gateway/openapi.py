@@ -128,7 +128,10 @@ def _transfer_operations(schemas: _Schemas) -> list[tuple[str, str, Json]]:
     upload = {
         "operationId": "UploadArtifact",
         "summary": "Store the body as an artifact of its Content-Type.",
-        "parameters": [_parameter("fileName", "query", _TEXT)],
+        "parameters": [
+            _parameter("fileName", "query", _TEXT),
+            _parameter("attachment", "query", {"type": "boolean"}),
+        ],
         "requestBody": {"content": any_bytes},
         "responses": {"201": _answer("Done.", schemas.of_message(Artifact.DESCRIPTOR))},
     }

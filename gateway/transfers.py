@@ -46,6 +46,7 @@ _ACTIVE_TYPE = re.compile("script|css|wasm", re.IGNORECASE)
 
 class _UploadQuery(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     file_name: str | None = None
+    attachment: bool = False
 
 
 class Transfers:

@@ -160,6 +160,9 @@ def test_an_image_goes_with_a_message(console, customer, model):
     expect(answers(page)).to_contain_text("It is red.")
     expect(page.get_by_alt_text("Attached image")).to_have_js_property("naturalWidth", 40)
     assert script.requests[0]["messages"][-1]["content"][-1]["type"] == "image_url"
+    press(page, "Delete chat")
+    press(page.get_by_role("dialog"), "Delete chat")
+    eventually(lambda: answer(customer.get("/api/artifacts"))["artifacts"] == [], seconds=40)
 
 
 @pytest.mark.slow

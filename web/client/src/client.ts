@@ -54,9 +54,12 @@ export class Client {
     }
   }
 
-  /** Stores a Blob or a File under its own type. */
-  upload(content: Blob, signal?: AbortSignal): Promise<Schemas["Artifact"]> {
-    const query = { fileName: content instanceof File ? content.name : undefined };
+  /** Stores a Blob or a File under its own type. An attachment goes with its last session. */
+  upload(
+    content: Blob,
+    { signal, attachment }: { signal?: AbortSignal; attachment?: boolean } = {},
+  ): Promise<Schemas["Artifact"]> {
+    const query = { fileName: content instanceof File ? content.name : undefined, attachment };
     const call = { query, body: content, signal };
     const attempt = async () => {
       const response = await this.#transport.send("post", "/api/artifacts", call);

@@ -44,7 +44,7 @@ const attach = useAction(async (given?: FileList | null) => {
   for (const file of chosen) {
     if (most && IMAGE_TYPES.includes(file.type)) {
       if (images.value.length >= most) throw new Error(t.tooMany(most));
-      const made = await api.upload(file);
+      const made = await api.upload(file, { attachment: true });
       images.value = [...images.value, made];
     } else {
       const read = await readFile(file);
