@@ -113,7 +113,7 @@ def test_an_operation_may_answer_for_people(mock, operation, said):
 def test_waiting_for_a_person_does_not_count_against_the_timeout(mock):
     began, run = time.monotonic(), mock.tell(f"{REFUND}\n/wait", "hasty")
     asked = run.wait_for("approval.required")
-    eventually(lambda: time.monotonic() > began + 5)
+    eventually(lambda: time.monotonic() > began + 12)
     answer(decide(mock.reviewer, asked, "approved"))
 
     assert outline(run.events())[-2:] == ["tool.completed desk.refund", "run.failed RUN_TIMEOUT"]

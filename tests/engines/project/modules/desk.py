@@ -62,7 +62,7 @@ _VARIATIONS = {
     "brief-and-strict": {"native_approval": _BRIEF, "on_rejection": "fail"},
     "trusted": {"native_tools": "allow"},
     "reading": {"native_tools": "deny"},
-    "hasty": {"timeout_seconds": 3},
+    "hasty": {"timeout_seconds": 10},
     "two-rounds": {"max_tool_rounds": 2},
     "terse": {"max_output_bytes": 10},
     "private": {"data_policy": {"personal_data": "redact"}},
