@@ -3,7 +3,6 @@
 import re
 from ipaddress import ip_network
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from msgspec import Meta
 
@@ -52,7 +51,8 @@ class Hosts(str):
 
 class KeysUrl(str):
     def __init__(self, text: str) -> None:
-        url = urlsplit(text)
-        is_local = url.scheme == "http" and url.hostname in ("localhost", "127.0.0.1", "::1")
-        if not (is_local or (url.scheme == "https" and url.hostname)):
+        url = re.fullmatch(r"(https?)://([\w.-]+|\[[0-9a-f:]+\])(:\d{1,5})?([/?][!-~]*)?", text)
+        if url is None:
+            raise ValueError("write a URL such as https://login.example.com/keys, with no space")
+        if url[1] != "https" and url[2] not in ("localhost", "127.0.0.1", "[::1]"):
             raise ValueError("use https, since whoever can alter the keys can be anyone")

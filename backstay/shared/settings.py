@@ -70,7 +70,7 @@ class GatewaySettings(StreamingSettings):
 
 
 class TemporalSettings(Settings):
-    temporal_address: Annotated[str, Meta(pattern=r"^[\w.:\[\]-]+:\d+$")] | None = None
+    temporal_address: Annotated[str, Meta(pattern=r"^[\w.:\[\]-]+:\d+\Z")] | None = None
     temporal_namespace: str = "default"
     temporal_task_queue: Annotated[str, Meta(max_length=200)] = "backstay"
     temporal_tls: bool = False
@@ -144,7 +144,7 @@ class SearchSettings(Settings):
     embeddings: bool = True
     embedding_dir: Path | None = None
     embedding_awaited: bool = False
-    embedding_url: Annotated[str, Meta(pattern=r"^https?://[^\s@]+$")] | None = None
+    embedding_url: Annotated[str, Meta(pattern=r"^https?://[^\s@]+\Z")] | None = None
     embedding_model: str | None = None
     embedding_api_key: Secret | None = None
     embedding_allowed_hosts: Hosts | None = None
@@ -174,8 +174,8 @@ class SessionStoreSettings(ServiceSettings, StorageSettings):
     artifact_bytes_per_actor: PositiveInt = 10 * 1024 * MIB
     artifacts_dir: Path | None = None
     artifacts_bucket: str | None = None
-    artifacts_endpoint: Annotated[str, Meta(pattern=r"^https?://[\w.:/\[\]-]+$")] | None = None
-    artifacts_region: Annotated[str, Meta(pattern=r"^[\w-]+$")] = "us-east-1"
+    artifacts_endpoint: Annotated[str, Meta(pattern=r"^https?://[\w.:/\[\]-]+\Z")] | None = None
+    artifacts_region: Annotated[str, Meta(pattern=r"^[\w-]+\Z")] = "us-east-1"
     artifacts_access_key_id: Secret | None = None
     artifacts_secret_access_key: Secret | None = None
     keep_deltas_days: Days = 7

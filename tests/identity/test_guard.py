@@ -81,6 +81,10 @@ def test_the_stricter_of_the_pinned_and_the_current_tool_applies(demand):
     [
         *((GatewaySettings, "cors_origins", each) for each in ("*", "null", "https://a.example/")),
         (SessionStoreSettings, "oidc_jwks_url", "http://idp.example/keys"),
+        (SessionStoreSettings, "oidc_jwks_url", "http://localhost@idp.example/keys"),
+        (SessionStoreSettings, "oidc_jwks_url", "https://idp.example:44x3/keys"),
+        (SessionStoreSettings, "oidc_jwks_url", "https://idp.example/keys\n"),
+        (SessionStoreSettings, "artifacts_region", "us-east-1\n"),
     ],
 )
 def test_an_unsafe_setting_is_refused(kind, name, value):
