@@ -51,8 +51,6 @@ class Recent:
 
     def keep(self, ledger: Ledger) -> None:
         """After it has committed."""
-        if not ledger.is_assumed:
-            self._learn(ledger)
         for session_id in ledger.changed_sessions:
             match ledger.open_runs(session_id):
                 case []:
@@ -79,7 +77,8 @@ class Recent:
             return None
         return ledger, outcomes
 
-    def _learn(self, ledger: Ledger) -> None:
+    def learn(self, ledger: Ledger) -> None:
+        """From one that has just been read, and before a slow write can age its clock."""
         self._reading = _Reading(ledger.now, time.monotonic(), ledger.release_revision)
         self._directory_revision = max([self._directory_revision, *ledger.actor_revisions.values()])
         for run in ledger.runs.values():

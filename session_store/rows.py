@@ -118,8 +118,9 @@ _ON_CONFLICT = {
     RUNS: f"""
         ON CONFLICT (id) DO UPDATE SET
         {_take_new("status blocked_by deadline seconds_left ended_at worker_id lease_epoch")},
-        {_take_new("version crashes first_sequence answer_sequence last_sequence open_work")},
-        {_take_new("wake_at")},
+        {_take_new("crashes first_sequence answer_sequence last_sequence open_work wake_at")},
+        -- Null when an admission that was sent again has been taken for a new run.
+        version = CASE WHEN stored.created_at = excluded.created_at THEN excluded.version END,
         sealed_start = CASE WHEN excluded.status = 'accepted' THEN stored.sealed_start END
     """,
     EVENTS: "",

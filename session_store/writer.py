@@ -97,5 +97,6 @@ class Writer:
             ledger = await self._rows.read(changes, trust_lapses=trust_lapses, also=relatives)
             outcomes = [apply(ledger, change) for change in changes]
             if ledger.unread <= relatives:
+                self._recent.learn(ledger)
                 return ledger, outcomes
             relatives |= ledger.unread

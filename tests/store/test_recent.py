@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from backstay.agent.v1.events_pb2 import OutputDelta
+from backstay.agent.v1.runs_pb2 import RUN_STATUS_CANCELLED
 from backstay.internal.store.v1.changes_pb2 import Admit, Append, Cancel, Change, CloseSession
 from backstay.internal.store.v1.log_pb2 import Event, RunCompleted, RunStarted
 from backstay.shared.ids import new_id
@@ -55,6 +56,7 @@ class Replica(Rows):
         change = Change(
             session_id=session_id, run_id=run_id, directory_revision=self.revision, **kind
         )
+        self.sent = change
         (outcome,) = await self._writer.commit([change])
         return outcome
 
@@ -124,6 +126,17 @@ async def test_a_repeated_key_gives_the_first_run(storage):
     repeat = await replica.admit(first.session_id, key="same")
 
     assert (repeat.run.run_id, repeat.HasField("lease")) == (first.run_id, False)
+
+
+async def test_an_admission_that_is_sent_again_does_not_revive_its_run(storage):
+    replica = Replica(*storage)
+    lease = (await replica.admit()).lease
+    admission = replica.sent
+    await replica.commit(lease.session_id, lease.run_id, cancel=Cancel())
+
+    repeat = await replica.commit(lease.session_id, lease.run_id, admit=admission.admit)
+
+    assert (repeat.run.status, repeat.HasField("lease")) == (RUN_STATUS_CANCELLED, False)
 
 
 async def test_a_turn_follows_the_one_that_another_replica_took(storage):

@@ -93,10 +93,15 @@ class Runner:
         admit.worker_id = self._heartbeat.worker_id
         self._slots[change.run_id] = _Slot()
         self._count(change.run_id, admit.operation_key)
-        early = None
         if self._foresee and (lease := foreseen_lease(release, change, self._foresee)):
-            early = HeadStart(lease, spawn(self._execute(lease, admit.started, foreseen=True)))
-        return await self._lease(change, admit.started, early)
+            # If its caller leaves, a request that has been recorded must still be sent.
+            return await asyncio.shield(spawn(self._lease_with_head_start(change, lease)))
+        return await self._lease(change, admit.started)
+
+    async def _lease_with_head_start(self, change: Change, foreseen: Lease) -> Run:
+        started = change.admit.started
+        early = HeadStart(foreseen, spawn(self._execute(foreseen, started, foreseen=True)))
+        return await self._lease(change, started, early)
 
     def _count(self, run_id: str, operation_key: str) -> None:
         if not (slot := self._slots[run_id]).operation_key:
