@@ -7,7 +7,6 @@ from backstay.internal.tools.v1 import adapters_pb2, session_providers_pb2, tool
 from backstay.shared.directory import Directory, RemoteDirectory
 from backstay.shared.jobs import Jobs
 from backstay.shared.limits import MIB
-from backstay.shared.network.connections import Connections
 from backstay.shared.process import run_service
 from backstay.shared.rpc.channel import connect
 from backstay.shared.rpc.server import serve_grpc
@@ -17,6 +16,7 @@ from backstay.shared.store.heartbeat import Heartbeat
 from tool_host.adapters import AdapterServicer
 from tool_host.commands import Commands
 from tool_host.compatibility import Compatibility
+from tool_host.http import Network
 from tool_host.mcp_servers.servers import McpServers
 from tool_host.reloading import LiveProject, ProjectFiles
 from tool_host.session_providers import SessionProviderServicer
@@ -34,9 +34,9 @@ async def serving(settings: ToolHostSettings, files: ProjectFiles) -> AsyncItera
         connect(settings.memory_service_address, settings) as memory,
         CommitStream(store).running() as commits,
         Heartbeat(store).beating() as heartbeat,
-        aclosing(Connections()) as connections,
+        aclosing(Network()) as network,
         LiveProject(settings, files, store, heartbeat.worker_id).following() as project,
-        McpServers(project, connections).running() as mcp,
+        McpServers(project, network).running() as mcp,
     ):
         directory = Directory(RemoteDirectory(store))
         commands = Commands(commits, heartbeat.worker_id)
@@ -45,7 +45,7 @@ async def serving(settings: ToolHostSettings, files: ProjectFiles) -> AsyncItera
             project.current,
             directory,
             commands,
-            connections,
+            network,
             compatibility,
             memory,
             store,
@@ -55,7 +55,7 @@ async def serving(settings: ToolHostSettings, files: ProjectFiles) -> AsyncItera
         servicers = {
             tools_pb2.DESCRIPTOR: tools,
             session_providers_pb2.DESCRIPTOR: SessionProviderServicer(
-                project.current, directory, connections
+                project.current, directory, network
             ),
             adapters_pb2.DESCRIPTOR: AdapterServicer(project.current, directory),
         }

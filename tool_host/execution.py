@@ -12,8 +12,8 @@ from backstay.sdk import OutcomeUnknown, Sourced, ToolError
 from backstay.shared import metrics, tracing
 from backstay.shared.limits import MAX_TOOL_RESULT_BYTES
 from backstay.shared.logs import log
-from backstay.shared.models.text import well_formed
 from backstay.shared.release import Tool
+from backstay.shared.surrogates import well_formed
 from tool_host.containment import contained
 from tool_host.sources import as_citations, as_uses, listing
 

@@ -17,7 +17,6 @@ from backstay.sdk import ToolContext
 from backstay.shared.directory import Directory
 from backstay.shared.grants import PREPARE
 from backstay.shared.guard import Guard
-from backstay.shared.network.connections import Connections
 from backstay.shared.passages import gather_in_turn
 from backstay.shared.project import Project
 from backstay.shared.release import Release, Tool
@@ -28,7 +27,7 @@ from tool_host.compatibility import Compatibility, hook_misfit
 from tool_host.context_sources import passages_of, source_misfit
 from tool_host.contexts import Contexts
 from tool_host.granting import allowed_operation, granted, shelf_of
-from tool_host.http import CallClient
+from tool_host.http import CallClient, Network
 from tool_host.preparation import prepare, read_input
 
 
@@ -37,14 +36,14 @@ class Hooks:
         self,
         project: Callable[[], Project],
         directory: Directory,
-        connections: Connections,
+        network: Network,
         compatibility: Compatibility,
         contexts: Contexts,
         store: Peer,
     ) -> None:
         self._project = project
         self._directory = directory
-        self._connections = connections
+        self._network = network
         self._compatibility = compatibility
         self._contexts = contexts
         self._store = store
@@ -62,7 +61,7 @@ class Hooks:
             current = allowed_operation(guard, grant, pinned)
             declared = (operation, current, project.release.operations.get(key, operation))
             allowlists = [each.prepare_network for each in declared]
-            http = CallClient(self._connections, allowlists, is_async=bool(hook and hook.is_async))
+            http = CallClient(self._network, allowlists, is_async=bool(hook and hook.is_async))
             return self._contexts.make(request.call, grant, pinned, guard, http)
 
         at_least = grant.directory_revision
@@ -92,7 +91,7 @@ class Hooks:
             hook, module = project.context_sources[key], key.partition(".")[0]
             declared = (*allowed[key], project.release.context_sources[key])
             http = CallClient(
-                self._connections, [each.network for each in declared], is_async=hook.is_async
+                self._network, [each.network for each in declared], is_async=hook.is_async
             )
             context = self._contexts.make(request.call, grant, pinned, guard, http, module)
             value = read_input(operation, request.message)

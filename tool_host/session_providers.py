@@ -23,12 +23,11 @@ from backstay.shared.limits import (
     MAX_IMPORTED_MESSAGES,
 )
 from backstay.shared.logs import log
-from backstay.shared.models.text import well_formed
-from backstay.shared.network.connections import Connections
 from backstay.shared.project import Project
 from backstay.shared.project.handlers import callable_form
+from backstay.shared.surrogates import well_formed
 from tool_host.containment import contained
-from tool_host.http import CallClient
+from tool_host.http import CallClient, Network
 
 T = TypeVar("T")
 
@@ -48,11 +47,11 @@ class _NoSuchSession(Exception):
 
 class SessionProviderServicer:
     def __init__(
-        self, project: Callable[[], Project], directory: Directory, connections: Connections
+        self, project: Callable[[], Project], directory: Directory, network: Network
     ) -> None:
         self._project = project
         self._directory = directory
-        self._connections = connections
+        self._network = network
 
     async def list_provided_sessions(
         self, request: messages.ListProvidedSessionsRequest
@@ -78,7 +77,7 @@ class SessionProviderServicer:
             if (current := guard.release.imported_sessions.get(key)) is None:
                 raise not_found("session")
             guard.require_use(call.actor_id, current)
-            http = CallClient(self._connections, [own.network, current.network], is_async=is_async)
+            http = CallClient(self._network, [own.network, current.network], is_async=is_async)
             actor = guard.actor(call.actor_id)
             return ToolContext(actor.id, actor.tenant, "", "", "", actor.scopes, get_http=http)
 

@@ -144,7 +144,7 @@ async def test_a_pooled_connection_serves_only_the_policy_that_judged_it(network
     script = model.script(says("One."), says("Two."))
 
     def post(*allowlists):
-        http = CallClient(network.connections, allowlists, is_async=True)()
+        http = CallClient(network, allowlists, is_async=True)()
         body = {"messages": [{"role": "user", "content": script.tag}]}
         return http.post(f"{network.url('stock.test')}/chat/completions", json=body)
 

@@ -10,8 +10,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from backstay.shared.mcp_client.servers import McpServer, NotSent, Pins
-from backstay.shared.network.connections import Connections
 from backstay.shared.tasks import Batcher, spawn
+from tool_host.http import Network
 
 if TYPE_CHECKING:
     from backstay.shared.mcp_client.link import Link
@@ -20,9 +20,9 @@ _RELIST_SECONDS = 5
 
 
 class Connection:
-    def __init__(self, server: McpServer, connections: Connections) -> None:
+    def __init__(self, server: McpServer, network: Network) -> None:
         self._server = server
-        self._connections = connections
+        self._network = network
         self._link: Link | None = None
         self._listed: Pins = {}
         self._listed_at = -math.inf
@@ -77,7 +77,7 @@ class Connection:
         if self._is_retired:
             raise NotSent("is no longer in the project")
         self.doubt()
-        self._link = link = module.Link(self._server, self._connections)
+        self._link = link = module.Link(self._server, self._network.connections)
         try:
             self._listed, self._listed_at = await link.list_tools(), began
         except NotSent:

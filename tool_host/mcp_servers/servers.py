@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from backstay.shared import metrics
 from backstay.shared.logs import log
 from backstay.shared.mcp_client.servers import McpServer, McpTool, NotSent, Pins, differences
-from backstay.shared.network.connections import Connections
 from backstay.shared.tasks import repeating
+from tool_host.http import Network
 from tool_host.mcp_servers.calls import McpHandler
 from tool_host.mcp_servers.connection import Connection
 from tool_host.reloading import LiveProject
@@ -20,9 +20,9 @@ _SURVEY_SECONDS = 30
 
 
 class McpServers:
-    def __init__(self, project: LiveProject, connections: Connections) -> None:
+    def __init__(self, project: LiveProject, network: Network) -> None:
         self._project = project
-        self._http = connections
+        self._network = network
         self._connections: dict[McpServer, Connection] = {}
         self._problems: dict[str, str] = {}
 
@@ -41,7 +41,7 @@ class McpServers:
 
     def _connection_to(self, server: McpServer) -> Connection:
         if server not in self._connections:
-            self._connections[server] = Connection(server, self._http)
+            self._connections[server] = Connection(server, self._network)
         return self._connections[server]
 
     async def _survey_and_wait(self) -> None:

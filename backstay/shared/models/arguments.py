@@ -6,7 +6,7 @@ from backstay.errors import BackstayError
 from backstay.shared.json_input import parse_json
 from backstay.shared.limits import MAX_ANSWER_BYTES
 from backstay.shared.models import faults
-from backstay.shared.models.text import well_formed
+from backstay.shared.surrogates import well_formed
 
 _STRUCTURE = re.compile(rb'\\.|["{}]', re.DOTALL)
 

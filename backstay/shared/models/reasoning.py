@@ -10,7 +10,8 @@ from msgspec import Struct
 from backstay.shared.models import faults
 from backstay.shared.models.arguments import is_json_object
 from backstay.shared.models.chunks import ContentPart, Delta
-from backstay.shared.models.text import think_block, utf8_size, well_formed
+from backstay.shared.models.text import think_block, utf8_size
+from backstay.shared.surrogates import well_formed
 
 # The kinds of `reasoning_details` that stream in pieces, and the field that does.
 _STREAMED_FIELDS = {"reasoning.text": "text", "reasoning.summary": "summary"}

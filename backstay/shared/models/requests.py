@@ -13,8 +13,8 @@ from msgspec.json import encode
 
 from backstay.shared.models.reasoning import KeptReasoning
 from backstay.shared.models.replies import RequestedCall
-from backstay.shared.models.text import well_formed
 from backstay.shared.release import Deployment, JsonSchema, Tool
+from backstay.shared.surrogates import well_formed
 
 REQUEST_TAIL = b"]}"
 

@@ -1,13 +1,8 @@
 """From `content` to the text that a client may see."""
 
+from backstay.shared.surrogates import well_formed
+
 _OPEN, _CLOSE = "<think>", "</think>"
-
-
-def well_formed(text: str, errors: str = "replace") -> str:
-    """`text` with its surrogate pairs joined. By default a lone surrogate becomes U+FFFD."""
-    if text.isascii():
-        return text
-    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", errors)
 
 
 def utf8_size(text: str) -> int:

@@ -8,7 +8,8 @@ import msgspec
 from backstay.shared.models.arguments import Arguments
 from backstay.shared.models.chunks import CallFragment, Function
 from backstay.shared.models.replies import RequestedCall
-from backstay.shared.models.text import utf8_size, well_formed
+from backstay.shared.models.text import utf8_size
+from backstay.shared.surrogates import well_formed
 
 # Counted towards the answer's size for each call, so that empty ones are bounded too.
 _CALL_BYTES = 64
