@@ -39,7 +39,7 @@ _SETTINGS = {
     "max_logical_replication_workers": "0",
     "max_parallel_workers_per_gather": "0",
     "jit": "off",
-    "shared_buffers": "64MB",
+    "shared_buffers": "48MB",  # The system's cache holds the rest.
     # Files in the cluster, which a start clears. Those in /dev/shm would outlive a crash.
     "dynamic_shared_memory_type": "mmap",
     # Statements and the details of errors can quote stored values.
