@@ -84,7 +84,7 @@ class Feed:
         may_linger, after = True, read.after
         while True:
             # Taken before looking, so that a commit in between is not missed.
-            news = self._news.setdefault(read.run_id, _News())
+            news = self._news.get(read.run_id) or self._news.setdefault(read.run_id, _News())
             news.only_of_ending &= read.ending_only
             tail = self._tails.get(read.run_id)
             if tail and read.ending_only:

@@ -6,18 +6,19 @@ fails if the release, the directory or a limit has changed. The batch is then re
 
 import math
 import time
+from collections import OrderedDict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from cachetools import LRUCache
+from msgspec.structs import replace
 
 from backstay.internal.store.v1.changes_pb2 import Change, Outcome
 from backstay.shared.storage.keyring import Keyring
 from session_store.ledger import apply, budgets
 from session_store.ledger.records import Run, Session
 from session_store.ledger.state import Ledger
-from session_store.tables import Codec
 
 _MOST_SESSIONS = 1024
 # Deadlines and grants go by PostgreSQL's clock, which is read at least so often.
@@ -42,8 +43,7 @@ class _Reading(NamedTuple):
 class Recent:
     def __init__(self, keyring: Keyring) -> None:
         self._keyring = keyring
-        self._codec = Codec(keyring)
-        self._written: LRUCache[str, _Written] = LRUCache(_MOST_SESSIONS)
+        self._written: OrderedDict[str, _Written] = OrderedDict()  # Each leaves as it is used.
         self._unlimited: LRUCache[str, bool] = LRUCache(_MOST_SESSIONS)  # By actor.
         self._reading: _Reading | None = None
         self._directory_revision = 0
@@ -59,6 +59,8 @@ class Recent:
                     self._written[session_id] = _Written(ledger.sessions[session_id], run)
                 case _:
                     self._written.pop(session_id, None)
+        while len(self._written) > _MOST_SESSIONS:
+            self._written.popitem(last=False)
 
     def doubt(self) -> None:
         """After an assumed ledger has failed to commit."""
@@ -106,10 +108,10 @@ class Recent:
         )
         for session_id in {change.session_id for change in changes}:
             if written := self._written.pop(session_id, None):
-                # Copies, since the feed still shows the run as it has committed.
-                ledger.sessions[session_id] = Session(*self._codec.session_row(written.session))
-                if written.run:
-                    ledger.put_run(self._codec.run(self._codec.run_row(written.run)))
+                session, run = written
+                ledger.sessions[session_id] = replace(session, version=session.version + 1)
+                if run:  # A copy, since the feed still shows how far the run has committed.
+                    ledger.put_run(replace(run))
         return ledger
 
     def _knows(self, change: Change, admitted: set[str]) -> bool:

@@ -53,7 +53,7 @@ class Keyring:
         return _cipher_of(self._keys[key_id], owner)
 
 
-@lru_cache(256)
+@lru_cache(512)
 def _cipher_of(key: bytes, owner: str) -> AESGCM:
     # Random nonces are safe for 2**32 payloads a key, which a busy deployment would reach.
     return AESGCM(hmac.digest(key, owner.encode(), "sha256"))
