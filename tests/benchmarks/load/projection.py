@@ -7,7 +7,7 @@ from tests.benchmarks.load.processes import POSTGRES
 
 RUNS_A_SECOND = 10_000
 BUSY_SHARE = 0.7  # Of its one core, that a replica is planned to use.
-_CONNECTIONS = {"session-store": 9, "memory-service": 8}  # docs/scaling.md
+_CONNECTIONS = {"session-store": 10, "memory-service": 8}  # docs/scaling.md
 
 
 class Projection(NamedTuple):
