@@ -49,7 +49,7 @@ _UNANSWERED = (Code.RUNTIME_UNAVAILABLE, Code.INTERNAL)
 _TEXT_FIRST = ("document.", "speech.")
 
 
-class _OutOfTime(Exception):
+class _OutOfTime(BaseException):
     pass
 
 
@@ -210,7 +210,8 @@ def _within(seconds: float | None) -> Iterator[None]:
 
     if seconds is not None:
         signal.signal(signal.SIGALRM, give_up)
-        signal.setitimer(signal.ITIMER_REAL, max(seconds, 0.001))
+        # Again and again, since one that is raised inside a finalizer or a callback is dropped.
+        signal.setitimer(signal.ITIMER_REAL, max(seconds, 0.001), 0.5)
     try:
         yield
     finally:
