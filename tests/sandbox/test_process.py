@@ -176,3 +176,15 @@ def test_all_of_this_holds_for_an_ordinary_user():
     env = {"PATH": os.defpath, "HOME": "/tmp", "BACKSTAY_BUBBLEWRAP": str(program)}
     ran = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
     assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+async def test_it_stops_just_as_output_reaches_another_reader():
+    process = await start(["sleep", "600"])
+    reader = asyncio.create_task(process.stdout.read(1))
+    await asyncio.sleep(0)
+
+    stopping = asyncio.create_task(process.stop())
+    process.stdout.feed_data(b"late")  # That reader wakes after the stop has begun.
+
+    assert await asyncio.wait_for(stopping, 20) == 137
+    reader.cancel()

@@ -85,17 +85,28 @@ class Sandboxed:
         """Kills everything and waits. Output that nobody is reading is dropped."""
         self.kill()
         self.stdin.close()
-        for pipe in (self.stdout, self.stderr):
-            with suppress(RuntimeError, OSError):  # It has a reader.
-                while await pipe.read(MIB):  # A pipe that is full would keep `wait` waiting.
-                    pass
-        return await self.wait()
+        # A pipe that is full would keep `wait` waiting. Nothing waits long for these, since
+        # asyncio forgets a stream's reader who began just as another was being woken.
+        draining = [asyncio.create_task(_discard(pipe)) for pipe in (self.stdout, self.stderr)]
+        try:
+            status = await self.wait()
+            await asyncio.wait(draining, timeout=1)
+            return status
+        finally:
+            for task in draining:
+                task.cancel()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.stop()
+
+
+async def _discard(pipe: asyncio.StreamReader) -> None:
+    with suppress(RuntimeError, OSError):  # It has a reader.
+        while await pipe.read(MIB):
+            pass
 
 
 async def start(
