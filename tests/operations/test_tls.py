@@ -135,7 +135,9 @@ def test_a_service_does_not_start_on_an_expired_certificate(authority):
 
 
 def load(files):
-    return load_tls(TlsSettings(**{name[9:].lower(): Path(path) for name, path in files.items()}))
+    return load_tls(
+        TlsSettings(**{name[9:].lower(): path and Path(path) for name, path in files.items()})
+    )
 
 
 def test_each_bad_file_is_named(authority, files, tmp_path):

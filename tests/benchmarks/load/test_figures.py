@@ -110,7 +110,7 @@ def test_the_projection_leaves_each_replica_room():
     assert project(measured | {"cpu_ms_by_process": cpu}) == Projection(
         replicas={"session-store": 15, "memory-service": 1},
         database_cores=8,
-        connections=15 * 9 + 8,
+        connections=15 * 10 + 8,
         wal_mb_a_second=100,
         rows_a_second=120_000,
         gb_a_day=pytest.approx(3296, abs=1),
