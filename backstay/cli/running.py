@@ -1,10 +1,11 @@
 """`backstay run`. Only the answer goes to standard output."""
 
-import signal
 import sys
+import threading
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -47,10 +48,6 @@ _NOT_ALLOWED = {
 _UNANSWERED = (Code.RUNTIME_UNAVAILABLE, Code.INTERNAL)
 # Their outputs have more than the text, which is what a script wants.
 _TEXT_FIRST = ("document.", "speech.")
-
-
-class _OutOfTime(BaseException):
-    pass
 
 
 def run(
@@ -158,11 +155,13 @@ def _finish(run: "Run", timeout: float | None, as_json: bool) -> Exit:
 def _follow(run: "Run", timeout: float | None, as_json: bool) -> Exit:
     from backstay.cli.transcript import awaited_work_item, line_for
 
+    def watch() -> None:
+        for event in run.events():
+            if awaited_work_item(event) and (line := line_for(event)):
+                _tell(line)
+
     try:
-        with suppress(_OutOfTime), _within(timeout):
-            for event in run.events():
-                if awaited_work_item(event) and (line := line_for(event)):
-                    _tell(line)
+        _wait_for(watch, timeout)
     except KeyboardInterrupt:
         _tell(f"The run is {run.cancel('Stopped in the terminal.').status}.")
         return Exit.INTERRUPTED
@@ -203,19 +202,20 @@ def _print_output(output: Any, *, is_text: bool) -> None:
         print_json(output)
 
 
-@contextmanager
-def _within(seconds: float | None) -> Iterator[None]:
-    def give_up(*_: object) -> None:
-        raise _OutOfTime
+def _wait_for(work: Callable[[], None], seconds: float | None) -> None:
+    """In a thread, since an alarm that interrupts gRPC can leave one of its locks held."""
+    outcome: Future[None] = Future()
 
-    if seconds is not None:
-        signal.signal(signal.SIGALRM, give_up)
-        # Again and again, since one that is raised inside a finalizer or a callback is dropped.
-        signal.setitimer(signal.ITIMER_REAL, max(seconds, 0.001), 0.5)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
+    def attempt() -> None:
+        try:
+            work()
+            outcome.set_result(None)
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    with suppress(TimeoutError):
+        outcome.result(seconds)
 
 
 def _status_of(refusal: BackstayError) -> Exit:
