@@ -136,7 +136,6 @@ def _is_plain(run: Run) -> bool:
     return bool(run.worker_id) and not (
         work.waits
         or work.children
-        or work.origin
         or work.has_commands
         or work.has_work_items
         or budgets.applies(run)
