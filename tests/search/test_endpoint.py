@@ -55,23 +55,27 @@ def mesh(new_mesh, endpoint):
 
 
 def test_a_text_is_screened_and_audited_before_it_leaves(mesh, member, endpoint, monkeypatch):
-    seen = []
+    seen = {}
 
     def note(handler, request):
         page = answer(mesh.admin.get("/api/admin/audit", params={"action": "embedding.request"}))
-        seen.append((handler.path, handler.headers["authorization"], request, page["records"]))
+        call = handler.path, handler.headers["authorization"], request, page["records"]
+        seen.setdefault(" | ".join(request["input"]), call)
 
     monkeypatch.setattr(endpoint, "before_answering", note)
     text = f"Send {KEY} to desk@example.com with the car"
     remember(member, text)
     assert found(member, "automobile") == [text]
 
-    (path, credential, request, records), (*_, query, later_records) = seen
-    assert (path, credential) == ("/v1/embeddings", f"Bearer {KEY}")
+    # Until a model's first vector is stored, the service may also try it out, or send a text twice.
+    seen.pop("Backstay", None)
     screened = "Send [REDACTED:held-secret] to [REDACTED:email] with the car"
+    assert seen.keys() == {screened, "query: automobile"}
+    path, credential, request, records = seen[screened]
+    assert (path, credential) == ("/v1/embeddings", f"Bearer {KEY}")
     assert request == {"model": "small", "input": [screened]}
-    assert [(record["target"], record["redactions"]) for record in records] == [("small", 2)]
-    assert query["input"] == ["query: automobile"]
+    assert ("small", 2) in [(record["target"], record.get("redactions")) for record in records]
+    *_, later_records = seen["query: automobile"]
     assert member.actor_id in [record.get("actorId") for record in later_records]
 
 
