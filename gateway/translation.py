@@ -16,9 +16,9 @@ from starlette.responses import Response
 from backstay.errors import BackstayError, Code
 from backstay.shared.http_bodies import read_body
 from backstay.shared.json_input import too_deep, why_not_json
-from backstay.shared.rpc.channel import CALL_SECONDS, Metadata, bearer
+from backstay.shared.rpc.channel import CALL_SECONDS, Metadata, ReplicaLost, bearer, resending
 from backstay.shared.rpc.handlers import bearer_token
-from backstay.shared.rpc.relay import Relay, ReplicaLost
+from backstay.shared.rpc.relay import Relay
 from gateway.responses import json_response
 from gateway.routes import UPDATE_MASK, Route
 from gateway.services import AnyOf
@@ -68,13 +68,9 @@ async def call(
     """Within a deadline, waiting out a restart."""
     with suppress(TimeoutError):
         async with asyncio.timeout(CALL_SECONDS):
-            while True:
-                try:
-                    return await service.call(rpc, request, credential)
-                except ReplicaLost:
-                    if not repeatable:
-                        raise
-                await asyncio.sleep(0.02)
+            return await resending(
+                lambda _: service.call(rpc, request, credential), repeatable=repeatable
+            )
     raise ReplicaLost
 
 

@@ -33,8 +33,8 @@ from backstay.shared.grants import PREPARE, prepare_call_id
 from backstay.shared.limits import MAX_PARALLEL_TOOL_CALLS
 from backstay.shared.models import tool_alias
 from backstay.shared.release import RUN_CODE, RUN_SKILL_SCRIPT, Operation
-from backstay.shared.rpc.channel import Peer
-from backstay.shared.rpc.relay import Relay, ReplicaLost
+from backstay.shared.rpc.channel import Peer, ReplicaLost
+from backstay.shared.rpc.relay import Relay
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.tasks import backoff
 

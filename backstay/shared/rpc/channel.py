@@ -2,13 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import grpc
 
+from backstay.errors import BackstayError, Code
 from backstay.shared import tracing
 from backstay.shared.limits import MIB
 from backstay.shared.rpc.tls import Tls, load_tls, naming_options
@@ -25,6 +26,7 @@ MAX_INTERNAL_MESSAGE_BYTES = 128 * MIB
 KEEPALIVE_MS = 10_000
 CALL_SECONDS = 10.0
 
+_LOST = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 _OPTIONS = [
     ("grpc.lb_policy_name", "round_robin"),
     ("grpc.enable_http_proxy", 0),
@@ -42,6 +44,13 @@ _OPTIONS = [
 ]
 
 
+class ReplicaLost(BackstayError):
+    """It went away without an answer, and may have served the call."""
+
+    def __init__(self) -> None:
+        super().__init__(Code.RUNTIME_UNAVAILABLE, "A Backstay service did not answer.")
+
+
 def bearer(token: str) -> Metadata:
     return (("authorization", f"Bearer {token}"),)
 
@@ -54,10 +63,27 @@ def converted_errors() -> Iterator[None]:
         raise from_rpc_error(failure) from None
 
 
-def lost_connection(failure: grpc.RpcError) -> bool:
-    """Whether the replica went away, as opposed to answering that it cannot serve."""
-    gone = failure.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
-    return gone and not from_rpc_error(failure).request_id
+async def resending(
+    attempt: Callable[[float], Awaitable[ResponseT]],
+    *,
+    seconds: float = CALL_SECONDS,
+    repeatable: bool = True,
+) -> ResponseT:
+    """Try again when the replica goes away. Each attempt is told how many seconds are left."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return await attempt(deadline - time.monotonic())
+        except grpc.RpcError as failure:
+            error = from_rpc_error(failure)
+            # An error with an id is a service's own answer that it cannot serve.
+            if error.request_id or failure.code() not in _LOST:
+                raise error from None
+        except ReplicaLost:
+            pass
+        if not repeatable or time.monotonic() >= deadline:
+            raise ReplicaLost
+        await asyncio.sleep(0.02)
 
 
 @dataclass(frozen=True)
@@ -79,19 +105,12 @@ class Peer:
         repeatable: bool = False,
     ) -> ResponseT:
         """Call within a deadline, waiting out a restart. `metadata` replaces our own credential."""
-        deadline = time.monotonic() + timeout
-        while True:
-            try:
-                return await method(
-                    request,
-                    metadata=metadata or self.credential,
-                    timeout=deadline - time.monotonic(),
-                    wait_for_ready=True,
-                )
-            except grpc.RpcError as failure:
-                if not (repeatable and lost_connection(failure)):
-                    raise from_rpc_error(failure) from None
-            await asyncio.sleep(0.02)
+        credential = metadata or self.credential
+        return await resending(
+            lambda left: method(request, metadata=credential, timeout=left, wait_for_ready=True),
+            seconds=timeout,
+            repeatable=repeatable,
+        )
 
     def blocking_channel(self) -> grpc.Channel:
         """For a thread, with connections that no flood of commits can hold up."""

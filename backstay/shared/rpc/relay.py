@@ -14,24 +14,16 @@ from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
-from backstay.errors import BackstayError, Code
 from backstay.internal.relay.v1.relay_pb2 import RelayedAnswer, RelayedCall, RelayRequest
 from backstay.internal.relay.v1.relay_pb2_grpc import RelayServiceStub
 from backstay.shared import tracing
-from backstay.shared.rpc.channel import Metadata, Peer
+from backstay.shared.rpc.channel import Metadata, Peer, ReplicaLost
 from backstay.shared.rpc.multiplexing import one_message_of
 from backstay.shared.tasks import spawn
 from backstay.statuses import from_message, from_rpc_error, to_message
 
 _TAKING_SECONDS = 0.1
 _MOST_CALLS = 64
-
-
-class ReplicaLost(BackstayError):
-    """It went away without an answer, and may have served the call."""
-
-    def __init__(self) -> None:
-        super().__init__(Code.RUNTIME_UNAVAILABLE, "A Backstay service did not answer.")
 
 
 class Relay:
