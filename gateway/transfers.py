@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, suppress
+from contextlib import ExitStack, aclosing, suppress
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -23,7 +23,7 @@ from backstay.agent.v1.artifacts_pb2_grpc import ArtifactServiceStub
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.artifacts_pb2 import Opening
 from backstay.shared.limits import MAX_TRANSFER_SECONDS
-from backstay.shared.rpc.channel import Metadata, Peer, bearer, converted_errors
+from backstay.shared.rpc.channel import Metadata, Peer, bearer, converted_errors, resending
 from backstay.shared.rpc.handlers import bearer_token
 from backstay.shared.store.artifacts import PART_BYTES, ArtifactReader
 from backstay.uploads import send_stream
@@ -79,15 +79,20 @@ class Transfers:
 
     async def _with_token(self, artifact_id: str, credential: Metadata) -> Parts:
         request = DownloadArtifactRequest(artifact_id=artifact_id)
-        call = (await self._stub()).DownloadArtifact(
-            request, metadata=credential, timeout=MAX_TRANSFER_SECONDS
-        )
-        try:
-            with converted_errors():
-                async for response in call:
-                    yield response
-        finally:
-            call.cancel()
+        calls = ExitStack()
+
+        async def begin(_: float) -> tuple[Any, Any]:
+            download = (await self._stub()).DownloadArtifact
+            call = download(request, metadata=credential, timeout=MAX_TRANSFER_SECONDS)
+            calls.callback(call.cancel)
+            return call, await call.read()
+
+        with calls, converted_errors():
+            # Even a healthy replica drops a call that begins as it retires an old connection.
+            call, response = await resending(begin)
+            while response:
+                yield response
+                response = await call.read()
 
     async def _stub(self) -> Any:
         """`wait_for_ready` would wait for as long as the whole transfer may take."""
