@@ -6,7 +6,7 @@ from backstay.errors import BackstayError
 from backstay.shared.directory import Directory
 from backstay.shared.engines import ENGINES, FALLBACKS, NOT_GOVERNED, Registered
 from backstay.shared.guard import DEFAULT_TENANT, READ_DEPLOYMENTS, Actor, Guard
-from backstay.shared.paging import checked_limit
+from backstay.shared.paging import page_of
 from backstay.shared.release import Deployment
 from backstay.shared.routing import why_unfit
 
@@ -24,11 +24,10 @@ class EngineServicer:
             return list(guard.release.deployments.values()) if may_see else []
 
         deployments = await self._directory.judge(visible)
-        limit = checked_limit(request, default=50)
-        names = sorted(name for name in ENGINES if name > request.cursor)
+        names, cursor = page_of(sorted(ENGINES), request)
         return engines_pb2.ListEnginesResponse(
-            engines=[await self._describe(ENGINES[name], deployments) for name in names[:limit]],
-            next_cursor=names[limit - 1] if len(names) > limit else None,
+            engines=[await self._describe(ENGINES[name], deployments) for name in names],
+            next_cursor=cursor,
         )
 
     async def _describe(

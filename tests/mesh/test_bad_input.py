@@ -213,6 +213,12 @@ def test_a_bad_query_for_a_list(api, query, cause):
     assert_refused(api.get(f"/api/agent/memories?{query}"), cause)
 
 
+@pytest.mark.parametrize("path", ["/api/admin/deployments", "/api/agent/engines"])
+def test_a_bad_cursor_for_a_list_of_names(mesh, path):
+    for cursor in ("%00", "%FF", "a%20b"):
+        assert_refused(mesh.admin.get(f"{path}?cursor={cursor}"), "cursor")
+
+
 def test_a_body_may_fill_the_limit_and_begin_with_a_byte_order_mark(member):
     body = "\ufeff{}".encode().ljust(MAX_REQUEST_BYTES)
 
