@@ -167,3 +167,22 @@ async def test_a_run_that_another_replica_cancelled_takes_no_event(storage, is_r
 
     told = (outcome.error.code, outcome.last_sequence)
     assert told == (("", 3) if is_repeat else ("LEASE_LOST", 0))
+
+
+async def test_the_assumed_clock_counts_the_time_that_a_write_took(storage, monkeypatch):
+    replica, clock, written_at = Replica(*storage), SimpleNamespace(seconds=0), []
+    write = replica.write
+
+    async def write_for_a_minute(ledger):
+        written_at.append(ledger.now)
+        await write(ledger)
+        clock.seconds += 60
+
+    monkeypatch.setattr(recent, "time", SimpleNamespace(monotonic=lambda: clock.seconds))
+    monkeypatch.setattr(replica, "write", write_for_a_minute)
+
+    await replica.admit()
+    await replica.admit()
+
+    read, assumed = written_at
+    assert (replica.reads, (assumed - read).total_seconds()) == (1, 60)
