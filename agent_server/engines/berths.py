@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from agent_server.engines.adapters.contract import Adapter
-from agent_server.engines.folders import remove
 from agent_server.engines.provenance import Provenance
 from agent_server.engines.turn import EngineTurn
 from backstay.shared.ids import new_id
+from backstay.shared.scratch import remove
 from backstay.shared.tasks import spawn
 
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from agent_server.direct.loop import DirectEngine
 from agent_server.direct.tool_calls import ToolCaller
-from agent_server.engines.folders import remove_the_abandoned
 from agent_server.engines.installed import Installed
 from agent_server.proxy import ModelProxy
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.runner.engine import ActiveRun
+from backstay.shared.scratch import remove_abandoned
 from backstay.shared.settings import AgentServerSettings
 from backstay.shared.store.commits import CommitStream
 
@@ -41,7 +41,7 @@ class ExternalEngine:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["ExternalEngine"]:
-        remove_the_abandoned()
+        remove_abandoned("engines")
         async with self._stack:
             yield self
 

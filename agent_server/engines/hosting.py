@@ -13,7 +13,6 @@ from agent_server.engines.adapters.mock import MockAdapter
 from agent_server.engines.berths import Berth, Berths
 from agent_server.engines.briefing import brief
 from agent_server.engines.endpoint import Endpoint
-from agent_server.engines.folders import own_folder, remove
 from agent_server.engines.installed import Installed
 from agent_server.engines.launching import new_adapter
 from agent_server.engines.profiles.launch import Site
@@ -27,6 +26,7 @@ from backstay.shared.ids import new_token
 from backstay.shared.models import tool_alias
 from backstay.shared.runner.engine import ActiveRun
 from backstay.shared.sandbox.programs import Program
+from backstay.shared.scratch import locked_folder, remove
 from backstay.shared.tasks import repeating
 
 _MOST_MOCKS = 1000  # They take no process.
@@ -38,7 +38,7 @@ class Host:
     def __init__(self, services: Services, installed: Installed, most: int, idle: float) -> None:
         self._services = services
         self._installed = installed
-        self._folder = own_folder()
+        self._folder, _ = locked_folder("engines")  # For as long as this process lasts.
         self._socket: Path = self._folder / "socket"
         self._berths = Berths(self._folder, most, idle)
         self._mocks = Berths(self._folder, _MOST_MOCKS, idle)

@@ -9,11 +9,11 @@ from agent_server.engines.adapters.acp import AcpAdapter
 from agent_server.engines.adapters.contract import Adapter, CurrentListener
 from agent_server.engines.adapters.rpc import RpcAdapter
 from agent_server.engines.adapters.text import TextAdapter
-from agent_server.engines.folders import remove
 from agent_server.engines.profiles import PROFILES
 from agent_server.engines.profiles.launch import HOME, PORT, WORKSPACE, Acp, Launch, Rpc, Site
 from backstay.shared import sandbox
 from backstay.shared.sandbox.programs import Program
+from backstay.shared.scratch import remove
 
 
 def new_adapter(

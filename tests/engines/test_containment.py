@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from agent_server.engines.folders import remove
+from backstay.shared.scratch import remove
 from tests.engines.installs import stand_ins
 from tests.engines.model import Call, Say
 from tests.engines.scenarios import shell

@@ -33,8 +33,8 @@ from backstay.shared.runner.runner import Runner
 from backstay.shared.runtimes.attended import AttendedRuns, Judge, Work
 from backstay.shared.runtimes.model_names import LocalModel
 from backstay.shared.runtimes.pool import Pool
-from backstay.shared.runtimes.scratch import remove_abandoned
 from backstay.shared.runtimes.task import Task, open_task, source_id_in
+from backstay.shared.scratch import remove_abandoned
 from backstay.shared.settings import RuntimeSettings
 from backstay.shared.store.artifacts import ArtifactReader
 from backstay.shared.store.commits import CommitStream
@@ -49,7 +49,7 @@ Perform = Callable[[Task], Awaitable[None]]
 
 @asynccontextmanager
 async def open_runtime(name: str, settings: RuntimeSettings) -> AsyncIterator["Runtime"]:
-    remove_abandoned()
+    remove_abandoned("run")
     size = settings.model_workers or os.cpu_count() or 1
     async with (
         Pool(size, settings.model_worker_bytes).running() as pool,

@@ -33,7 +33,7 @@ from backstay.shared.limits import MIB
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.run_events import RunEvents
 from backstay.shared.runner.engine import ActiveRun
-from backstay.shared.runtimes.scratch import scratch_folder
+from backstay.shared.scratch import scratch_folder
 from backstay.shared.sources import ARTIFACT, require_input
 from backstay.shared.store.artifacts import ArtifactReader, write_once
 from backstay.shared.tasks import patiently
