@@ -1,8 +1,6 @@
 """Reads a file in a process of its own, so that a bad one cannot hang, bloat or crash a service."""
 
 import asyncio
-import os
-import sys
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 
@@ -10,14 +8,13 @@ import msgspec
 
 from backstay.errors import BackstayError, Code
 from backstay.shared.extraction.pages import Format, Page, over_limit, unreadable
+from backstay.shared.isolated import start_isolated
 from backstay.shared.limits import (
     MAX_DOCUMENT_TEXT_BYTES,
     MAX_EXTRACTION_BYTES,
     MAX_EXTRACTION_SECONDS,
 )
 
-# The parser is given none of the service's secrets.
-_INHERITED = ("PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH")
 _decode = msgspec.json.Decoder(Page | tuple[str, str]).decode
 
 
@@ -29,14 +26,12 @@ async def read_pages(
     seconds: float = MAX_EXTRACTION_SECONDS,
 ) -> AsyncGenerator[Page]:
     """Raises DOCUMENT_UNREADABLE or PAYLOAD_TOO_LARGE. The caller's own time is not counted."""
-    process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", f"{__package__}.formats", kind, encoding or ""),
-        env={name: os.environ[name] for name in _INHERITED if name in os.environ},
-        stdin=asyncio.subprocess.PIPE,
+    process = await start_isolated(
+        f"{__package__}.formats",
+        kind,
+        encoding or "",
         stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.DEVNULL,  # A parser's errors may quote the document.
         limit=7 * MAX_DOCUMENT_TEXT_BYTES,  # JSON may spell a byte with six.
-        start_new_session=True,  # A signal for the service must not pass for the file's fault.
     )
     assert process.stdin and process.stdout  # noqa: PT018
     clock, left = asyncio.get_running_loop().time, seconds

@@ -5,16 +5,15 @@ A function is named as `module:function`, which spares the service its imports.
 """
 
 import asyncio
-import os
 import pickle
 import socket
-import sys
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from backstay.errors import BackstayError, Code
+from backstay.shared.isolated import start_isolated
 from backstay.shared.logs import log
 from backstay.shared.runtimes import worker
 from backstay.shared.tasks import spawn
@@ -22,8 +21,6 @@ from backstay.shared.tasks import spawn
 _IDLE_SECONDS = 300
 # A call that nobody waits for any more may use this to finish, which saves loading a model again.
 _GRACE_SECONDS = 2
-# A worker is given none of the service's secrets.
-_INHERITED = ("PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "PATH", "TMPDIR")
 
 
 class WorkerLost(BackstayError):
@@ -133,18 +130,13 @@ class Pool:
         ours, theirs = socket.socketpair()
         with theirs:
             reader, writer = await asyncio.open_unix_connection(sock=ours)
-            command = ("-P", "-m", worker.__name__, theirs.fileno(), self._worker_bytes)
             try:
-                process = await asyncio.create_subprocess_exec(
-                    sys.executable,
-                    *map(str, command),
-                    env={name: os.environ[name] for name in _INHERITED if name in os.environ}
-                    | {"HF_HUB_OFFLINE": "1"},
+                process = await start_isolated(
+                    worker.__name__,
+                    theirs.fileno(),
+                    self._worker_bytes,
                     pass_fds=[theirs.fileno()],
-                    stdin=asyncio.subprocess.PIPE,
                     stdout=asyncio.subprocess.DEVNULL,
-                    stderr=asyncio.subprocess.DEVNULL,  # A library's errors may quote the input.
-                    start_new_session=True,  # A signal for the service must not pass for a crash.
                 )
             except BaseException:
                 writer.close()
