@@ -1,7 +1,6 @@
 """Puts the SDK's HTTP client on our connections: under the endpoint policy, with size limits."""
 
 from collections.abc import AsyncIterator
-from contextlib import aclosing
 
 import httpx
 import httpx2
@@ -9,7 +8,7 @@ import httpx2
 from backstay.shared.limits import MAX_MCP_MESSAGE_BYTES
 from backstay.shared.mcp_client.lines import bounded_lines, too_large
 from backstay.shared.mcp_client.servers import McpServer
-from backstay.shared.network.connections import Connections
+from backstay.shared.network.connections import Connections, read_bounded
 from backstay.shared.network.policy import Refused
 from backstay.shared.routing import policy_of
 
@@ -58,14 +57,9 @@ class JudgedTransport(httpx2.AsyncBaseTransport):
         kind = response.headers.get("content-type", "").lower()
         if status == 200 and kind.startswith("text/event-stream"):
             return httpx2.Response(status, headers=headers, stream=_Events(response))
-        body = bytearray()
-        async with aclosing(response):
-            async for chunk in response.aiter_raw():
-                body += chunk
-                if len(body) > MAX_MCP_MESSAGE_BYTES:
-                    body = bytearray(too_large())
-                    break
-        return httpx2.Response(status, headers=headers, content=bytes(body))
+        body = await read_bounded(response, MAX_MCP_MESSAGE_BYTES)
+        content = too_large() if len(body) > MAX_MCP_MESSAGE_BYTES else body
+        return httpx2.Response(status, headers=headers, content=content)
 
 
 class _Events(httpx2.AsyncByteStream):
