@@ -4,22 +4,18 @@ import asyncio
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-import msgspec
-
 from backstay.admin.v1.background_pb2 import FIRING_OUTCOME_PENDING, Firing
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1 import schedules_pb2 as messages
-from backstay.internal.store.v1.changes_pb2 import Admit, Change
 from backstay.internal.store.v1.schedules_pb2_grpc import ScheduleStoreServiceStub
 from backstay.shared import metrics
+from backstay.shared.admissions import own_admission
 from backstay.shared.cron import instant_after, instant_until
 from backstay.shared.directory import Directory
 from backstay.shared.guard import Guard
 from backstay.shared.ids import not_found
-from backstay.shared.inputs import first_event
 from backstay.shared.release import Schedule
 from backstay.shared.rpc.channel import Peer
-from backstay.shared.screening import Screen
 from backstay.statuses import to_message
 
 _LONGEST_PAUSE_SECONDS = 2
@@ -115,20 +111,10 @@ def _judged(name: str, due_at: datetime, guard: Guard) -> messages.FireScheduleR
         if guard.actor(schedule.actor).tenant != schedule.tenant:
             raise not_found(f"actor in the tenant {schedule.tenant}")
         operation = guard.operation(schedule.actor, schedule.operation)
-        started = first_event(operation, schedule.input, msgspec.json.encode(schedule.input))
+        admission = own_admission(
+            guard, operation, schedule.input, tenant=schedule.tenant, actor_id=schedule.actor
+        )
+        request.admission.CopyFrom(admission)
     except BackstayError as refusal:
         request.refusal.CopyFrom(to_message(refusal))
-        return request
-    Screen.of(guard.release, operation).pin(started)
-    admit = Admit(
-        runtime=operation.runtime,
-        tenant=request.tenant,
-        actor_id=schedule.actor,
-        operation_key=operation.key,
-        release_digest=guard.release_digest,
-        new_session=True,
-        timeout_seconds=operation.timeout_seconds,
-        started=started,
-    )
-    request.admission.CopyFrom(Change(directory_revision=guard.revision, admit=admit))
     return request

@@ -7,19 +7,18 @@ import msgspec
 from backstay.agent.v1.sessions_pb2 import DeleteSessionsRequest
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.artifacts_pb2 import Opening
-from backstay.internal.store.v1.changes_pb2 import Admit, Change
+from backstay.internal.store.v1.changes_pb2 import Change
 from backstay.internal.store.v1.sessions_pb2 import ServeOwnerRequest
 from backstay.internal.store.v1.sessions_pb2_grpc import SessionStoreServiceStub
 from backstay.internal.store.v1.store_pb2 import ReadRunRequest
 from backstay.internal.store.v1.store_pb2_grpc import StoreServiceStub
+from backstay.shared.admissions import own_admission
 from backstay.shared.directory import Directory
 from backstay.shared.guard import Guard
-from backstay.shared.inputs import first_event
 from backstay.shared.limits import MAX_DOCUMENT_TEXT_BYTES
 from backstay.shared.release import DOCUMENT
 from backstay.shared.rpc.channel import Peer
 from backstay.shared.runtimes.document_settings import PARSE_LONG
-from backstay.shared.screening import Screen
 from backstay.shared.store.artifacts import ArtifactReader
 from backstay.shared.store.commits import CommitStream
 from backstay.shared.tasks import patiently
@@ -114,18 +113,11 @@ def _admission(version: Version, pages: list[int], guard: Guard) -> Change:
         "results": ["text"],
         "sensitive": not base or base.classification == "sensitive",
     }
-    admit = Admit(
-        tenant=version.tenant,
-        actor_id=details.actor_id,
-        operation_key=operation.key,
-        release_digest=guard.release_digest,
-        idempotency_key=f"\tscan\t{details.scan_run_id}",  # No caller's key has a tab.
-        request_digest=version.id.encode(),  # With one, it waits while the service is down.
-        new_session=True,
-        timeout_seconds=operation.timeout_seconds,
-        started=first_event(operation, given, msgspec.json.encode(given)),
-        runtime=operation.runtime,
-    )
-    Screen.of(guard.release, operation).pin(admit.started)
     run_id = details.scan_run_id
-    return Change(session_id=run_id, run_id=run_id, directory_revision=guard.revision, admit=admit)
+    change = own_admission(
+        guard, operation, given, tenant=version.tenant, actor_id=details.actor_id, run_id=run_id
+    )
+    change.admit.idempotency_key = f"\tscan\t{run_id}"  # No caller's key has a tab.
+    # With a digest, it waits while the service is down.
+    change.admit.request_digest = version.id.encode()
+    return change

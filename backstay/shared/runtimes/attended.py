@@ -6,17 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-import msgspec
-
 from backstay.errors import BackstayError, Code
-from backstay.internal.store.v1.changes_pb2 import Admit, Cancel, Change
+from backstay.internal.store.v1.changes_pb2 import Cancel, Change
+from backstay.shared.admissions import own_admission
 from backstay.shared.directory import Directory
 from backstay.shared.guard import Actor, Guard
 from backstay.shared.ids import new_id
-from backstay.shared.inputs import first_event
 from backstay.shared.runner.runner import Runner
 from backstay.shared.runtimes.task import Task
-from backstay.shared.screening import Screen
 from backstay.shared.store.commits import CommitStream
 from backstay.shared.tasks import spawn
 
@@ -120,21 +117,13 @@ def _admission(
     operation = guard.release.operations[key]
     if operation.runtime != runner.runtime:
         raise BackstayError(Code.OPERATION_NOT_FOUND, f"A module has replaced {key} with its own.")
-    admit = Admit(
-        tenant=caller.tenant,
-        actor_id=caller.id,
-        operation_key=key,
-        release_digest=guard.release_digest,
-        idempotency_key=f"\tstream\t{run_id}",  # No caller's key has a tab.
-        new_session=True,
-        timeout_seconds=operation.timeout_seconds,
-        started=first_event(operation, given, msgspec.json.encode(given)),
-        runtime=operation.runtime,
-        no_room=f"The {runner.runtime} service is full." if runner.is_full else "",
+    change = own_admission(
+        guard, operation, given, tenant=caller.tenant, actor_id=caller.id, run_id=run_id
     )
-    admit.started.attended = True
-    Screen.of(guard.release, operation).pin(admit.started)
-    return Change(session_id=run_id, run_id=run_id, directory_revision=guard.revision, admit=admit)
+    change.admit.idempotency_key = f"\tstream\t{run_id}"  # No caller's key has a tab.
+    change.admit.no_room = f"The {runner.runtime} service is full." if runner.is_full else ""
+    change.admit.started.attended = True
+    return change
 
 
 def _interrupted() -> BackstayError:
