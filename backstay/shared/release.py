@@ -58,6 +58,7 @@ class Deployment(Struct, frozen=True, kw_only=True):
     price: Price | None = None
     parameters: dict[str, Any] = {}  # Sent as they are, such as `temperature`.
     stream_options: bool = True
+    opens_think: bool | None = None  # Whether its chat template writes `<think>`. None is unsaid.
     response_format: Literal["none", "json_object", "json_schema"] = "none"
     first_token_seconds: float = 120
     progress_seconds: float = 60

@@ -234,3 +234,18 @@ def test_reasoning_goes_back_is_never_shown_and_is_erased_at_the_end(mesh, membe
     later = model.script(says("Hi."))
     member.start(later.tag, sessionId=run.session_id).events()
     assert "Private" not in str([run.events(), run.result(), later.requests[0]])
+
+
+def test_reasoning_with_no_opening_tag_is_taken_back_and_then_held(member, model):
+    leak = calls("Private.\n</think>\n\n", ECHO)
+    # The last answer has no reasoning, so the shared deployment streams again for other tests.
+    run = member.start(model.script(leak, leak, says("Done.")).tag)
+    assert run.result()["output"]["text"] == "Done."
+    events = run.events()
+    reset = outline(events).index("output.reset step-1")
+    assert "Private" not in str(events[reset:])
+    assert [each["type"] for each in events].count("tool.requested") == 1
+
+    later = model.script(says("Hi."))
+    member.start(later.tag, sessionId=run.session_id).events()
+    assert "Private" not in str(later.requests[0])

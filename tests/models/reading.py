@@ -23,9 +23,9 @@ class Outcome:
         return [(call.name, call.provider_id, call.arguments_json) for call in self.reply.calls]
 
 
-def read_as(reads):
+def read_as(reads, **options):
     shown = []
-    reader = ReplyReader(shown.append)
+    reader = ReplyReader(shown.append, **options)
     reply = code = None
     try:
         for received in filter(None, reads):
@@ -46,12 +46,12 @@ def in_pieces(stream, size):
     return [stream[start : start + size] for start in range(0, len(stream), size)]
 
 
-def read(*parts):
+def read(*parts, **options):
     stream = b"".join(parts)
-    outcome = read_as([stream])
-    assert read_as(in_pieces(stream, 1)) == outcome
+    outcome = read_as([stream], **options)
+    assert read_as(in_pieces(stream, 1), **options) == outcome
     for cut in range(1, len(stream)):
-        assert read_as([stream[:cut], stream[cut:]]) == outcome, cut
+        assert read_as([stream[:cut], stream[cut:]], **options) == outcome, cut
     return outcome
 
 

@@ -12,6 +12,7 @@ from backstay.internal.store.v1.log_pb2 import AttemptFacts
 from backstay.shared.limits import MIB
 from backstay.shared.models import faults
 from backstay.shared.models.faults import Fault
+from backstay.shared.models.ollama import OllamaWindows
 from backstay.shared.models.reader import ReplyReader
 from backstay.shared.models.replies import Reply
 from backstay.shared.models.sending import (
@@ -23,6 +24,7 @@ from backstay.shared.models.sending import (
     url_of,
 )
 from backstay.shared.models.streaming import StreamedAttempt
+from backstay.shared.models.templates import Templates
 from backstay.shared.network.connections import Connections
 from backstay.shared.release import Deployment
 
@@ -34,6 +36,8 @@ class ModelClient:
 
     def __init__(self, connections: Connections | None = None) -> None:
         self._connections = connections or Connections()
+        self._ollama = OllamaWindows(self._connections)
+        self._templates = Templates()
 
     async def __aenter__(self) -> Self:
         return self
@@ -55,14 +59,22 @@ class ModelClient:
         `on_text` gets the visible text of each read. Cancelling closes the connection.
         `facts` is filled in on the way, however the attempt ends.
         """
-        reader = ReplyReader(on_text)
+        reader = ReplyReader(on_text, opens_think=self._templates.opens_think(deployment))
+        attempt = StreamedAttempt(deployment, reader, facts or AttemptFacts())
         try:
-            return await StreamedAttempt(deployment, reader, facts or AttemptFacts()).run(
-                self._connections, body, sensitive
-            )
+            checked = await self._ollama.check_request(deployment, body, sensitive)
+            reply = await attempt.run(self._connections, body, sensitive)
+            self._templates.check_answer(deployment, reply, reader.began)
+            if reader.from_ollama:
+                await self._ollama.check_answer(deployment, reply.usage, sensitive)
+                if not checked:  # The window may be news.
+                    await self._ollama.check_request(deployment, body, sensitive)
+            else:
+                self._ollama.forget(deployment)
         except Fault as fault:
             # The cause is left out, since it may quote the endpoint or the body.
             raise fault.of_attempt(deployment, reader.usage.to_message()) from None
+        return reply
 
     async def list_models(
         self, deployment: Deployment, environ: Mapping[str, str]

@@ -3,6 +3,7 @@
 However the bytes are split, the same text is shown and the same reply or fault results.
 """
 
+import re
 from codecs import BOM_UTF8
 from collections.abc import Callable
 
@@ -14,16 +15,19 @@ from backstay.shared.models.faults import Fault
 from backstay.shared.models.reasoning import Reasoning
 from backstay.shared.models.replies import Reply
 from backstay.shared.models.sse import MAX_EVENT_BYTES, ErrorEvent, EventFramer
-from backstay.shared.models.text import VisibleText, utf8_size
+from backstay.shared.models.text import Beginning, VisibleText, utf8_size
 from backstay.shared.models.tool_calls import ToolCalls
 from backstay.shared.models.usage import ReportedUsage
 
+_OLLAMA = re.compile(rb'"system_fingerprint": ?"fp_ollama"')
+
 
 class ReplyReader:
-    def __init__(self, on_text: Callable[[str], None]) -> None:
+    def __init__(self, on_text: Callable[[str], None], *, opens_think: bool = False) -> None:
         self.done = False  # Whether the server has said that nothing more will come.
         self.size = 0  # Of text, calls and reasoning. It changes when, and only when, they arrive.
         self.usage = ReportedUsage()
+        self.from_ollama = False
         self._on_text = on_text
 
         self._framer: EventFramer | None = None
@@ -32,13 +36,17 @@ class ReplyReader:
 
         self._new_content: list[str] = []
         self._content_size = 0
-        self._visible = VisibleText()
+        self._visible = VisibleText(opens_think)
         self._shown: list[str] = []
         self._calls = ToolCalls()
         self._reasoning = Reasoning()
         self._whole_message: Delta | None = None
         self._size_at_first_reason: int | None = None
         self._bad_ending: Fault | None = None
+
+    @property
+    def began(self) -> Beginning:
+        return self._visible.began
 
     def feed(self, received: bytes) -> None:
         if self._framer:
@@ -131,6 +139,7 @@ class ReplyReader:
                 self._read_message(choice.message)
             if choice.finish_reason:
                 self._read_reason(choice.finish_reason)
+                self.from_ollama = _OLLAMA.search(data) is not None
 
     def _read_message(self, message: Delta) -> None:
         """A whole answer. After deltas, it only says again what they said."""
@@ -145,6 +154,15 @@ class ReplyReader:
             raise faults.unreadable()
 
     def _read_delta(self, delta: Delta) -> None:
+        if (
+            delta.reasoning_content
+            or delta.reasoning
+            or delta.reasoning_details
+            or delta.extra_content
+        ):
+            self._reasoning.add(delta)
+            if not (self._content_size or self._new_content):
+                self._visible.began = "thought"  # The server sets reasoning apart itself.
         if content := delta.content:
             if isinstance(content, str):
                 self._new_content.append(content)
@@ -153,13 +171,6 @@ class ReplyReader:
         if delta.tool_calls:
             for fragment in filter(None, delta.tool_calls):
                 self._calls.add(fragment)
-        if (
-            delta.reasoning_content
-            or delta.reasoning
-            or delta.reasoning_details
-            or delta.extra_content
-        ):
-            self._reasoning.add(delta)
 
     def _read_parts(self, parts: list[str | ContentPart | None]) -> None:
         for part in filter(None, parts):

@@ -1,8 +1,13 @@
 """From `content` to the text that a client may see."""
 
+from typing import Literal
+
 from backstay.shared.surrogates import well_formed
 
 _OPEN, _CLOSE = "<think>", "</think>"
+
+# Of `content`: with text that was shown as it came, or was held back in vain, or with reasoning.
+Beginning = Literal["text", "held text", "thought"]
 
 
 def utf8_size(text: str) -> int:
@@ -10,10 +15,15 @@ def utf8_size(text: str) -> int:
 
 
 class VisibleText:
-    """Sets a leading `<think>` block aside, and holds back what the next piece may change."""
+    """Sets a leading `<think>` block aside, and holds back what the next piece may change.
 
-    def __init__(self) -> None:
+    With `opens_think`, the chat template may have written the block's opening tag.
+    """
+
+    def __init__(self, opens_think: bool) -> None:
+        self.began: Beginning = "text"
         self.thought: list[str] = []
+        self._opens_think = opens_think
         self._step = self._at_start
         self._indent: list[str] = []
         self._partial_tag = ""
@@ -30,6 +40,9 @@ class VisibleText:
 
     def flush(self) -> str:
         """What was held back. White space alone is no text."""
+        if self.began == "held text":  # No tag closed it, so it was no thought.
+            held, self.thought = [*self._indent, *self.thought, self._partial_tag], []
+            return well_formed("".join(held))
         if self._step == self._at_start and self._partial_tag:
             return "".join(self._indent) + self._partial_tag
         return well_formed(self._high_surrogate)
@@ -39,11 +52,17 @@ class VisibleText:
         start = text.lstrip()
         if start.startswith(_OPEN):
             self._step, self._partial_tag = self._in_thought, ""
+            self.began = "thought"
             return self._in_thought(start.removeprefix(_OPEN))
         if _OPEN.startswith(start):
             self._indent.append(text.removesuffix(start))
             self._partial_tag = start
             return ""
+        if self._opens_think and self.began != "thought":
+            self._step, self._partial_tag = self._in_thought, ""
+            self._indent.append(text.removesuffix(start))
+            self.began = "held text"
+            return self._in_thought(start)
         self._step = self._in_answer
         return "".join(self._indent) + text
 
@@ -51,7 +70,7 @@ class VisibleText:
         thought, closed, rest = (self._partial_tag + piece).partition(_CLOSE)
         if closed:
             self.thought.append(thought)
-            self._step = self._after_thought
+            self._step, self.began = self._after_thought, "thought"
             return self._after_thought(rest)
         tail = thought[thought.rfind("<") :]
         self._partial_tag = tail if _CLOSE.startswith(tail) else ""

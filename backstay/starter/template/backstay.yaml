@@ -10,7 +10,7 @@ deployments:
     model: ${MODEL_NAME:-default}
     # Always a variable, never the key itself. Your modules cannot read it.
     api_key: ${MODEL_API_KEY:-}
-    # As the server is set up. Some, such as Ollama, silently drop what does not fit.
+    # As the server is set up. For Ollama, that is its OLLAMA_CONTEXT_LENGTH.
     context_tokens: ${MODEL_CONTEXT_TOKENS:-128000}
 
 # A model server on the internet needs HTTPS, and its host listed here. Your own network does not.
