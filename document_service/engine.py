@@ -47,6 +47,7 @@ async def read_document(runtime: Runtime, models: ModelClient, task: Task) -> No
     summary: Summary = await pool.run(f"{_WRITING}:summarise", reading.spool, purpose.markdown)
     await task.complete(
         {
+            "source": {"artifactId": artifact.artifact_id},
             "text": summary.text,
             **({"nextPage": summary.next_page} if summary.next_page else {}),
             "pages": count,

@@ -69,6 +69,9 @@ def test_a_scan_is_shown_beside_what_was_read(console, member, kind):
         press(page, "CSV")
     assert "Steel bolts" in saving.value.path().read_text()
 
+    page.get_by_role("main").get_by_role("link", name="Documents").click()
+    page.get_by_role("link", name="document.parse.layout").click()
+    expect(result).to_contain_text(LEFT[0])
     press(page, "Delete")
     press(page.get_by_role("dialog"), "Delete")
     expect(page.get_by_role("link", name="document.parse.layout")).to_be_visible()

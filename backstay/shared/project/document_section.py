@@ -43,6 +43,7 @@ def _record(*optional: str, **properties: JsonSchema) -> JsonSchema:
 _ARTIFACT = _record(artifactId=_TEXT, mediaType=_TEXT, sizeBytes=_COUNT)
 _OUTPUT = _record(
     "nextPage",
+    source=_record(artifactId=_TEXT),
     text=_TEXT,
     nextPage=_COUNT,
     pages=_COUNT,

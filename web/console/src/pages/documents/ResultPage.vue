@@ -1,5 +1,5 @@
 <script setup lang="ts">
-import { ref } from "vue";
+import { computed, ref } from "vue";
 import { useRouter } from "vue-router";
 import { api } from "@/lib/api";
 import { confirm } from "@/lib/confirm";
@@ -13,7 +13,7 @@ import { type Output, pagesOf } from "./results";
 
 const { runId } = defineProps<{ runId: string }>();
 const router = useRouter();
-const source = useQuery("source");
+const uploaded = useQuery("source");
 const progress = ref({ done: 0, total: 0 });
 const run = () => api.run<Output>(runId, "document.");
 
@@ -28,6 +28,9 @@ const result = useLoad(
   },
   () => runId,
 );
+
+// A run that failed has no output to name its file.
+const source = computed(() => result.data?.output.source?.artifactId ?? uploaded.value);
 
 const cancel = useAction(() => run().cancel());
 const download = useAction(saveArtifact);

@@ -3,6 +3,7 @@
 import { api } from "@/lib/api";
 
 export interface Output {
+  source?: { artifactId: string };
   text: string;
   pages: number;
   results: Partial<Record<string, { artifactId: string }>>;
