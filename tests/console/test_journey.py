@@ -252,6 +252,22 @@ def test_an_approver_sees_every_digit_and_character(console, owner, model):
 
 
 @pytest.mark.slow
+def test_a_descendants_approval_is_decided_in_the_chat(console, owner, model):
+    closing = ("shop__close_account", {"account": 1, "notes": {}})
+    owner.start(model.script(calls(closing)).tag, "shop.pass_on")
+    eventually(lambda: inbox(owner))
+    script = model.script(calls(REFUND), says("It is refunded."))
+    page = console(owner, f"/chat/{owner.start(script.tag, 'shop.pass_on_twice').session_id}")
+
+    expect(page.get_by_role("article", name="shop.refund_order")).to_be_visible()
+    expect(page.get_by_role("article", name="shop.close_account")).to_have_count(0)
+    press(page, "Approve")
+
+    expect(answers(page)).to_contain_text("It is refunded.")
+    expect(page.get_by_role("article", name="shop.refund_order")).to_have_count(0)
+
+
+@pytest.mark.slow
 def test_a_double_click_approves_one_item(console, owner, model):
     for _ in range(2):
         owner.start(model.script(calls(REFUND), says("Done.")).tag, "shop.chat").wait_for(

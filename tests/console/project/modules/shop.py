@@ -74,5 +74,12 @@ shop.operation(
     },
 )
 
+for name, child in (("pass_on", "shop.chat"), ("pass_on_twice", "shop.pass_on")):
+    nodes = {
+        "child": {"type": "subagent", "operation": child, "next": "done"},
+        "done": {"type": "final", "output": {"text": "nodes.child.text"}},
+    }
+    shop.operation(name, workflow={"start": "child", "nodes": nodes})
+
 shop.operation("sums", route="agent.fast", tools=["system.run_code"])
 shop.operation("stocktake", route="agent.fast", tools=[order_status], max_tool_rounds=100)

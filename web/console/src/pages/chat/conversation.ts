@@ -5,6 +5,7 @@ import { computed, onScopeDispose, shallowRef, triggerRef, watch } from "vue";
 import { api } from "@/lib/api";
 import { useRunEvents } from "@/lib/events";
 import { useLoad, usePolling } from "@/lib/loading";
+import { useDelegatedWorkItems } from "../inbox/delegated";
 import { Turn } from "./turn";
 
 type Message = Schemas["ChatMessage"];
@@ -73,11 +74,15 @@ export function useConversation(sessionId: string) {
   addEventListener("focus", loaded.reload);
   onScopeDispose(() => removeEventListener("focus", loaded.reload));
 
+  const delegated = useDelegatedWorkItems(
+    computed(() => (turn.value.openChildren.size ? runId.value : undefined)),
+  );
+  const workItemIds = computed(() => [...turn.value.workItems.values(), ...delegated.value]);
+
   const answer = computed(() => {
     const isOver = (each: Message) => each.runId === runId.value && each.role === "assistant";
     if (!runId.value || loaded.data?.messages.some(isOver)) return undefined;
-    return turn.value.asMessage(runId.value);
+    return turn.value.asMessage(runId.value, workItemIds.value.length > 0);
   });
-  const workItemIds = computed(() => [...turn.value.workItems.values()]);
   return { loaded, runId, answer, workItemIds, connected: stream.connected };
 }

@@ -4,6 +4,7 @@ import { trackWorkItems } from "../inbox/open";
 /** The answer that is being given, folded from its run's events. */
 export class Turn {
   readonly workItems = new Map<string, string>();
+  readonly openChildren = new Set<string>();
   readonly #texts = new Map<string, string>();
   readonly #calls = new Map<string, Schemas["ChatToolCall"]>();
 
@@ -16,18 +17,24 @@ export class Turn {
       case "output.reset":
         this.#texts.delete(event.stepId);
         break;
+      case "child.started":
+        this.openChildren.add(event.childRunId);
+        break;
+      case "child.ended":
+        this.openChildren.delete(event.childRunId);
+        break;
       case "tool.requested":
       case "tool.completed":
         this.#calls.set(event.toolCallId, { ...event, finished: event.type === "tool.completed" });
     }
   }
 
-  asMessage(runId: string): Schemas["ChatMessage"] {
+  asMessage(runId: string, isWaiting = false): Schemas["ChatMessage"] {
     return {
       runId,
       sequence: 0,
       role: "assistant",
-      status: this.workItems.size ? "waiting" : "running",
+      status: isWaiting ? "waiting" : "running",
       text: [...this.#texts.values()].join("\n\n"),
       toolCalls: [...this.#calls.values()],
       imageIds: [],
