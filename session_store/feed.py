@@ -21,7 +21,7 @@ from backstay.shared.storage.database import Database
 from session_store.ledger.closing import DELETION
 from session_store.ledger.records import Run, Status
 from session_store.ledger.state import Addition
-from session_store.log import ALL_KINDS, VISIBLE_KINDS, Log, as_callers_see
+from session_store.log import NOT_FOR_CALLERS, Log, as_callers_see
 from session_store.runs import find_run
 from session_store.sessions.lineage import END
 from session_store.tables import Codec
@@ -222,7 +222,7 @@ class Feed:
             after=max(after, run.first_sequence - 1),
             through=run.last_sequence,
             run_id=run_id,
-            without=ALL_KINDS - VISIBLE_KINDS,
+            without=NOT_FOR_CALLERS,
         )
         through = events[-1].sequence if more else run.last_sequence
         # Asked after the page was read, or retention could empty it in between.

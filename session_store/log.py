@@ -13,7 +13,8 @@ from backstay.shared.store.unknown_events import unknown_event
 from session_store.sessions.lineage import END, first_event, lineage
 
 ALL_KINDS = frozenset(field.name for field in Event.DESCRIPTOR.oneofs_by_name["kind"].fields)
-VISIBLE_KINDS = frozenset(field.name for field in RunEvent.DESCRIPTOR.oneofs_by_name["kind"].fields)
+_PUBLIC_KINDS = frozenset(field.name for field in RunEvent.DESCRIPTOR.oneofs_by_name["kind"].fields)
+NOT_FOR_CALLERS = ALL_KINDS - _PUBLIC_KINDS - {"model_responded"}
 NOT_OF_CONVERSATIONS = ("output_delta", "usage_reported", "team_posted")
 
 _PAGE_EVENTS = 1000
@@ -119,10 +120,15 @@ def as_callers_see(events: list[Event]) -> list[RunEvent]:
     visible = []
     for event in events:
         kind = event.WhichOneof("kind")
-        if kind is None or kind not in VISIBLE_KINDS:
+        if kind is None or kind in NOT_FOR_CALLERS:
             continue
         payload: Any = getattr(event, kind)
         match kind:
+            case "model_responded":
+                if not payload.is_delta:
+                    continue
+                kind = "output_delta"
+                payload = events_pb2.OutputDelta(step_id=payload.step_id, text=payload.text)
             case "run_started":
                 payload = events_pb2.RunStarted()
             case "steer_received":

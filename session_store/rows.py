@@ -137,6 +137,14 @@ _ON_CONFLICT = {
     """,
 }
 
+# No join, whose plan might walk the table.
+_ADVANCE = """
+UPDATE session_store.runs SET (version, last_sequence) = (
+    SELECT (${1}::int4[])[place], (${2}::int8[])[place]
+    FROM array_position(${0}::uuid[], id) AS place
+) WHERE id = ANY(${0}::uuid[])
+"""
+
 _ERASE_REASONING = """
 UPDATE session_store.events SET sealed = NULL
 FROM unnest(${}::uuid[], ${}::int8[]) AS ended (session_id, first_sequence)
@@ -151,12 +159,17 @@ FROM unnest(${{}}::text[], ${{}}::text[], ${{}}::text[]) AS closed (tenant, id, 
 
 
 @cache
-def _write_statement(tables: tuple[Table, ...], erases_reasoning: bool, closes: bool) -> str:
+def _write_statement(
+    tables: tuple[Table, ...], advances: bool, erases_reasoning: bool, closes: bool
+) -> str:
     """PostgreSQL pays to open each table that a statement names, so it names only those needed."""
     parts, parameter = [], 1
     for table in tables:
         parts.append(table.insert(parameter) + _ON_CONFLICT[table])
         parameter += table.width
+    if advances:
+        parts.append(_ADVANCE.format(*range(parameter, parameter + 3)))
+        parameter += 3
     if erases_reasoning:
         parts.append(_ERASE_REASONING.format(parameter, parameter + 1))
         parameter += 2
@@ -277,6 +290,8 @@ class Rows:
             **uses.use_rows(ledger),
             WEBHOOK_DELIVERIES: await self._announcements.rows(ledger),
         }
+        only_advanced = map(ledger.runs.__getitem__, ledger.advanced_runs - ledger.changed_runs)
+        advanced: list[Row] = [(run.id, run.version, run.last_sequence) for run in only_advanced]
         ended_with_reasoning: list[Row] = [
             (addition.run.session_id, addition.run.first_sequence)
             for addition in additions
@@ -284,12 +299,9 @@ class Rows:
         ]
         closed: list[Row] = [(each.tenant, each.id, each.state) for each in ledger.closed_sessions]
         tables = tuple(table for table in rows if rows[table])
-        arrays = [
-            column
-            for part in (*rows.values(), ended_with_reasoning, closed)
-            for column in zip(*part, strict=True)
-        ]
-        statement = _write_statement(tables, bool(ended_with_reasoning), bool(closed))
+        others = advanced, ended_with_reasoning, closed
+        arrays = [each for part in (*rows.values(), *others) for each in zip(*part, strict=True)]
+        statement = _write_statement(tables, *map(bool, others))
         try:
             await self._audit.append(ledger.audit, statement, [*arrays, *_assumptions(ledger)])
         except (

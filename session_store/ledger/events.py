@@ -35,6 +35,7 @@ _UNFINISHED = ToolResult(
 
 def record(ledger: Ledger, run: Run, event: Event) -> None:
     kind = event.WhichOneof("kind")
+    ledger.mark_changed(run)
     audit_event(ledger, run, event, kind)
     if kind in ENDINGS:
         _end(ledger, run, event, ENDINGS[kind])
@@ -46,7 +47,7 @@ def record(ledger: Ledger, run: Run, event: Event) -> None:
         _close_calls_of_step(ledger, run, event.node_ended.ending.step_id)
     work = run.open_work
     is_inner = work.nodes and kind in ("model_responded", "answer_rejected")
-    _write(ledger, run, Event(within_node=event) if is_inner else event)
+    write(ledger, run, Event(within_node=event) if is_inner else event)
     match kind:
         case "output_delta":
             work.shown.add(event.output_delta.step_id)
@@ -193,12 +194,12 @@ def _close_calls_of_step(ledger: Ledger, run: Run, step_id: str) -> None:
     _close_tool_calls(ledger, run, calls)
 
 
-def _write(ledger: Ledger, run: Run, event: Event) -> None:
+def write(ledger: Ledger, run: Run, event: Event) -> None:
+    """Gives it its place in the log, and no more."""
     session = ledger.sessions[run.session_id]
     addition = ledger.additions.get(run.id)
     if addition is None:
         addition = ledger.additions[run.id] = Addition(run, after=run.last_sequence)
-        ledger.mark_changed(run)
     session.last_sequence += 1
     event.run_id, event.sequence = run.id, session.last_sequence
     run.last_sequence = session.last_sequence
@@ -228,7 +229,7 @@ def _end(ledger: Ledger, run: Run, terminal: Event, status: Status) -> None:
         terminal.run_failed.error.request_id = run.id
         # A caller who retried would have the model do it all again.
         terminal.run_failed.error.retryable &= not run.open_work.has_commands
-    _write(ledger, run, terminal)
+    write(ledger, run, terminal)
     if run.open_work.has_reasoning:  # The statement that erases the others does not see these.
         for event in ledger.additions[run.id].events:
             if event.HasField("part_saved"):

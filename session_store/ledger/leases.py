@@ -6,7 +6,7 @@ from backstay.agent.v1.events_pb2 import WORK_ITEM_OUTCOME_TIMED_OUT, OutputRese
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.changes_pb2 import Append, Change, Lease, Outcome
 from backstay.internal.store.v1.log_pb2 import Event, ToolResult
-from session_store.ledger import budgets, children, jobs, metering, steering, teams, waits
+from session_store.ledger import budgets, children, jobs, metering, steering, teams, text, waits
 from session_store.ledger.events import (
     close_attempt,
     close_work_item,
@@ -14,6 +14,7 @@ from session_store.ledger.events import (
     record,
     start_clock,
     wake_if_settled,
+    write,
 )
 from session_store.ledger.records import Run, Status
 from session_store.ledger.state import Ledger
@@ -97,17 +98,13 @@ def append(ledger: Ledger, change: Change) -> Outcome:
         if request.expected_version != run.version or run.worker_id is None:
             raise lease_lost()
         ledger.require_current_authority(change, run.actor_id)
-        steering.require_delivered(run, request.events)
-        metering.require_budget(ledger, run, request.events)
-        if budgets.applies(run):
-            children.require_depth(request.events)
-            budgets.require_room(ledger, run, request.events)
+        if text.only_goes_on(run, request):
+            for event in request.events:
+                write(ledger, run, event)
+        else:
+            _take(ledger, run, request)
         run.version += 1
-        ledger.mark_changed(run)
-        for event in request.events:
-            _RULES.get(event.WhichOneof("kind") or "", record)(ledger, run, event)
-        if request.park:
-            _park(ledger, run, request)
+        ledger.mark_advanced(run)
     return Outcome(last_sequence=run.last_sequence, news=run.open_work.news)
 
 
@@ -136,6 +133,19 @@ def expire(ledger: Ledger, change: Change) -> Outcome:
     waits.end_those_due(ledger, run)
     wake_if_settled(ledger, run)
     return waits.leave_to_timer(ledger, run) if change.expire.keeps_time else Outcome()
+
+
+def _take(ledger: Ledger, run: Run, request: Append) -> None:
+    steering.require_delivered(run, request.events)
+    metering.require_budget(ledger, run, request.events)
+    if budgets.applies(run):
+        children.require_depth(request.events)
+        budgets.require_room(ledger, run, request.events)
+    ledger.mark_changed(run)
+    for event in text.said_once(run, request.events):
+        _RULES.get(event.WhichOneof("kind") or "", record)(ledger, run, event)
+    if request.park:
+        _park(ledger, run, request)
 
 
 def _grant(ledger: Ledger, run: Run, worker_id: str) -> Lease:

@@ -54,6 +54,7 @@ class Ledger:
     changed_sessions: set[str] = field(default_factory=set)
     closed_sessions: list[Session] = field(default_factory=list)  # Archived or deleted.
     changed_runs: set[str] = field(default_factory=set)
+    advanced_runs: set[str] = field(default_factory=set)  # In version and last sequence.
     changed_commands: set[str] = field(default_factory=set)
     changed_work_items: set[str] = field(default_factory=set)
     attempts: list[Attempt] = field(default_factory=list)
@@ -110,6 +111,10 @@ class Ledger:
 
     def mark_changed(self, run: Run) -> None:
         self.changed_runs.add(run.id)
+        self.changed_sessions.add(run.session_id)
+
+    def mark_advanced(self, run: Run) -> None:
+        self.advanced_runs.add(run.id)
         self.changed_sessions.add(run.session_id)
 
     def require_current_authority(self, change: Change, actor_id: str) -> None:

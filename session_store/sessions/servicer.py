@@ -10,7 +10,7 @@ from backstay.shared.paging import checked_limit, checked_sequence_cursor
 from backstay.shared.storage.database import Database
 from backstay.shared.storage.keyring import Keyring
 from session_store.audit.log import AuditLog
-from session_store.log import ALL_KINDS, VISIBLE_KINDS, Log, as_callers_see
+from session_store.log import NOT_FOR_CALLERS, Log, as_callers_see
 from session_store.sessions.chat import read_chat
 from session_store.sessions.checkpoints import Checkpoints, owners_action
 from session_store.sessions.closer import Closer
@@ -72,14 +72,16 @@ class SessionStoreServicer:
             session.id,
             after=checked_sequence_cursor(request),
             through=await self._checkpoints.point(session, request),
-            without=ALL_KINDS - VISIBLE_KINDS,
+            without=NOT_FOR_CALLERS,
         )
         async with aclosing(events):
             async for event in events:
+                if not (seen := as_callers_see([event])):
+                    continue
                 if len(page.events) == limit or size > MIB:
                     page.next_cursor = str(page.events[-1].sequence)
                     break
-                page.events.extend(as_callers_see([event]))
+                page.events.extend(seen)
                 size += page.events[-1].ByteSize()
         await self._audit_log.record(owners_action(session, "session.replay"))
         return page

@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 
 from tests.support.api import answer, refusal, types
@@ -28,9 +30,13 @@ def test_deltas_go_first_then_the_run_and_its_receipts_but_never_history(
     api = forgetful.admin
     waiting = api.start(model.script(calls("Wait. ", ("probe__pay", {"key": "k"}))).tag)
     waiting.wait_for("approval.required")
-    script = model.script(calls(("probe__pay", new_probe(held=False).arguments)), says("Paid."))
+    rest = threading.Event()
+    paying = calls(("probe__pay", new_probe(held=False).arguments))
+    script = model.script(paying, says("Pa", rest, "id."))
     run = api.start(script.tag)
     answer(decide(api, run.wait_for("approval.required"), "approved"))
+    run.wait_for("output.delta")
+    rest.set()
     events = run.events()
     last_delta = max(event["sequence"] for event in events if event["type"] == "output.delta")
     assert count(forgetful, "commands", run) == count(forgetful, "work_items", run) == 1
@@ -42,6 +48,8 @@ def test_deltas_go_first_then_the_run_and_its_receipts_but_never_history(
     assert types(run.events(after=last_delta)) == ["usage.reported", "run.completed"]
     assert answer(api.get(f"{run.path}/result"))["output"] == {"text": "Paid."}
     assert count(forgetful, "events", run, "kind = 'output_delta'") == 0
+    replay = answer(api.get(f"/api/agent/sessions/{run.session_id}/replay"))
+    assert "output.delta" not in types(replay["events"])
 
     eventually(lambda: api.get(run.path).status_code == 404)
 

@@ -1295,10 +1295,15 @@ class ModelResponded(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     TOOL_CALLS_FIELD_NUMBER: _builtins.int
     FOR_CALLERS_ONLY_FIELD_NUMBER: _builtins.int
+    IS_DELTA_FIELD_NUMBER: _builtins.int
     step_id: _builtins.str
     text: _builtins.str
     for_callers_only: _builtins.bool
     """It holds input that may not leave, so no model is shown it."""
+    is_delta: _builtins.bool
+    """Callers see this event as the OutputDelta of its text. The store sets it, and then keeps no
+    event of that delta's own.
+    """
     @_builtins.property
     def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolCall]: ...
     def __init__(
@@ -1308,10 +1313,11 @@ class ModelResponded(_message.Message):
         text: _builtins.str = ...,
         tool_calls: _abc.Iterable[Global___ToolCall] | None = ...,
         for_callers_only: _builtins.bool = ...,
+        is_delta: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["for_callers_only", b"for_callers_only", "step_id", b"step_id", "text", b"text", "tool_calls", b"tool_calls"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["for_callers_only", b"for_callers_only", "is_delta", b"is_delta", "step_id", b"step_id", "text", b"text", "tool_calls", b"tool_calls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
