@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable
 from itertools import accumulate
 
-from backstay.agent.v1.events_pb2 import OutputDelta
 from backstay.errors import BackstayError, Code
 from backstay.internal.store.v1.changes_pb2 import Append, Change, Lease, Outcome
 from backstay.internal.store.v1.log_pb2 import Event
@@ -42,10 +41,14 @@ class RunLog:
         self.rest_seconds = 0.0  # Set to park for a time, and not until there is news.
         self.can_move = True  # Another replica could carry the run on from here.
         self._stream = stream
-        self._lease = lease
+        self._addressed = Change(
+            session_id=lease.session_id,
+            run_id=lease.run_id,
+            traceparent=tracing.traceparent(),
+            append=Append(lease_epoch=lease.epoch),
+        )
         self._version = lease.version
         self._foreseen_history = lease.history_through if foreseen else None
-        self._traceparent = tracing.traceparent()
         self._proposed = False
         self._refusal: BackstayError | None = None
 
@@ -96,22 +99,22 @@ class RunLog:
         events, waiters = self._in_flight = self._take()
         if not (events or waiters):
             return None
-        park = any(waiter.park for waiter in waiters)
-        return Change(
-            session_id=self._lease.session_id,
-            run_id=self._lease.run_id,
-            directory_revision=_oldest_revision(waiters),
-            traceparent=self._traceparent,
-            append=Append(
-                lease_epoch=self._lease.epoch,
-                expected_version=self._version,
-                events=events + [event for waiter in waiters for event in waiter.events],
-                park=park,
-                heard_through=self.heard_through if park else 0,
-                rest_seconds=self.rest_seconds,
-                foreseen_history=None if self._version else self._foreseen_history,
-            ),
-        )
+        change = Change()
+        change.CopyFrom(self._addressed)
+        append = change.append
+        append.expected_version = self._version
+        append.events.extend(events)
+        if self.rest_seconds:
+            append.rest_seconds = self.rest_seconds
+        if not self._version and self._foreseen_history is not None:
+            append.foreseen_history = self._foreseen_history
+        if waiters and (revision := _oldest_revision(waiters)) is not None:
+            change.directory_revision = revision
+        for waiter in waiters:
+            append.events.extend(waiter.events)
+            if waiter.park:
+                append.park, append.heard_through = True, self.heard_through
+        return change
 
     def settle(self, outcome: Outcome) -> None:
         events, waiters = self._in_flight
@@ -166,8 +169,9 @@ class RunLog:
 
     def _close_deltas(self) -> None:
         for step_id, parts in self._texts.items():
-            delta = OutputDelta(step_id=step_id, text="".join(parts))
-            self._events.append(Event(output_delta=delta))
+            self._events.append(event := Event())
+            delta = event.output_delta
+            delta.step_id, delta.text = step_id, "".join(parts)
         self._texts.clear()
 
     def _propose(self, *, hurry: bool) -> None:

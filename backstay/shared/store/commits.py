@@ -27,6 +27,10 @@ from backstay.statuses import from_message, to_message
 _LINGER_SECONDS = 0.02
 _BATCH_BYTES = 4 * MIB
 _BATCH_CHANGES = 500
+# Streamed text goes in small batches, which keep this service, the store and the gateway busy at
+# once. They grow with the queue, so that a slow database does not add up many waits.
+_SMALL_BATCH = 64
+_TURNS = 4
 _MOST_WAITING = 10 * _BATCH_CHANGES
 # Long enough to hide a restart of the store from a caller who is waiting.
 _PATIENCE_SECONDS = 3.0
@@ -66,6 +70,7 @@ class CommitStream:
         self._call: grpc.aio.StreamStreamCall[CommitRequest, CommitResponse] | None = None
         self._proposals: deque[Proposal] = deque()
         self._due = asyncio.Event()
+        self._hurried = 0
         self._linger: asyncio.TimerHandle | None = None
 
     @asynccontextmanager
@@ -95,6 +100,7 @@ class CommitStream:
             self._linger = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._due.set)
 
     def hurry(self) -> None:
+        self._hurried += 1
         self._due.set()
 
     async def _commit_batch(self) -> None:
@@ -114,8 +120,10 @@ class CommitStream:
 
     def _take_batch(self) -> list[tuple[Proposal, Change]]:
         batch: list[tuple[Proposal, Change]] = []
-        size = 0
-        while self._proposals and size < _BATCH_BYTES and len(batch) < _BATCH_CHANGES:
+        text_share = max(_SMALL_BATCH, len(self._proposals) // _TURNS)
+        most = min(_BATCH_CHANGES, self._hurried + text_share)
+        size = self._hurried = 0
+        while self._proposals and size < _BATCH_BYTES and len(batch) < most:
             proposal = self._proposals.popleft()
             if (change := proposal.build()) is not None:
                 batch.append((proposal, change))
