@@ -217,17 +217,22 @@ class Feed:
         after = max(read.after, _before_ending(run)) if read.ending_only else read.after
         if deleted or after >= run.last_sequence:
             return _Tail(run, after, run.last_sequence, [], deleted=deleted)
-        events, more = await self._log.read(
-            run.session_id,
-            after=max(after, run.first_sequence - 1),
-            through=run.last_sequence,
-            run_id=run_id,
-            without=NOT_FOR_CALLERS,
-        )
-        through = events[-1].sequence if more else run.last_sequence
+        through = max(after, run.first_sequence - 1)
+        visible: list[RunEvent] = []
+        # An answer that callers do not see may fill a page, and only an event moves a cursor.
+        while not visible and through < run.last_sequence:
+            events, more = await self._log.read(
+                run.session_id,
+                after=through,
+                through=run.last_sequence,
+                run_id=run_id,
+                without=NOT_FOR_CALLERS,
+            )
+            through = events[-1].sequence if more else run.last_sequence
+            visible = as_callers_see(events)
         # Asked after the page was read, or retention could empty it in between.
         kept = await self._database.fetch_row(_IS_KEPT, run_id, after)
-        return _Tail(run, after, through, as_callers_see(events), expired=not (kept and kept[0]))
+        return _Tail(run, after, through, visible, expired=not (kept and kept[0]))
 
 
 def _before_ending(run: Run) -> int:

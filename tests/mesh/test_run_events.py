@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -126,6 +127,18 @@ def test_a_log_of_more_events_than_a_page_holds(member, model):
     assert len(outline(live)) == 1 + 5 * (1 + 2 * 128) + 3
     for skipped in (0, 1, len(live) - 1001, len(live) - 1000, len(live) - 999):
         assert run.events(after=live[skipped]["sequence"]) == live[skipped + 1 :]
+
+
+def test_a_reader_gets_past_an_answer_that_fills_a_page_of_the_log(member, model):
+    rest = threading.Event()
+    run = member.start(model.script(says("x" * 300_000, rest, "y" * 300_000)).tag)
+    run.wait_for("output.delta")
+    rest.set()
+    events = run.events()
+
+    assert text_of(events) == "x" * 300_000 + "y" * 300_000
+    time.sleep(1.1)  # Until then the store would answer from memory.
+    assert run.events(after=events[-2]["sequence"]) == events[-1:]
 
 
 def test_readers_who_share_a_read_of_the_log_are_each_judged_and_keep_their_cursors(
