@@ -1,6 +1,6 @@
 import { computed, type Ref, watch } from "vue";
 import { authority } from "@/lib/actor";
-import { api } from "@/lib/api";
+import { api, hasCode } from "@/lib/api";
 import { useLoad, usePolling } from "@/lib/loading";
 import { changes } from "./waiting";
 
@@ -11,8 +11,18 @@ import { changes } from "./waiting";
 export function useDelegatedWorkItems(runId: Readonly<Ref<string | undefined>>) {
   const parents = new Map<string, string | null | undefined>();
 
+  async function parentOf(id: string) {
+    try {
+      return (await api.run(id).info()).parentRunId;
+    } catch (error) {
+      // An unknown outcome stays in the inbox after its session is deleted.
+      if (hasCode(error, "NOT_FOUND")) return null;
+      throw error;
+    }
+  }
+
   async function descends(id: string, ancestor: string): Promise<boolean> {
-    if (!parents.has(id)) parents.set(id, (await api.run(id).info()).parentRunId);
+    if (!parents.has(id)) parents.set(id, await parentOf(id));
     const parent = parents.get(id);
     return parent ? parent === ancestor || descends(parent, ancestor) : false;
   }
