@@ -13,7 +13,7 @@ from backstay.shared.models.images import with_images
 from backstay.shared.models.replies import RequestedCall
 from backstay.shared.release import Deployment
 from tests.models.asking import ask, failure
-from tests.support.scripted_model import DONE, event
+from tests.support.scripted_model import DONE, HANG_UP, event
 
 FITS, TOO_LONG = "word " * 400, "word " * 600
 
@@ -33,7 +33,10 @@ class Ollama:
 
     async def handle(self, request):
         self.paths.append(request.path)
-        if status := self.statuses.get(request.path):
+        if (status := self.statuses.get(request.path)) is HANG_UP:
+            request.transport.close()
+            return web.Response()
+        if status:
             return web.Response(status=status, text="No.")
         if request.path == "/api/ps":
             loaded = {"name": self.loaded, "context_length": self.window}
@@ -110,8 +113,9 @@ async def test_a_trial_that_fails_is_no_verdict(client, ollama):
     assert (await failure(client, ollama.url, TOO_LONG)).retryable
 
 
-async def test_a_proxy_that_hides_the_native_api_still_serves(client, ollama):
-    ollama.statuses = {"/api/ps": 404, "/api/chat": 404}
+@pytest.mark.parametrize("refusal", [404, HANG_UP], ids=["not found", "hang-up"])
+async def test_a_proxy_that_hides_the_native_api_still_serves(client, ollama, refusal):
+    ollama.statuses = {"/api/ps": refusal, "/api/chat": refusal}
     assert (await ask(client, ollama.url, FITS)).text == "Hi"
     assert "/api/chat" not in ollama.paths
 

@@ -56,10 +56,10 @@ class OllamaWindows:
         """
         if _is_hosted(deployment):
             return
-        _, said = await self._ask(deployment, "ps", None, sensitive)
         try:
+            _, said = await self._ask(deployment, "ps", None, sensitive)
             loaded = decode(said, type=_Listing).models
-        except (ValueError, RecursionError):  # A proxy that passes on only the other API.
+        except (Fault, ValueError, RecursionError):  # A proxy that passes on only the other API.
             return
         names = deployment.model.lower(), f"{deployment.model.lower()}:latest"
         windows = (each.context_length for each in loaded if each.name.lower() in names)
