@@ -55,7 +55,7 @@ web-client: install
 
 bundle: install
 	rm -rf dist/bundle
-	scripts/bundle dist/bundle
+	scripts/bundle dist/bundle $(EXTRAS)
 
 stubs: install
 	scripts/generate-stubs .

@@ -17,6 +17,8 @@ from tests.deploy.workloads import ROOT, output_of
 # No index, link or cache that the machine's pip is configured with.
 OFFLINE = {"PIP_CONFIG_FILE": os.devnull, "PIP_NO_CACHE_DIR": "1"}
 INSTALL = ["install", "--no-index", "--find-links", "wheels", "-r", "requirements.txt"]
+EXTRAS = "documents", "speech-voices"
+EXTRAS_ARE_THERE = "import ctranslate2, piper, rapidocr"
 pytestmark = pytest.mark.slow
 
 
@@ -38,7 +40,7 @@ def sha256(file):
 def bundle(tmp_path_factory):
     """Moved after it is made, as it would be."""
     made = tmp_path_factory.mktemp("bundle") / "made"
-    output_of(run(sys.executable, ROOT / "scripts" / "bundle", made))
+    output_of(run(sys.executable, ROOT / "scripts" / "bundle", made, *EXTRAS))
     return made.rename(made.with_name("carried"))
 
 
@@ -50,6 +52,7 @@ def test_it_installs_offline_and_checks_a_new_project(bundle, tmp_path):
 
     assert "is sound" in output_of(run(backstay, "check", "shop", cwd=tmp_path, env={}))
     assert list(tmp_path.glob("venv/lib/*/site-packages/gateway/console/static/index.html"))
+    output_of(run(backstay.with_name("python"), "-c", EXTRAS_ARE_THERE, cwd=tmp_path, env={}))
     model = {"BACKSTAY_EMBEDDING_DIR": str(bundle / "embedding")}
     assert "It embeds with" in output_of(run(backstay, "doctor", cwd=tmp_path, env=model))
 
