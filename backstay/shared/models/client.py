@@ -117,8 +117,7 @@ class ModelClient:
                 content = await body_of(response)
         except TimeoutError:
             facts.unserved = False  # Silence may well be work.
-            predicate = f"did not answer within `first_token_seconds` ({seconds:g})."
-            raise Fault(Code.PROVIDER_UNAVAILABLE, predicate) from None
+            raise faults.silent(seconds) from None
         if not response.is_success:
             raise status_fault(deployment, response, content)
         if len(content) > MOST_BODY_BYTES:

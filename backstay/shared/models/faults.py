@@ -61,6 +61,11 @@ def too_large() -> Fault:
     return Fault(Code.OUTPUT_TRUNCATED, f"sent an answer of over {MAX_ANSWER_BYTES // MIB} MiB.")
 
 
+def silent(seconds: float) -> Fault:
+    predicate = f"did not answer within `first_token_seconds` ({seconds:g})."
+    return Fault(Code.PROVIDER_UNAVAILABLE, predicate)
+
+
 def interrupted() -> Fault:
     return Fault(Code.STREAM_INTERRUPTED, "ended its stream before the answer was finished.")
 

@@ -13,6 +13,7 @@ from msgspec.json import decode, encode
 
 from backstay.agent.v1.events_pb2 import Usage
 from backstay.errors import Code
+from backstay.shared.models import faults
 from backstay.shared.models.faults import Fault
 from backstay.shared.models.sending import body_of, headers_for, send, status_fault, url_of
 from backstay.shared.network.connections import Connections
@@ -82,8 +83,7 @@ class OllamaWindows:
                 response = await send(self._connections, deployment, request, sensitive)
                 return response, await body_of(response)
         except TimeoutError:
-            predicate = f"did not answer within `first_token_seconds` ({seconds:g})."
-            raise Fault(Code.PROVIDER_UNAVAILABLE, predicate) from None
+            raise faults.silent(seconds) from None
 
 
 def _is_hosted(deployment: Deployment) -> bool:
