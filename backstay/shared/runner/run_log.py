@@ -99,6 +99,7 @@ class RunLog:
         events, waiters = self._in_flight = self._take()
         if not (events or waiters):
             return None
+        # Filled in place, since a constructor copies each message that is nested in it.
         change = Change()
         change.CopyFrom(self._addressed)
         append = change.append

@@ -27,11 +27,11 @@ from backstay.statuses import from_message, to_message
 _LINGER_SECONDS = 0.02
 _BATCH_BYTES = 4 * MIB
 _BATCH_CHANGES = 500
+_MOST_WAITING = 10 * _BATCH_CHANGES
 # Streamed text goes in small batches, which keep this service, the store and the gateway busy at
 # once. They grow with the queue, so that a slow database does not add up many waits.
 _SMALL_BATCH = 64
 _TURNS = 4
-_MOST_WAITING = 10 * _BATCH_CHANGES
 # Long enough to hide a restart of the store from a caller who is waiting.
 _PATIENCE_SECONDS = 3.0
 
